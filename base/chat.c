@@ -1,0 +1,69 @@
+#include "base/chat.h"
+
+const char *chat_role_name(enum chat_role role)
+{
+    static const char *const NAMES[] = {"assistant", "tool", "user", "system"};
+    return NAMES[role];
+}
+
+struct message *transcript_add(struct transcript *t, enum chat_role role)
+{
+    t->messages = mem_grow(t->messages, t->count, &t->capacity, sizeof *t->messages);
+    t->messages[t->count] = (struct message){.role = role};
+    return &t->messages[t->count++];
+}
+
+struct tool_call *message_add_call(struct message *m)
+{
+    m->calls = mem_resize(m->calls, m->call_count + 1, sizeof *m->calls);
+    m->calls[m->call_count] = (struct tool_call){0};
+    return &m->calls[m->call_count++];
+}
+
+void message_free(struct message *m)
+{
+    for (size_t i = 0; i < m->call_count; i++) {
+        buf_free(&m->calls[i].id);
+        buf_free(&m->calls[i].name);
+        buf_free(&m->calls[i].arguments);
+    }
+    free(m->calls);
+    buf_free(&m->content);
+    buf_free(&m->reasoning);
+    buf_free(&m->tool_call_id);
+    *m = (struct message){0};
+}
+
+void transcript_free(struct transcript *t)
+{
+    for (size_t i = 0; i < t->count; i++)
+        message_free(&t->messages[i]);
+    free(t->messages);
+    *t = (struct transcript){0};
+}
+
+static json_t *json_of_buf(const struct buf *text)
+{
+    return json_of_span(buf_span(text));
+}
+
+json_t *message_to_json(const struct message *m)
+{
+    json_t *object =
+        json_pack("{ss so}", "role", chat_role_name(m->role), "content", json_of_buf(&m->content));
+    if (m->reasoning.size)
+        json_object_set_new(object, "reasoning_content", json_of_buf(&m->reasoning));
+    if (m->role == CHAT_TOOL)
+        json_object_set_new(object, "tool_call_id", json_of_buf(&m->tool_call_id));
+    if (!m->call_count)
+        return object;
+
+    json_t *calls = json_array();
+    for (const struct tool_call *call = m->calls; call < m->calls + m->call_count; call++)
+        json_array_append_new(calls,
+                              json_pack("{so ss s{so so}}", "id", json_of_buf(&call->id), "type",
+                                        "function", "function", "name", json_of_buf(&call->name),
+                                        "arguments", json_of_buf(&call->arguments)));
+    json_object_set_new(object, "tool_calls", calls);
+    return object;
+}

@@ -1,0 +1,16 @@
+/* A TOML file as JSON, with the line that each value came from. */
+#pragma once
+
+#include "base/json.h"
+
+struct document {
+    char *path;
+    json_t *root;
+    json_t *lines; /* Line numbers by key path, such as "env[0].args.data". */
+};
+
+enum { DOCUMENT_MAX_BYTES = 1 << 20 };
+
+/* On failure `doc` is left empty. */
+bool document_load(struct document *doc, const char *path, struct error *err);
+void document_free(struct document *doc);

@@ -1,0 +1,79 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+bool file_read(const char *path, size_t max_bytes, struct buf *out, struct error *err)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return error_invalid(err, "cannot read %s: %s; check the path", path, strerror(errno));
+
+    size_t total = 0;
+    while (!feof(file) && !ferror(file) && total <= max_bytes) {
+        char block[1 << 16];
+        struct span part = {block, fread(block, 1, sizeof block, file)};
+        size_t skipped = total == 0 && text_starts_with(part, "\xEF\xBB\xBF") ? 3 : 0;
+        buf_add_span(out, span_slice(part, skipped, part.size));
+        total += part.size;
+    }
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (failure)
+        return error_invalid(err, "cannot read %s: %s; check the path", path, strerror(failure));
+    if (total > max_bytes)
+        return error_invalid(err, "%s is larger than the limit of %zu bytes", path, max_bytes);
+    return true;
+}
+
+bool file_write(const char *path, struct span contents, unsigned mode, struct error *err)
+{
+    char *draft = mem_printf("%s.XXXXXX", path);
+    int fd = mkstemp(draft);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "wb");
+    bool ok = file && fchmod(fd, mode) == 0 &&
+              fwrite(contents.data, 1, contents.size, file) == contents.size;
+    ok = file && fclose(file) == 0 && ok && rename(draft, path) == 0;
+    if (!ok) {
+        error_set(err, ERROR_FAILED, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    free(draft);
+    return ok;
+}
+
+bool file_make_folders(const char *path, struct error *err)
+{
+    char *part = mem_strdup(path);
+    bool ok = true;
+    for (size_t end = 1, length = strlen(path); ok && end <= length; end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+        part[end] = '\0';
+        if (mkdir(part, 0777) != 0 && errno != EEXIST)
+            ok = error_fail(err, "cannot create the folder %s: %s", part, strerror(errno));
+        part[end] = path[end];
+    }
+    free(part);
+    return ok;
+}
+
+char *file_folder_of(const char *path)
+{
+    char *scratch = mem_strdup(path);
+    char *folder = mem_strdup(dirname(scratch));
+    free(scratch);
+    return folder;
+}
+
+char *file_resolve(const char *folder, const char *path)
+{
+    if (path[0] == '/' || strcmp(folder, ".") == 0)
+        return mem_strdup(path);
+    return mem_printf("%s/%s", folder, path);
+}

@@ -1,0 +1,354 @@
+/* libcurl scans a multi handle's whole connection cache for each new transfer, so transfers are
+ * spread over many small multi handles. They start a few at a time, so that a burst of thousands
+ * does not hold the loop and starve heartbeats. */
+#include "base/http.h"
+
+#include <curl/curl.h>
+
+#include "base/list.h"
+#include "base/loop.h"
+
+enum {
+    SHARD_TRANSFERS = 64,
+    STARTS_PER_TURN = 256,
+    CONNECT_TIMEOUT_MS = 10000,
+    UPLOAD_BUFFER_BYTES = 16 * 1024,
+    MAX_SPARE_BODIES = 16,
+    MAX_SPARE_BODY_BYTES = 1 << 20,
+};
+
+struct shard {
+    struct http_client *client;
+    CURLM *multi;
+    struct timer *timer;
+    size_t active;
+};
+
+struct http_transfer {
+    struct list link; /* In `waiting` before it starts, in `spare` after it ends. */
+    struct http_client *client;
+    struct shard *shard; /* NULL until it starts. */
+    CURL *easy;
+    struct curl_slist *headers;
+    struct buf body;
+    size_t max_reply_bytes;
+    bool too_large;
+    http_done_fn on_done;
+    void *arg;
+};
+
+struct http_client {
+    uv_idle_t starter; /* First, for loop_close_and_free. */
+    char *ca_file;
+    struct shard **shards;
+    size_t shard_count;
+    struct list waiting;
+    struct list spare;
+    /* Few replies arrive at any one moment, so a few warm buffers serve all transfers. */
+    struct buf spare_bodies[MAX_SPARE_BODIES];
+    size_t spare_body_count;
+};
+
+struct watcher {
+    uv_poll_t handle;
+    struct shard *shard;
+    curl_socket_t fd;
+};
+
+static void recycle(struct http_transfer *t)
+{
+    struct http_client *client = t->client;
+    if (t->body.data && t->body.capacity <= MAX_SPARE_BODY_BYTES &&
+        client->spare_body_count < MAX_SPARE_BODIES) {
+        buf_truncate(&t->body, 0);
+        client->spare_bodies[client->spare_body_count++] = t->body;
+        t->body = (struct buf){0};
+    }
+    buf_free(&t->body);
+    curl_slist_free_all(t->headers);
+    t->headers = NULL;
+    list_append(&client->spare, &t->link);
+}
+
+static void detach(struct http_transfer *t)
+{
+    list_remove(&t->link);
+    if (t->shard) {
+        curl_multi_remove_handle(t->shard->multi, t->easy);
+        t->shard->active--;
+        t->shard = NULL;
+    }
+}
+
+void http_cancel(struct http_transfer *transfer)
+{
+    detach(transfer);
+    recycle(transfer);
+}
+
+static void complete(struct http_transfer *t, CURLcode result)
+{
+    detach(t);
+    memset(buf_reserve(&t->body, HTTP_BODY_PADDING), 0, HTTP_BODY_PADDING);
+    struct http_reply reply = {.body = buf_span(&t->body), .transfer = t};
+    if (result == CURLE_OK) {
+        curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &reply.status);
+    } else {
+        reply.too_large = t->too_large;
+        reply.failure =
+            t->too_large ? "the reply is over the size limit" : curl_easy_strerror(result);
+        reply.untrusted =
+            result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+        reply.unreachable = result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST;
+    }
+    t->on_done(t->arg, &reply);
+    recycle(t);
+}
+
+static void drive(struct shard *shard, curl_socket_t fd, int events)
+{
+    int count;
+    curl_multi_socket_action(shard->multi, fd, events, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count));) {
+        char *transfer;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+        complete((struct http_transfer *)transfer, message->data.result);
+    }
+}
+
+static void on_socket_ready(uv_poll_t *handle, int status, int events)
+{
+    struct watcher *watcher = (struct watcher *)handle;
+    int flags = (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
+                (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0);
+    /* On an error let curl try the socket, so that it learns the real cause. */
+    drive(watcher->shard, watcher->fd, status < 0 ? CURL_CSELECT_IN | CURL_CSELECT_OUT : flags);
+}
+
+static void on_shard_timer(void *shard)
+{
+    drive(shard, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *shard_arg, void *watcher_arg)
+{
+    (void)easy;
+    struct shard *shard = shard_arg;
+    struct watcher *watcher = watcher_arg;
+    if (what == CURL_POLL_REMOVE) {
+        loop_close_and_free(watcher);
+        return 0;
+    }
+    if (!watcher) {
+        watcher = mem_new(1, sizeof *watcher);
+        watcher->shard = shard;
+        watcher->fd = fd;
+        uv_poll_init_socket(uv_default_loop(), &watcher->handle, fd);
+        curl_multi_assign(shard->multi, fd, watcher);
+    }
+    int events = (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
+    uv_poll_start(&watcher->handle, events, on_socket_ready);
+    return 0;
+}
+
+static int set_shard_timer(CURLM *multi, long after_ms, void *shard_arg)
+{
+    (void)multi;
+    struct shard *shard = shard_arg;
+    if (after_ms < 0)
+        timer_stop(shard->timer);
+    else
+        timer_start(shard->timer, (uint64_t)after_ms, 0);
+    return 0;
+}
+
+/* Always the first with room, because its connections are the likeliest to be warm. */
+static struct shard *shard_with_room(struct http_client *client)
+{
+    for (size_t i = 0; i < client->shard_count; i++)
+        if (client->shards[i]->active < SHARD_TRANSFERS)
+            return client->shards[i];
+
+    struct shard *shard = mem_new(1, sizeof *shard);
+    shard->client = client;
+    shard->multi = mem_check(curl_multi_init());
+    shard->timer = timer_new(on_shard_timer, shard);
+    curl_multi_setopt(shard->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(shard->multi, CURLMOPT_SOCKETDATA, shard);
+    curl_multi_setopt(shard->multi, CURLMOPT_TIMERFUNCTION, set_shard_timer);
+    curl_multi_setopt(shard->multi, CURLMOPT_TIMERDATA, shard);
+    curl_multi_setopt(shard->multi, CURLMOPT_MAXCONNECTS, (long)SHARD_TRANSFERS * 2);
+    client->shards = mem_resize(client->shards, client->shard_count + 1, sizeof(struct shard *));
+    return client->shards[client->shard_count++] = shard;
+}
+
+static void start_waiting(uv_idle_t *handle)
+{
+    struct http_client *client = (struct http_client *)handle;
+    for (int i = 0; i < STARTS_PER_TURN && !list_empty(&client->waiting); i++) {
+        struct http_transfer *t =
+            CONTAINER_OF(list_pop(&client->waiting), struct http_transfer, link);
+        t->shard = shard_with_room(client);
+        t->shard->active++;
+        curl_multi_add_handle(t->shard->multi, t->easy);
+    }
+    if (list_empty(&client->waiting))
+        uv_idle_stop(handle);
+}
+
+static size_t receive(char *data, size_t size, size_t count, void *transfer)
+{
+    struct http_transfer *t = transfer;
+    size_t bytes = size * count;
+    t->too_large = bytes > t->max_reply_bytes - t->body.size;
+    if (t->too_large)
+        return 0;
+    if (!t->body.data && t->client->spare_body_count)
+        t->body = t->client->spare_bodies[--t->client->spare_body_count];
+    buf_add(&t->body, data, bytes);
+    return bytes;
+}
+
+static struct http_transfer *obtain_transfer(struct http_client *client)
+{
+    if (!list_empty(&client->spare))
+        return CONTAINER_OF(list_pop(&client->spare), struct http_transfer, link);
+
+    struct http_transfer *t = mem_new(1, sizeof *t);
+    t->client = client;
+    t->easy = mem_check(curl_easy_init());
+    curl_easy_setopt(t->easy, CURLOPT_PRIVATE, t);
+    curl_easy_setopt(t->easy, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(t->easy, CURLOPT_WRITEDATA, t);
+    curl_easy_setopt(t->easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(t->easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(t->easy, CURLOPT_USERAGENT, "rollq");
+    curl_easy_setopt(t->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(t->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
+    if (client->ca_file)
+        curl_easy_setopt(t->easy, CURLOPT_CAINFO, client->ca_file);
+    return t;
+}
+
+static void add_header(struct http_transfer *t, const char *line)
+{
+    t->headers = mem_check(curl_slist_append(t->headers, line));
+}
+
+struct http_transfer *http_send(struct http_client *client, const struct http_request *request,
+                                http_done_fn on_done, void *arg)
+{
+    struct http_transfer *t = obtain_transfer(client);
+    t->max_reply_bytes = request->max_reply_bytes;
+    t->too_large = false;
+    t->on_done = on_done;
+    t->arg = arg;
+    for (const char *const *line = request->headers; line && *line; line++)
+        add_header(t, *line);
+    if (request->body.data) {
+        add_header(t, "Content-Type: application/json");
+        /* Otherwise a large body waits a second for a server that ignores "100-continue". */
+        add_header(t, "Expect:");
+        curl_easy_setopt(t->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(t->easy, CURLOPT_POSTFIELDS, request->body.data);
+    } else {
+        curl_easy_setopt(t->easy, CURLOPT_HTTPGET, 1L);
+    }
+    curl_easy_setopt(t->easy, CURLOPT_URL, request->url);
+    curl_easy_setopt(t->easy, CURLOPT_HTTPHEADER, t->headers);
+    curl_easy_setopt(t->easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    list_append(&client->waiting, &t->link);
+    uv_idle_start(&client->starter, start_waiting);
+    return t;
+}
+
+const char *http_reply_header(const struct http_reply *reply, const char *name)
+{
+    const struct http_transfer *t = reply->transfer;
+    struct curl_header *header;
+    if (!t || curl_easy_header(t->easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+        return NULL;
+    return header->value;
+}
+
+struct http_client *http_client_new(const char *ca_file)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    struct http_client *client = mem_new(1, sizeof *client);
+    uv_idle_init(uv_default_loop(), &client->starter);
+    client->ca_file = ca_file ? mem_strdup(ca_file) : NULL;
+    list_init(&client->waiting);
+    list_init(&client->spare);
+    return client;
+}
+
+void http_client_free(struct http_client *client)
+{
+    if (!client)
+        return;
+    list_foreach (node, &client->spare) {
+        struct http_transfer *t = CONTAINER_OF(node, struct http_transfer, link);
+        curl_easy_cleanup(t->easy);
+        free(t);
+    }
+    for (size_t i = 0; i < client->shard_count; i++) {
+        curl_multi_cleanup(client->shards[i]->multi);
+        timer_free(client->shards[i]->timer);
+        free(client->shards[i]);
+    }
+    for (size_t i = 0; i < client->spare_body_count; i++)
+        buf_free(&client->spare_bodies[i]);
+    free(client->shards);
+    free(client->ca_file);
+    loop_close_and_free(client);
+    curl_global_cleanup();
+}
+
+struct waiter {
+    http_done_fn on_done;
+    void *arg;
+    bool done;
+};
+
+static void wake_waiter(void *arg, const struct http_reply *reply)
+{
+    struct waiter *waiter = arg;
+    waiter->on_done(waiter->arg, reply);
+    waiter->done = true;
+}
+
+void http_send_and_wait(const char *ca_file, const struct http_request *request,
+                        http_done_fn on_done, void *arg)
+{
+    struct http_client *client = http_client_new(ca_file);
+    struct waiter waiter = {.on_done = on_done, .arg = arg};
+    http_send(client, request, wake_waiter, &waiter);
+    loop_run_until(&waiter.done);
+    http_client_free(client);
+}
+
+static bool has_part(CURLU *parsed, CURLUPart part, const char *const *accepted)
+{
+    char *value;
+    if (curl_url_get(parsed, part, &value, 0) != CURLUE_OK)
+        return false;
+    bool found = !accepted;
+    for (; accepted && *accepted; accepted++)
+        found |= strcmp(value, *accepted) == 0;
+    curl_free(value);
+    return found;
+}
+
+bool http_check_url(const char *url, struct error *err)
+{
+    CURLU *parsed = mem_check(curl_url());
+    bool ok = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+              has_part(parsed, CURLUPART_SCHEME, (const char *[]){"http", "https", NULL});
+    bool has_user = ok ? has_part(parsed, CURLUPART_USER, NULL) : strchr(url, '@') != NULL;
+    curl_url_cleanup(parsed);
+    if (has_user)
+        return error_invalid(err, "a URL holds a user name or password, which would reach logs; "
+                                  "put the secret in an environment variable instead");
+    return ok ||
+           error_invalid(err, "\"%s\" is not a URL; write it like http://localhost:8000/v1", url);
+}

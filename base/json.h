@@ -1,0 +1,37 @@
+/* The edge to jansson, and JSON written straight into a buffer for hot paths. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+#include "base/error.h"
+
+enum { JSON_MAX_DEPTH = 64 };
+
+/* Any JSON value nested at most JSON_MAX_DEPTH deep; strings may hold NULs. The error gives the
+ * cause and position, and the caller adds what was being read. */
+json_t *json_parse(struct span text, struct error *err);
+
+/* A string's bytes; empty for anything else, NULL included. */
+struct span json_span(const json_t *value);
+
+/* `object[key]` if that is a string, otherwise NULL. */
+const char *json_text_at(const json_t *object, const char *key);
+
+/* `text` must be valid UTF-8. */
+json_t *json_of_span(struct span text);
+
+/* "a string", "a list" and so on, for messages. */
+const char *json_kind_name(const json_t *value);
+
+/* Compact, with keys in insertion order and numbers in their shortest exact form. */
+void json_write(struct buf *out, const json_t *value);
+
+/* `text` must be valid UTF-8. */
+void json_write_string(struct buf *out, struct span text);
+
+/* `value` must be finite. A whole number keeps its ".0". */
+void json_write_real(struct buf *out, double value);
+
+/* One line on standard output. */
+void json_print_line(const json_t *value);

@@ -1,0 +1,31 @@
+/* Searching, trimming and comparing UTF-8 text. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+#define TEXT_NOT_FOUND SIZE_MAX
+
+/* Byte offsets, or TEXT_NOT_FOUND. */
+size_t text_find(struct span text, const char *needle, size_t from);
+size_t text_find_last(struct span text, const char *needle);
+
+bool text_starts_with(struct span text, const char *prefix);
+bool text_ends_with(struct span text, const char *suffix);
+
+/* Strips what Python's str.strip() strips, so that parsers agree with verifiers. */
+struct span text_trim(struct span text);
+
+/* The longest prefix of at most `max_bytes` that does not end inside a character. */
+struct span text_cut(struct span text, size_t max_bytes);
+
+/* Copies outside text for a terminal or a log line: control characters become spaces, broken
+ * UTF-8 becomes '?', and the copy is cut to fit. */
+void text_copy_printable(char *out, size_t out_size, struct span text);
+
+/* A whole decimal integer with an optional sign, and nothing else. */
+bool text_to_int(struct span text, int64_t *value);
+
+/* The candidate that `name` is most like, ignoring letter case, or NULL if none is close. */
+const char *text_nearest(const char *name, const char *const *candidates, size_t count);

@@ -1,0 +1,2 @@
+/* One function for each command. argv[0] is the command's name; the result is the exit status. */
+#pragma once

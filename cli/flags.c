@@ -1,0 +1,159 @@
+#include "cli/flags.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+enum { MAX_FLAGS = 64, HELP_COLUMN = 30 };
+
+struct parser {
+    const struct flag *flags[MAX_FLAGS];
+    size_t flag_count;
+    const struct operand *next_operand;
+    char **next, **end;
+};
+
+static void add_flags(struct parser *p, const struct flag *table)
+{
+    for (; table && table->name && p->flag_count < MAX_FLAGS; table++)
+        p->flags[p->flag_count++] = table;
+}
+
+static void print_flag(const struct flag *flag)
+{
+    int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+    width += printf("--%s", flag->name);
+    if (flag->value_name)
+        width += printf(flag->value_optional ? " [%s]" : " %s", flag->value_name);
+    if (width > HELP_COLUMN - 2) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
+}
+
+static void print_help(const struct usage *usage, const struct parser *p)
+{
+    printf("Usage: rollq %s", usage->command);
+    for (const struct operand *operand = usage->operands; operand && operand->name; operand++)
+        printf(operand->optional ? " [%s]" : " %s", operand->name);
+    printf("%s\n\n%s\n", p->flag_count ? " [options]" : "", usage->summary);
+    if (p->flag_count)
+        puts("\nOptions:");
+    for (size_t i = 0; i < p->flag_count; i++)
+        print_flag(p->flags[i]);
+    printf("\nExample:\n  %s\n", usage->example);
+}
+
+static const struct flag *find_flag(const struct parser *p, struct span given, struct error *err)
+{
+    bool is_long = text_starts_with(given, "--");
+    const char *names[MAX_FLAGS];
+    for (size_t i = 0; i < p->flag_count; i++) {
+        const struct flag *flag = p->flags[i];
+        if (is_long ? span_is(span_slice(given, 2, given.size), flag->name)
+                    : given.data[1] == flag->letter)
+            return flag;
+        names[i] = flag->name;
+    }
+    char *name = span_dup(given);
+    const char *nearest = is_long ? text_nearest(name + 2, names, p->flag_count) : NULL;
+    if (nearest)
+        error_set(err, ERROR_INVALID, "unknown option %s; did you mean --%s?", name, nearest);
+    else
+        error_set(err, ERROR_INVALID, "unknown option %s", name);
+    free(name);
+    return NULL;
+}
+
+static bool store_number(const struct flag *flag, const char *value, struct error *err)
+{
+    char *end;
+    double number = strtod(value, &end);
+    bool well_formed =
+        flag->integer ? text_to_int(span_of(value), flag->integer) : end != value && !*end;
+    if (!well_formed || !(number >= flag->min && number <= flag->max))
+        return error_invalid(err, "--%s takes a %snumber from %.15g to %.15g, not \"%s\"",
+                             flag->name, flag->integer ? "whole " : "", flag->min, flag->max,
+                             value);
+    if (flag->number)
+        *flag->number = number;
+    return true;
+}
+
+static bool store(const struct flag *flag, const char *value, struct error *err)
+{
+    if (flag->text) {
+        *flag->text = value;
+        return true;
+    }
+    if (!flag->list)
+        return store_number(flag, value, err);
+    if (flag->list->count == FLAGS_MAX_REPEATS)
+        return error_invalid(err, "--%s can be given at most %d times", flag->name,
+                             FLAGS_MAX_REPEATS);
+    flag->list->items[flag->list->count++] = value;
+    return true;
+}
+
+/* `word` is "--name", "--name=value", "-n" or "-nvalue". */
+static bool read_flag(struct parser *p, const char *word, struct error *err)
+{
+    size_t name_length = word[1] == '-' ? strcspn(word, "=") : 2;
+    const struct flag *flag = find_flag(p, (struct span){word, name_length}, err);
+    if (!flag)
+        return false;
+    const char *attached = word + name_length;
+    if (flag->on) {
+        *flag->on = true;
+        return !*attached || error_invalid(err, "--%s takes no value", flag->name);
+    }
+    if (*attached)
+        return store(flag, attached + (*attached == '='), err);
+    if (flag->value_optional && (p->next == p->end || **p->next == '-'))
+        return store(flag, "", err);
+    if (p->next == p->end)
+        return error_invalid(err, "--%s needs a value: %s", flag->name, flag->value_name);
+    return store(flag, *p->next++, err);
+}
+
+static bool read_operand(struct parser *p, const char *word, struct error *err)
+{
+    /* The word may be a URL with a password in it, so it is shown only up to any colon. */
+    if (!p->next_operand->name)
+        return error_invalid(err, "unexpected argument \"%.*s\"", (int)strcspn(word, ":"), word);
+    *p->next_operand++->text = word;
+    return true;
+}
+
+bool flags_parse(const struct usage *usage, int argc, char **argv, int *status)
+{
+    static const struct operand NO_OPERANDS[] = {{0}};
+    struct parser p = {
+        .next_operand = usage->operands ? usage->operands : NO_OPERANDS,
+        .next = argv + 1,
+        .end = argv + argc,
+    };
+    add_flags(&p, usage->flags);
+    add_flags(&p, usage->more_flags);
+
+    struct error err = {0};
+    bool ok = true;
+    while (ok && p.next < p.end) {
+        const char *word = *p.next++;
+        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            print_help(usage, &p);
+            *status = 0;
+            return false;
+        }
+        ok = word[0] == '-' && word[1] ? read_flag(&p, word, &err) : read_operand(&p, word, &err);
+    }
+    if (ok && p.next_operand->name && !p.next_operand->optional)
+        ok = error_invalid(&err, "%s is missing", p.next_operand->name);
+    if (!ok) {
+        log_error("%s (see `rollq %s --help`)", err.text, usage->command);
+        *status = ERROR_INVALID;
+    }
+    return ok;
+}

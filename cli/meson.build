@@ -1,0 +1,4 @@
+cli_sources = files(
+  'flags.c',
+  'main.c',
+)

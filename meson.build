@@ -1,0 +1,36 @@
+project(
+  'rollq',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'c_std=c11',
+    'cpp_std=c++17',
+    'buildtype=debugoptimized',
+    'warning_level=2',
+  ],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+add_project_arguments(
+  cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
+  language: 'c',
+)
+
+root = include_directories('.')
+embed = find_program('tools/embed.py')
+
+# Each folder is a static library that lists only the folders it may use.
+subdir('base')
+subdir('cli')
+subdir('tests')
+
+executable(
+  'rollq',
+  cli_sources,
+  c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [base],
+  install: true,
+)

@@ -1,0 +1,11 @@
+cmocka = dependency('cmocka')
+
+# Each name is tests/unit/test_NAME.c, with the folders that it links.
+unit_tests = {
+  'text': [base],
+}
+
+foreach name, folders : unit_tests
+  program = executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: [cmocka, folders])
+  test(name, program, timeout: 300)
+endforeach
