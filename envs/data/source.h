@@ -1,0 +1,34 @@
+/* The `data` argument: a file, a folder, "sample", or absent, which means a download. */
+#pragma once
+
+#include "base/fields.h"
+#include "envs/data/hub.h"
+#include "envs/data/reader.h"
+
+struct data_source {
+    enum { DATA_HUB, DATA_SAMPLE, DATA_PATH } kind;
+    char *path; /* DATA_PATH only. */
+};
+
+/* Where one table of a data set, such as a split or a corpus, lies in each kind of source. */
+struct data_table {
+    const char *const *paths; /* In a folder, best first, ending with NULL. */
+    struct hub_file hub;
+    const char *sample; /* Compiled-in JSON Lines. */
+};
+
+/* Reads the argument `data`, which is relative to `folder`. Touches no file. */
+struct data_source data_source_from_args(struct fields *args, const char *folder);
+void data_source_free(struct data_source *source);
+
+/* Whether `data` names one file, which then stands for whichever table is asked for. */
+bool data_source_is_file(const struct data_source *source);
+
+/* The first of the NULL-terminated `paths` that is in `folder`, which the caller frees. Leading
+ * folders of a path may be missing, if `folder` itself has their names: "a/b/c.json" is also
+ * found as "c.json" in ".../a/b". The error lists what was looked for. */
+char *data_find_file(const char *folder, const char *const *paths, struct error *err);
+
+/* Passes each row of `table` to `on_row`. Blocks, and may download. `err` must start out clear. */
+bool data_read(const struct data_source *source, const struct data_table *table, row_fn on_row,
+               void *arg, struct error *err);
