@@ -1,0 +1,46 @@
+"""Fixtures for system tests. Plain functions such as wait_until and free_port are in harness.py."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import Rollq
+from servers import RedisServer
+
+
+@pytest.fixture
+def rollq(tmp_path, tmp_path_factory):
+    """The program in $ROLLQ_BINARY. A sanitizer report from any of its processes fails the test."""
+    runner = Rollq(tmp_path, tmp_path_factory.mktemp("processes"))
+    yield runner
+    runner.close()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data sets (data/) and recorded cases (cases/)."""
+    folder = os.environ.get("ROLLQ_TEST_DATA")
+    if not folder:
+        pytest.skip("ROLLQ_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def start_redis(tmp_path_factory):
+    """start_redis(*extra_args, program=None, password=None) gives a running RedisServer."""
+    servers = []
+
+    def start(*extra_args, **options):
+        servers.append(RedisServer(tmp_path_factory.mktemp("redis"), extra_args, **options))
+        servers[-1].start()
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def redis_server(start_redis):
+    return start_redis()

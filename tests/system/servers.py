@@ -1,0 +1,42 @@
+"""The real servers that system tests talk to."""
+
+import os
+import shutil
+
+import redis
+
+from harness import Process, free_port
+
+
+def redis_program():
+    program = (
+        os.environ.get("ROLLQ_TEST_REDIS")
+        or shutil.which("valkey-server")
+        or shutil.which("redis-server")
+    )
+    assert program, "no valkey-server or redis-server was found; set ROLLQ_TEST_REDIS"
+    return program
+
+
+class RedisServer:
+    """Saves nothing unless `extra_args` say so. A restart keeps the port and the folder."""
+
+    def __init__(self, folder, extra_args=(), program=None, password=None):
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"redis://{f':{password}@' if password else ''}127.0.0.1:{self.port}"
+        self.client = redis.Redis.from_url(self.url, protocol=2)
+        self.process = None
+        self._command = [program or redis_program(), "--bind", "127.0.0.1", "--port", self.port]
+        self._command += ["--save", "", "--dir", folder, *extra_args]
+        if password:
+            self._command += ["--requirepass", password]
+
+    def start(self):
+        process = self.process = Process(self._command, self.folder / "server")
+        process.wait_for(lambda: "ready to accept" in process.out.lower(), "readiness")
+
+    def kill(self):
+        self.client.connection_pool.disconnect()
+        if self.process:
+            self.process.kill()

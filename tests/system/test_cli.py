@@ -1,0 +1,15 @@
+import re
+
+
+def test_the_version_goes_to_stdout(rollq):
+    assert re.fullmatch(r"rollq \d+\.\d+\.\d+\n", rollq("--version").stdout)
+
+
+def test_no_command_is_wrong_usage(rollq):
+    result = rollq(status=2)
+    assert "Usage: rollq COMMAND" in result.stderr
+    assert result.stdout == ""
+
+
+def test_an_unknown_command_is_named(rollq):
+    assert 'unknown command "frobnicate"' in rollq("frobnicate", status=2).stderr
