@@ -24,6 +24,7 @@ embed = find_program('tools/embed.py')
 
 # Each folder is a static library that lists only the folders it may use.
 subdir('base')
+subdir('envs')
 subdir('cli')
 subdir('tests')
 
@@ -31,6 +32,6 @@ executable(
   'rollq',
   cli_sources,
   c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [base],
+  dependencies: [base, envs],
   install: true,
 )

@@ -24,6 +24,14 @@ size_t text_find_last(struct span text, const char *needle)
     return TEXT_NOT_FOUND;
 }
 
+size_t text_count(struct span text, const char *needle)
+{
+    size_t count = 0;
+    for (size_t at = 0; (at = text_find(text, needle, at)) != TEXT_NOT_FOUND; at += strlen(needle))
+        count++;
+    return count;
+}
+
 bool text_starts_with(struct span text, const char *prefix)
 {
     size_t length = strlen(prefix);

@@ -11,6 +11,9 @@
 size_t text_find(struct span text, const char *needle, size_t from);
 size_t text_find_last(struct span text, const char *needle);
 
+/* Occurrences that do not overlap. `needle` is not empty. */
+size_t text_count(struct span text, const char *needle);
+
 bool text_starts_with(struct span text, const char *prefix);
 bool text_ends_with(struct span text, const char *suffix);
 

@@ -15,6 +15,9 @@ struct env;
 
 enum env_split { ENV_TRAIN, ENV_EVAL };
 
+/* The built-in environments, from index 0. Returns false past the last. */
+bool env_describe(size_t index, const char **name, const char **summary);
+
 /* Finds the environment that `id` names and checks `args`, which it closes; problems go to
  * `args->err`. Paths are relative to `folder`. Loads no data. */
 struct env *env_open(const char *id, struct fields *args, const char *folder);
@@ -67,8 +70,7 @@ struct env_exchange {
 /* Appends what the model is told to `result`. A mistake of the model's, such as broken arguments
  * or an unknown tool, is ENV_DONE with a short error as the result. */
 enum env_status env_call_tool(struct env *env, const struct tool_call *call,
-                              struct env_exchange *exchange, struct buf *result,
-                              struct error *err);
+                              struct env_exchange *exchange, struct buf *result, struct error *err);
 
 enum { ENV_MAX_METRICS = 32 };
 
@@ -77,7 +79,7 @@ struct score {
     double reward;
     double correctness; /* The metric that says whether the answer is right. */
     bool has_answer;    /* Whether the parser found one. */
-    struct buf parsed;  /* The caller frees it. */
+    struct buf parsed;  /* Its `data` is NULL if the parser gave no text. The caller frees it. */
     size_t metric_count;
     struct metric {
         const char *name; /* Lasts as long as the environment. */
@@ -89,3 +91,7 @@ struct score {
 enum env_status env_score(struct env *env, const json_t *example,
                           const struct transcript *completion, struct env_exchange *exchange,
                           struct score *score, struct error *err);
+
+/* Appends a reply in the form that the rubric asks for, giving each of the `count` answers. */
+void env_write_reply(const struct env *env, const char *thought, const char *const *answers,
+                     size_t count, struct buf *out);

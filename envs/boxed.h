@@ -1,0 +1,11 @@
+/* Answers written as \boxed{...}. Use it through parser.h. */
+#pragma once
+
+#include "base/buf.h"
+
+/* The content of the last box. Returns false, and leaves `content` alone, if there is no box or
+ * the last one is not closed. */
+bool boxed_find(struct span text, struct span *content);
+
+/* Reduces `\text{D}`, `(D)` and `D: friction` to `D`. */
+struct span boxed_normalise(struct span content);

@@ -1,0 +1,108 @@
+#include "envs/parser.h"
+
+#include "base/text.h"
+#include "envs/boxed.h"
+#include "envs/xml.h"
+
+/* The part of a reply in which the answer may stand. */
+static struct span answer_part(const struct parser *parser, struct span reply)
+{
+    if (parser->think == THINK_IGNORED && (!parser->strict || xml_has_field(parser, "think")))
+        return reply;
+    struct span rest = reply_after_thought(reply);
+    if (parser->think == THINK_REQUIRED && rest.size == reply.size)
+        return span_of("");
+    return text_trim(rest);
+}
+
+bool parser_field(const struct parser *parser, const struct replies *replies, const char *tag,
+                  struct span *text)
+{
+    if (!xml_has_field(parser, tag))
+        return false;
+    for (size_t i = replies->count; i-- > 0;) {
+        struct span part = answer_part(parser, replies->texts[i]);
+        if (xml_find(part, tag, text))
+            return !parser->strict || xml_occurs_once(part, tag);
+    }
+    return false;
+}
+
+bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer)
+{
+    if (!replies->count)
+        return false;
+    *answer = answer_part(parser, replies_last(replies));
+    switch (parser->extract) {
+    case EXTRACT_TEXT:
+        return true;
+    case EXTRACT_BOXED:
+        return boxed_find(*answer, answer) || !parser->strict;
+    case EXTRACT_XML:
+        return parser_field(parser, replies, parser->answer_field, answer);
+    }
+    abort();
+}
+
+struct span parser_normalise(const struct parser *parser, struct span answer)
+{
+    if (parser->strict && parser->extract == EXTRACT_BOXED)
+        return boxed_normalise(answer);
+    return text_trim(answer);
+}
+
+bool parser_finds_box(const struct parser *parser, const struct replies *replies)
+{
+    struct span reply = replies_last(replies), content;
+    return !reply_ends_in_thought(reply) && boxed_find(answer_part(parser, reply), &content) &&
+           text_trim(content).size;
+}
+
+static bool has_one_think_block(struct span reply, bool strict)
+{
+    struct span rest = reply_after_thought(reply);
+    bool well_opened = text_starts_with(text_trim(reply), THINK_OPEN);
+    if (!strict)
+        return well_opened && xml_occurs_once(reply, "think") && rest.size;
+
+    size_t opens = text_count(reply, THINK_OPEN);
+    return opens == (well_opened ? 1 : 0) && text_count(reply, THINK_CLOSE) == 1 &&
+           reply_thought(reply).size && text_trim(rest).size;
+}
+
+static double format_of_reply(const struct parser *parser, struct span reply)
+{
+    if (parser->extract != EXTRACT_XML)
+        return has_one_think_block(reply, parser->strict);
+    struct span part = answer_part(parser, reply);
+    return parser->strict ? xml_is_well_formed(parser, part) : xml_partial_credit(parser, part);
+}
+
+double parser_format(const struct parser *parser, const struct replies *replies)
+{
+    if (parser->extract != EXTRACT_XML && parser->think != THINK_REQUIRED)
+        return 1;
+    double sum = 0;
+    for (size_t i = 0; i < replies->count; i++)
+        sum += format_of_reply(parser, replies->texts[i]);
+    return replies->count ? sum / (double)replies->count : 0;
+}
+
+void parser_write_reply(const struct parser *parser, const char *thought,
+                        const char *const *answers, size_t count, struct buf *out)
+{
+    if (parser->think != THINK_IGNORED)
+        buf_printf(out, THINK_OPEN "%s" THINK_CLOSE "\n", thought);
+    if (parser->extract != EXTRACT_XML) {
+        for (size_t i = 0; i < count; i++)
+            buf_printf(out, parser->extract == EXTRACT_BOXED ? "\\boxed{%s}\n" : "%s\n",
+                       answers[i]);
+        return;
+    }
+    for (size_t field = 0; parser->fields[field][0]; field++) {
+        const char *tag = parser->fields[field][0];
+        bool is_answer = strcmp(tag, parser->answer_field) == 0;
+        for (size_t i = 0; i < (is_answer ? count : 1); i++)
+            buf_printf(out, "<%s>%s</%s>\n", tag, is_answer ? answers[i] : thought, tag);
+    }
+}

@@ -1,0 +1,52 @@
+/* Finds the answer in a model's replies, and grades their format.
+ *
+ * A parser is plain data. Unless it is strict, it gives exactly what the parser of the same
+ * kind gives in verifiers v0.1.14, loopholes included. */
+#pragma once
+
+#include "envs/replies.h"
+
+enum { PARSER_MAX_FIELDS = 8, PARSER_MAX_SPELLINGS = 4, PARSER_MAX_TAG_BYTES = 64 };
+
+enum parser_think {
+    THINK_IGNORED,  /* Parser and XMLParser: a think block is text like any other. */
+    THINK_OPTIONAL, /* MaybeThinkParser: the answer follows the block, if there is one. */
+    THINK_REQUIRED, /* ThinkParser: with no block, the answer is empty. */
+};
+
+enum parser_extract {
+    EXTRACT_TEXT,
+    EXTRACT_BOXED,
+    EXTRACT_XML,
+};
+
+struct parser {
+    enum parser_think think;
+    enum parser_extract extract;
+    bool strict;
+    /* EXTRACT_XML: each field's tag names, of which the first is the usual one. Both levels end
+     * with NULL. */
+    const char *fields[PARSER_MAX_FIELDS + 1][PARSER_MAX_SPELLINGS + 1];
+    const char *answer_field;
+};
+
+/* Returns false if there is no answer. `answer` points into `replies`, and is not trimmed. */
+bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer);
+
+/* The same for another XML field. */
+bool parser_field(const struct parser *parser, const struct replies *replies, const char *tag,
+                  struct span *text);
+
+/* The form in which an answer is compared: trimmed and, if a boxed parser is strict, without a
+ * text macro around it or an option's wording after its label. */
+struct span parser_normalise(const struct parser *parser, struct span answer);
+
+/* Whether the last reply has a closed box with something in it, where the answer belongs. */
+bool parser_finds_box(const struct parser *parser, const struct replies *replies);
+
+/* In [0, 1], averaged over the replies. */
+double parser_format(const struct parser *parser, const struct replies *replies);
+
+/* Appends a well-formed reply that gives each of the `count` answers in turn. */
+void parser_write_reply(const struct parser *parser, const char *thought,
+                        const char *const *answers, size_t count, struct buf *out);

@@ -1,0 +1,61 @@
+#include "envs/registry.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+static const struct env_type *const TYPES[] = {
+    NULL,
+};
+
+bool env_describe(size_t index, const char **name, const char **summary)
+{
+    if (index >= COUNT_OF(TYPES) || !TYPES[index])
+        return false;
+    *name = TYPES[index]->name;
+    *summary = TYPES[index]->summary;
+    return true;
+}
+
+static int fold(char c)
+{
+    return c == '_' ? '-' : tolower((unsigned char)c);
+}
+
+static bool same_name(const char *a, const char *b)
+{
+    for (; *a && fold(*a) == fold(*b); a++)
+        b++;
+    return !*a && !*b;
+}
+
+static void refuse(const char *id, const char *name, struct error *err)
+{
+    const char *names[COUNT_OF(TYPES)];
+    size_t count = 0;
+    for (; TYPES[count]; count++)
+        names[count] = TYPES[count]->name;
+    const char *nearest = text_nearest(name, names, count);
+    for (size_t i = 0; i < count && !nearest && *name; i++)
+        if (strcasestr(names[i], name))
+            nearest = names[i];
+    if (nearest)
+        error_set(err, ERROR_INVALID, "unknown environment \"%s\"; did you mean %s?", id, nearest);
+    else
+        error_set(err, ERROR_INVALID, "unknown environment \"%s\"; `rollq env list` names them",
+                  id);
+}
+
+const struct env_type *registry_find(const char *id, struct error *err)
+{
+    const char *slash = strchr(id, '/');
+    const char *start = slash ? slash + 1 : id;
+    char *name = span_dup((struct span){start, strcspn(start, "@")});
+    const struct env_type *const *type = TYPES;
+    while (*type && !same_name(name, (*type)->name))
+        type++;
+    if (!*type)
+        refuse(id, name, err);
+    free(name);
+    return *type;
+}

@@ -1,0 +1,115 @@
+#include "envs/rubric.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "base/text.h"
+
+void rubric_add(struct rubric *rubric, struct reward reward)
+{
+    assert(rubric->count < RUBRIC_MAX_REWARDS);
+    rubric->rewards[rubric->count++] = reward;
+}
+
+bool score_add_metric(struct score *score, const char *name, double value, struct error *err)
+{
+    if (!isfinite(value))
+        return error_fail(err, "the metric `%s` is not a finite number", name);
+    if (score->metric_count == ENV_MAX_METRICS)
+        return error_fail(err, "a rollout can have at most %d metrics", ENV_MAX_METRICS);
+    score->metrics[score->metric_count++] = (struct metric){name, value};
+    return true;
+}
+
+/* Returns whether the parser gave any text, even an empty one. */
+static bool parse(const struct attempt *attempt, struct span *parsed)
+{
+    if (!parser_answer(attempt->parser, attempt->replies, parsed))
+        return false;
+    /* What a reply that was cut off mid-thought had picked so far is not its answer. */
+    struct span last = replies_last(attempt->replies);
+    bool was_extracted = parsed->size && parsed->size < text_trim(last).size;
+    return !(was_extracted && reply_ends_in_thought(last));
+}
+
+static void find_answer(struct attempt *attempt, struct score *score)
+{
+    struct span parsed;
+    if (!parse(attempt, &parsed))
+        return;
+    buf_truncate(&score->parsed, 0);
+    buf_add_span(&score->parsed, parsed);
+    if (!reply_ends_in_thought(replies_last(attempt->replies)))
+        attempt->answer = parser_normalise(attempt->parser, parsed);
+    score->has_answer = attempt->has_answer = attempt->answer.size > 0;
+}
+
+static enum env_status measure(const struct reward *reward, const struct attempt *attempt,
+                               struct env_exchange *exchange, double *value, struct score *score,
+                               struct error *err)
+{
+    if (reward->measure) {
+        *value = reward->measure(attempt);
+        return ENV_DONE;
+    }
+    const struct http_reply *reply = exchange->reply;
+    if (!reply) {
+        buf_truncate(&exchange->body, 0);
+        return reward->ask(reward->service, attempt, exchange) ? ENV_CALL : ENV_DONE;
+    }
+    exchange->reply = NULL; /* It is not for the next remote reward. */
+    return reward->read(reward->service, reply, value, score, err) ? ENV_DONE : ENV_FAILED;
+}
+
+static enum env_status apply_rewards(const struct rubric *rubric, const struct attempt *attempt,
+                                     struct env_exchange *exchange, struct score *score,
+                                     struct error *err)
+{
+    for (; exchange->stage < rubric->count; exchange->stage++) {
+        const struct reward *reward = &rubric->rewards[exchange->stage];
+        double value = 0;
+        enum env_status status = measure(reward, attempt, exchange, &value, score, err);
+        if (status != ENV_DONE)
+            return status;
+        if (!score_add_metric(score, reward->name, value, err))
+            return ENV_FAILED;
+        score->reward += reward->weight * value;
+        if (exchange->stage == 0)
+            score->correctness = value;
+    }
+    return ENV_DONE;
+}
+
+enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
+                             const struct transcript *completion, struct env_exchange *exchange,
+                             struct score *score, struct error *err)
+{
+    struct replies replies = replies_of(completion);
+    struct attempt attempt = {
+        .example = example,
+        .completion = completion,
+        .replies = &replies,
+        .parser = &rubric->parser,
+        .answer = span_of(""),
+        .gold = text_trim(json_span(json_object_get(example, "answer"))),
+    };
+    find_answer(&attempt, score);
+    enum env_status status = apply_rewards(rubric, &attempt, exchange, score, err);
+    replies_free(&replies);
+    return status;
+}
+
+double reward_exact(const struct attempt *attempt)
+{
+    return attempt->has_answer && span_equal(attempt->answer, attempt->gold);
+}
+
+double reward_format(const struct attempt *attempt)
+{
+    return parser_format(attempt->parser, attempt->replies);
+}
+
+double reward_has_box(const struct attempt *attempt)
+{
+    return parser_finds_box(attempt->parser, attempt->replies);
+}
