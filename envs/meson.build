@@ -8,9 +8,11 @@ envs_sources = files(
   'xml.c',
 )
 
+subdir('data')
+
 # Each folder adds to envs_sources.
 
 envs = declare_dependency(
-  dependencies: base,
-  link_with: static_library('envs', envs_sources, dependencies: base),
+  dependencies: [base, data],
+  link_with: static_library('envs', envs_sources, dependencies: [base, data]),
 )

@@ -1,0 +1,115 @@
+#include "envs/data/csv.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "envs/data/csv_layout.h"
+#include "envs/data/duckdb.h"
+
+enum { HEAD_BYTES = 1 << 20, MAX_COLUMNS = 2000, MAX_ROW_BYTES = 8 << 20 };
+
+struct table {
+    json_t *names; /* NULL until the header has been read. */
+    size_t rows;
+    row_fn on_row;
+    void *arg;
+};
+
+static bool is_empty(json_t *cells)
+{
+    size_t index;
+    json_t *cell;
+    json_array_foreach (cells, index, cell)
+        if (text_trim(json_span(cell)).size)
+            return false;
+    return true;
+}
+
+static bool read_header(struct table *t, json_t *cells, struct row *row)
+{
+    t->names = json_array();
+    size_t index;
+    json_t *cell;
+    json_array_foreach (cells, index, cell) {
+        json_t *name = json_of_span(text_trim(json_span(cell)));
+        json_array_append_new(t->names, name);
+        for (size_t i = 0; i < index && json_string_length(name); i++)
+            if (!strcasecmp(json_span(name).data, json_span(json_array_get(t->names, i)).data))
+                return error_invalid(row->err, "%s: two columns are named `%s`; rename one",
+                                     row->file, json_string_value(name));
+    }
+    return true;
+}
+
+static bool on_cells(void *arg, struct row *line)
+{
+    struct table *t = arg;
+    json_t *cells = json_object_get(line->value, "cells");
+    if (is_empty(cells))
+        return true;
+    if (!t->names)
+        return read_header(t, cells, line);
+
+    struct row row = {.value = json_object(),
+                      .file = line->file,
+                      .number = ++t->rows,
+                      .cells = true,
+                      .err = line->err};
+    size_t index;
+    json_t *name;
+    json_array_foreach (t->names, index, name)
+        if (json_string_length(name))
+            json_object_set_nocheck(row.value, json_string_value(name),
+                                    json_array_get(cells, index));
+    bool ok = t->on_row(t->arg, &row);
+    json_decref(row.value);
+    return ok;
+}
+
+/* The header comes as a row like any other, so that no text from the file enters the query. Only
+ * the cells that a short row lacks are null. */
+static void write_query(struct buf *query, struct csv_layout layout)
+{
+    buf_printf(query,
+               "SELECT [*COLUMNS(*)] AS cells FROM read_csv(" DUCKDB_INPUT
+               ", auto_detect = false, header = false, delim = '%c', quote = '\"', "
+               "escape = '\"', skip = %zu, null_padding = true, nullstr = chr(1), "
+               "parallel = false, max_line_size = %d, buffer_size = %d, columns = {",
+               layout.separator, layout.rows_above_header, MAX_ROW_BYTES, 2 * MAX_ROW_BYTES);
+    for (size_t i = 0; i < layout.columns; i++)
+        buf_printf(query, "%sc%zu: 'VARCHAR'", i ? ", " : "", i);
+    buf_add_text(query, "})");
+}
+
+static bool find_layout(FILE *in, bool prefer_tab, struct row *row, struct csv_layout *layout)
+{
+    char *bytes = mem_resize(NULL, HEAD_BYTES, 1);
+    struct span head = {bytes, fread(bytes, 1, HEAD_BYTES, in)};
+    if (text_starts_with(head, "\xEF\xBB\xBF"))
+        head = span_slice(head, 3, head.size);
+    bool is_text = !memchr(head.data, '\0', head.size);
+    *layout = csv_layout_find(head, prefer_tab);
+    free(bytes);
+    if (!is_text)
+        return error_invalid(row->err, "%s is not UTF-8 text; save it as \"CSV UTF-8\"", row->file);
+    if (layout->columns > MAX_COLUMNS)
+        return error_invalid(row->err, "%s has more than the limit of %d columns", row->file,
+                             MAX_COLUMNS);
+    return true;
+}
+
+bool csv_read(FILE *in, bool prefer_tab, struct row *row, row_fn on_row, void *arg)
+{
+    struct csv_layout layout;
+    if (!find_layout(in, prefer_tab, row, &layout))
+        return false;
+    if (!layout.columns)
+        return true;
+    struct buf query = {0};
+    write_query(&query, layout);
+    struct table table = {.on_row = on_row, .arg = arg};
+    bool ok = duckdb_read(in, query.data, row, on_cells, &table);
+    json_decref(table.names);
+    buf_free(&query);
+    return ok;
+}

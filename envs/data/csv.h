@@ -1,0 +1,9 @@
+/* The rows of a CSV or TSV file, with every cell as text. Private to envs/data/. */
+#pragma once
+
+#include <stdio.h>
+
+#include "envs/data/row.h"
+
+/* `row` is as for json_rows_read. Rows are numbered from the header, leaving out empty ones. */
+bool csv_read(FILE *in, bool prefer_tab, struct row *row, row_fn on_row, void *arg);

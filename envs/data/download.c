@@ -1,0 +1,128 @@
+#include "envs/data/download.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/sha256.h"
+
+enum {
+    MAX_GIB = 16,
+    MAX_REDIRECTS = 10,
+    CONNECT_TIMEOUT_S = 10,
+    STALL_BYTES_PER_S = 1000,
+    STALL_S = 30,
+    TOTAL_TIMEOUT_S = 6 * 3600,
+    BAR_WIDTH = 20,
+};
+
+static const curl_off_t MAX_BYTES = (curl_off_t)MAX_GIB << 30;
+
+struct sink {
+    const char *label;
+    FILE *out;
+    struct sha256 *hash;
+    curl_off_t bytes;
+    int write_failure;
+};
+
+static size_t receive(char *data, size_t size, size_t count, void *arg)
+{
+    struct sink *sink = arg;
+    size_t bytes = size * count;
+    sink->bytes += (curl_off_t)bytes;
+    if (sink->bytes > MAX_BYTES)
+        return 0;
+    sha256_add(sink->hash, (struct span){data, bytes});
+    if (fwrite(data, 1, bytes, sink->out) == bytes)
+        return bytes;
+    sink->write_failure = errno;
+    return 0;
+}
+
+static int show_progress(void *arg, curl_off_t total, curl_off_t done, curl_off_t upload_total,
+                         curl_off_t uploaded)
+{
+    (void)upload_total, (void)uploaded;
+    const struct sink *sink = arg;
+    if (!sink->bytes)
+        return 0;
+    if (total < done || !total) {
+        log_progress("%.1f MB of %s", (double)done / 1e6, sink->label);
+        return 0;
+    }
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i < BAR_WIDTH * done / total ? '#' : '.';
+    log_progress("[%s] %.1f/%.1f MB of %s", bar, (double)done / 1e6, (double)total / 1e6,
+                 sink->label);
+    return 0;
+}
+
+static void configure(CURL *easy, const struct download *download, struct sink *sink)
+{
+    curl_easy_setopt(easy, CURLOPT_URL, download->url);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "rollq");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
+    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, (long)STALL_BYTES_PER_S);
+    curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (long)STALL_S);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)TOTAL_TIMEOUT_S);
+    curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, MAX_BYTES);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, sink);
+    curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, show_progress);
+    curl_easy_setopt(easy, CURLOPT_XFERINFODATA, sink);
+    curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
+    if (download->token) {
+        /* libcurl withholds it after a redirect to another host, port or scheme. */
+        curl_easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, download->token);
+    }
+}
+
+static bool check_transfer(CURL *easy, CURLcode result, const struct sink *sink, struct error *err)
+{
+    long status = 0;
+    const char *type = NULL;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(easy, CURLINFO_CONTENT_TYPE, &type);
+    if (sink->write_failure)
+        return error_fail(err, "cannot write to the cache: %s", strerror(sink->write_failure));
+    if (result == CURLE_FILESIZE_EXCEEDED || sink->bytes > MAX_BYTES)
+        return error_fail(err, "the file is over the limit of %d GiB", MAX_GIB);
+    if (status == 401 || status == 403)
+        return error_fail(err, "HTTP %ld (a private or gated data set needs HF_TOKEN)", status);
+    if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR)
+        return error_fail(err, "%s", curl_easy_strerror(result));
+    if (status != 200)
+        return error_fail(err, "HTTP %ld", status);
+    /* A proxy's sign-in page would otherwise stay in the cache for good. */
+    if (type && strncasecmp(type, "text/html", strlen("text/html")) == 0)
+        return error_fail(err, "the server sent a web page instead of the file");
+    return true;
+}
+
+bool download_to(const struct download *download, FILE *out, struct error *err)
+{
+    struct sink sink = {.label = download->label, .out = out, .hash = sha256_new()};
+    CURL *easy = mem_check(curl_easy_init());
+    configure(easy, download, &sink);
+    CURLcode result = curl_easy_perform(easy);
+    log_progress_end();
+    if (fflush(out) != 0)
+        sink.write_failure = errno;
+    bool ok = check_transfer(easy, result, &sink, err);
+    curl_easy_cleanup(easy);
+
+    char digest[SHA256_HEX_SIZE];
+    sha256_finish(sink.hash, digest);
+    if (ok && download->sha256 && strcmp(digest, download->sha256) != 0)
+        return error_fail(err, "its SHA-256 is %s, not the expected %s", digest, download->sha256);
+    return ok;
+}

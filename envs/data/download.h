@@ -1,0 +1,16 @@
+/* One blocking download, with a progress line. Private to envs/data/. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct download {
+    const char *url;
+    const char *label;  /* For the progress line. */
+    const char *token;  /* Sent to the URL's own host and port only; may be NULL. */
+    const char *sha256; /* May be NULL. */
+};
+
+/* Follows redirects. On success `out` has been flushed. */
+bool download_to(const struct download *download, FILE *out, struct error *err);

@@ -1,0 +1,141 @@
+#include "envs/data/json_rows.h"
+
+#include <errno.h>
+
+#include "envs/data/scanner.h"
+
+struct reading {
+    struct scanner scanner;
+    struct row *row;
+    row_fn on_row;
+    void *arg;
+};
+
+static bool refuse_next(struct reading *r, const char *expected)
+{
+    int byte = scanner_peek(&r->scanner);
+    error_set(r->row->err, ERROR_INVALID, "expected %s", expected);
+    const char *cause = byte == EOF ? ", but the file ends; it may have been cut short"
+                        : byte == 0 || byte >= 0x80
+                            ? "; save the file as UTF-8, without compression"
+                            : "; the formats are JSON, JSON Lines, .parquet, .csv and .tsv";
+    return error_invalid(r->row->err, "%s:%zu: %s%s", r->row->file, r->scanner.line,
+                         r->row->err->text, cause);
+}
+
+/* json_parse counts lines within `text`, which would mislead. */
+static void explain_broken(struct row *row, struct span text)
+{
+    json_error_t why;
+    json_t *too_deep = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
+    if (too_deep) {
+        json_decref(too_deep);
+        row_refuse(row, NULL, "is nested more than %d deep", JSON_MAX_DEPTH);
+    } else if (why.line > 1) {
+        row_refuse(row, NULL, "is not valid JSON: %s, on line %zu", why.text,
+                   row->number + (size_t)why.line - 1);
+    } else {
+        row_refuse(row, NULL, "is not valid JSON: %s", why.text);
+    }
+}
+
+static json_t *parse_next(struct reading *r)
+{
+    r->row->number = r->scanner.line;
+    struct span text = scanner_take(&r->scanner);
+    if (text.size > SCANNER_MAX_VALUE_BYTES) {
+        row_refuse(r->row, NULL, "lacks its closing brace, or is over the limit of %d MiB",
+                   SCANNER_MAX_VALUE_BYTES >> 20);
+        return NULL;
+    }
+    struct error unused;
+    json_t *value = json_parse(text, &unused);
+    if (!value)
+        explain_broken(r->row, text);
+    return value;
+}
+
+static bool read_row(struct reading *r)
+{
+    if (scanner_peek(&r->scanner) != '{')
+        return refuse_next(r, "a row, which is a JSON object");
+    json_t *value = r->row->value = parse_next(r);
+    bool ok = value && r->on_row(r->arg, r->row) && row_ok(r->row);
+    json_decref(value);
+    return ok;
+}
+
+static bool read_lines(struct reading *r)
+{
+    while (scanner_peek(&r->scanner) != EOF)
+        if (!read_row(r))
+            return false;
+    return true;
+}
+
+static bool read_list(struct reading *r)
+{
+    while (!scanner_accept(&r->scanner, ']')) {
+        if (!read_row(r))
+            return false;
+        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != ']')
+            return refuse_next(r, "a comma or the list's closing bracket");
+    }
+    return scanner_peek(&r->scanner) == EOF || refuse_next(r, "nothing after the list");
+}
+
+static bool read_keyed(struct reading *r)
+{
+    scanner_accept(&r->scanner, '{');
+    while (!scanner_accept(&r->scanner, '}')) {
+        if (scanner_peek(&r->scanner) != '"')
+            return refuse_next(r, "an id in quotes or the closing brace");
+        json_t *key = parse_next(r);
+        r->row->key = json_string_value(key);
+        bool ok =
+            key && (scanner_accept(&r->scanner, ':') || refuse_next(r, "a colon")) && read_row(r);
+        json_decref(key);
+        if (!ok)
+            return false;
+        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != '}')
+            return refuse_next(r, "a comma or the closing brace");
+    }
+    return true;
+}
+
+/* A first pass, which rewinds. A file that breaks off among such members counts as keyed, so that
+ * the second pass says where. */
+static bool is_keyed(struct scanner *s)
+{
+    size_t members = 0;
+    bool all_objects = scanner_accept(s, '{');
+    while (all_objects && scanner_peek(s) == '"') {
+        scanner_take(s);
+        all_objects = scanner_accept(s, ':') && scanner_peek(s) == '{';
+        if (all_objects)
+            scanner_take(s);
+        scanner_accept(s, ',');
+        members++;
+    }
+    bool keyed = all_objects && members && (!scanner_accept(s, '}') || scanner_peek(s) == EOF);
+    rewind(s->in);
+    scanner_start(s);
+    return keyed;
+}
+
+bool json_rows_read(FILE *in, bool may_be_keyed, struct row *row, row_fn on_row, void *arg)
+{
+    struct reading r = {.scanner = {.in = in}, .row = row, .on_row = on_row, .arg = arg};
+    scanner_start(&r.scanner);
+    bool ok;
+    if (scanner_accept(&r.scanner, '['))
+        ok = read_list(&r);
+    else if (may_be_keyed && is_keyed(&r.scanner))
+        ok = read_keyed(&r);
+    else
+        ok = read_lines(&r);
+    if (ferror(in))
+        ok = error_fail(row->err, "cannot read %s: %s", row->file, strerror(errno));
+    scanner_free(&r.scanner);
+    return ok;
+}

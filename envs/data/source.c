@@ -1,0 +1,95 @@
+#include "envs/data/source.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+struct data_source data_source_from_args(struct fields *args, const char *folder)
+{
+    const char *given = fields_string(args, "data", NULL);
+    if (!given)
+        return (struct data_source){.kind = DATA_HUB};
+    if (strcasecmp(given, "sample") == 0)
+        return (struct data_source){.kind = DATA_SAMPLE};
+    if (!*given)
+        fields_refuse(args, "data", "is empty; give a file, a folder or \"sample\"");
+    /* No shell has seen a path that comes from TOML or JSON. */
+    const char *home = getenv("HOME");
+    bool in_home = home && text_starts_with(span_of(given), "~/");
+    char *path = in_home ? file_resolve(home, given + 2) : file_resolve(folder, given);
+    return (struct data_source){.kind = DATA_PATH, .path = path};
+}
+
+void data_source_free(struct data_source *source)
+{
+    free(source->path);
+    source->path = NULL;
+}
+
+bool data_source_is_file(const struct data_source *source)
+{
+    return source->kind == DATA_PATH && !is_folder(source->path);
+}
+
+static char *file_if_present(const char *folder, const char *path)
+{
+    const char *slash = text_ends_with(span_of(folder), "/") ? "" : "/";
+    char *whole = mem_printf("%s%s%s", folder, slash, path);
+    struct stat status;
+    if (stat(whole, &status) == 0 && S_ISREG(status.st_mode))
+        return whole;
+    free(whole);
+    return NULL;
+}
+
+static char *find_path(const char *folder, const char *real_folder, const char *path)
+{
+    char *found = file_if_present(folder, path);
+    for (const char *slash = strchr(path, '/'); slash && !found; slash = strchr(slash + 1, '/')) {
+        char *leading = mem_printf("/%.*s", (int)(slash - path), path);
+        if (text_ends_with(span_of(real_folder), leading))
+            found = file_if_present(folder, slash + 1);
+        free(leading);
+    }
+    return found;
+}
+
+char *data_find_file(const char *folder, const char *const *paths, struct error *err)
+{
+    char *real_folder = realpath(folder, NULL);
+    char *found = NULL;
+    struct buf tried = {0};
+    for (; *paths && !found; paths++) {
+        found = find_path(folder, real_folder ? real_folder : folder, *paths);
+        buf_printf(&tried, "%s%s", tried.size ? ", " : "", *paths);
+    }
+    if (!found)
+        error_set(err, ERROR_INVALID, "`data` is the folder %s, which has none of these files: %s",
+                  folder, buf_text(&tried));
+    buf_free(&tried);
+    free(real_folder);
+    return found;
+}
+
+bool data_read(const struct data_source *source, const struct data_table *table, row_fn on_row,
+               void *arg, struct error *err)
+{
+    if (source->kind == DATA_HUB)
+        return hub_read(&table->hub, on_row, arg, err);
+    if (source->kind == DATA_SAMPLE)
+        return data_read_text("sample.jsonl", span_of(table->sample), on_row, arg, err);
+    if (data_source_is_file(source))
+        return data_read_file(source->path, on_row, arg, err);
+    char *path = data_find_file(source->path, table->paths, err);
+    bool ok = path && data_read_file(path, on_row, arg, err);
+    free(path);
+    return ok;
+}
