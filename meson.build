@@ -25,6 +25,7 @@ embed = find_program('tools/embed.py')
 # Each folder is a static library that lists only the folders it may use.
 subdir('base')
 subdir('envs')
+subdir('sim')
 subdir('cli')
 subdir('tests')
 
@@ -32,6 +33,6 @@ executable(
   'rollq',
   cli_sources,
   c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [base, envs],
+  dependencies: [base, envs, sim],
   install: true,
 )

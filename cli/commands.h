@@ -1,2 +1,4 @@
 /* One function for each command. argv[0] is the command's name; the result is the exit status. */
 #pragma once
+
+int command_sim(int argc, char **argv);

@@ -12,7 +12,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } COMMANDS[] = {
-    {"placeholder", NULL, ""},
+    {"sim", command_sim, "Simulate an OpenAI-compatible server"},
 };
 
 static void print_commands(FILE *out)

@@ -1,4 +1,5 @@
 cli_sources = files(
   'flags.c',
   'main.c',
+  'sim.c',
 )

@@ -1,12 +1,13 @@
 """Fixtures for system tests. Plain functions such as wait_until and free_port are in harness.py."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from harness import Rollq
-from servers import RedisServer
+from servers import RedisServer, Sim
 
 
 @pytest.fixture
@@ -44,3 +45,19 @@ def start_redis(tmp_path_factory):
 @pytest.fixture
 def redis_server(start_redis):
     return start_redis()
+
+
+@pytest.fixture
+def start_sim(rollq):
+    """start_sim(*flags) gives a running Sim. One still running at the end must stop cleanly."""
+    sims = []
+
+    def start(*flags):
+        sims.append(Sim(rollq, flags))
+        return sims[-1]
+
+    yield start
+    for sim in sims:
+        if sim.process.running:
+            sim.process.signal(signal.SIGCONT)
+            sim.process.stop()

@@ -40,3 +40,20 @@ class RedisServer:
         self.client.connection_pool.disconnect()
         if self.process:
             self.process.kill()
+
+
+class Sim:
+    """`rollq sim`. `url` ends with /v1. A restart keeps the port."""
+
+    def __init__(self, rollq, flags):
+        self.port = free_port()
+        self._rollq = rollq
+        self.start(*flags)
+
+    def start(self, *flags):
+        process = self.process = self._rollq.start("sim", "--port", self.port, *flags)
+        process.wait_for(lambda: process.out.endswith("\n"), "base URL")
+        self.url = process.out.strip()
+
+    def kill(self):
+        self.process.kill()

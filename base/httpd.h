@@ -1,0 +1,39 @@
+/* An HTTP server on the event loop: libmicrohttpd, with no threads.
+ *
+ * Each connection takes a descriptor, so a busy server wants loop_raise_file_limit. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+enum { HTTPD_MAX_CONNECTIONS = 65000, HTTPD_IDLE_SECONDS = 120 };
+
+/* Valid until it is answered, even if the client has gone, or until the server is freed. */
+struct httpd_request {
+    const char *method;
+    const char *path; /* Decoded, without the query. Outside text: not always UTF-8. */
+    struct span body;
+};
+
+/* Gets each whole request, and must answer it with httpd_reply, at once or later. */
+typedef void (*httpd_handler_fn)(void *arg, struct httpd_request *request);
+
+struct httpd;
+
+/* `address` is HOST:PORT or [IPV6]:PORT. An empty host is loopback, and port 0 is any free port.
+ * A body over `max_body_bytes` gets status 413 and never reaches the handler. */
+struct httpd *httpd_new(const char *address, size_t max_body_bytes, httpd_handler_fn handler,
+                        void *arg, struct error *err);
+
+/* Hangs up on requests not yet answered. Not for use inside the handler. */
+void httpd_free(struct httpd *server);
+
+/* Such as "http://127.0.0.1:8000", with the port that was really bound. */
+const char *httpd_url(const struct httpd *server);
+
+/* Takes the contents of `body`, and leaves it empty. */
+void httpd_reply(struct httpd_request *request, unsigned status, const char *content_type,
+                 struct buf *body);
+
+/* A reply in plain text, which is copied. */
+void httpd_reply_text(struct httpd_request *request, unsigned status, const char *text);

@@ -1,0 +1,99 @@
+/* rollq sim */
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "sim/sim.h"
+
+enum { DEFAULT_PORT = 8000, HOUR_MS = 3600 * 1000 };
+
+static bool read_dialect(const char *name, enum sim_dialect *dialect, struct error *err)
+{
+    static const char *const NAMES[] = {
+        [SIM_VLLM] = "vllm", [SIM_SGLANG] = "sglang", [SIM_OPENAI] = "openai"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        *dialect = (enum sim_dialect)i;
+        if (strcasecmp(name, NAMES[i]) == 0)
+            return true;
+    }
+    return error_invalid(err, "--dialect takes vllm, sglang or openai, not \"%s\"", name);
+}
+
+static void on_stop(void *stopped, int signal)
+{
+    (void)signal;
+    *(bool *)stopped = true;
+}
+
+static int serve(const struct sim_settings *settings)
+{
+    loop_raise_file_limit();
+    struct error err = {0};
+    struct sim *sim = sim_new(settings, &err);
+    if (!sim)
+        return log_failure(&err);
+    bool stopped = false;
+    struct stop_signals *signals = stop_signals_new(on_stop, &stopped);
+    printf("%s/v1\n", sim_url(sim));
+    fflush(stdout);
+    loop_run_until(&stopped);
+    stop_signals_free(signals);
+    sim_free(sim);
+    return 0;
+}
+
+int command_sim(int argc, char **argv)
+{
+    struct sim_settings s = {.model = "sim", .reply_tokens = 64, .tool_turns = 2, .slow_factor = 5};
+    const char *dialect = "vllm";
+    int64_t port = -1;
+    const struct flag flags[] = {
+        {0, "bind", "HOST:PORT", "Where to listen (127.0.0.1:8000)", .text = &s.address},
+        {'p', "port", "N", "Listen on this loopback port; 0 picks a free one", .integer = &port,
+         .max = UINT16_MAX},
+        {'m', "model", "NAME", "The model to list; any name is served (sim)", .text = &s.model},
+        {0, "dialect", "NAME", "vllm, sglang, or openai, which gives no token ids (vllm)",
+         .text = &dialect},
+        {0, "tokens", "N", "Length of each reply (64)", .integer = &s.reply_tokens, .min = 1,
+         .max = 1e6},
+        {0, "tool-turns", "N", "Turns of tool calls before the answer (2)",
+         .integer = &s.tool_turns, .max = 1e6},
+        {0, "context", "N", "Refuse requests for more tokens than this (no limit)",
+         .integer = &s.context_tokens, .min = 1, .max = 1e9},
+        {0, "delay", "MS", "Wait before each reply (0)", .number = &s.delay_ms, .max = HOUR_MS},
+        {0, "jitter", "MS", "Wait up to this much longer, at random (0)", .number = &s.jitter_ms,
+         .max = HOUR_MS},
+        {0, "slow-share", "SHARE", "Share of prompts that are always slow (0)",
+         .number = &s.slow_share, .max = 1},
+        {0, "slow-factor", "X", "How many times longer those wait (5)", .number = &s.slow_factor,
+         .min = 1, .max = 1e6},
+        {0, "error-rate", "SHARE", "Share of requests that get status 500, 503 or 429 (0)",
+         .number = &s.error_rate, .max = 1},
+        {0, "seed", "N", "Seed for replies, jitter and errors (0)", .integer = &s.seed,
+         .max = 1e15},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "sim",
+        .summary = "Simulates an OpenAI-compatible server that calls tools and guesses answers.\n"
+                   "Prints its base URL once it is listening, and runs until interrupted.",
+        .example = "rollq sim --port 8000 --tokens 200 --delay 500 --error-rate 0.05",
+        .flags = flags,
+    };
+    int status;
+    if (!flags_parse(&usage, argc, argv, &status))
+        return status;
+    struct error err = {0};
+    if (s.address && port >= 0)
+        error_set(&err, ERROR_INVALID, "give --bind or --port, not both");
+    if (err.kind || !read_dialect(dialect, &s.dialect, &err))
+        return log_failure(&err);
+
+    char loopback[32];
+    snprintf(loopback, sizeof loopback, "127.0.0.1:%d", port < 0 ? DEFAULT_PORT : (int)port);
+    s.address = s.address ? s.address : loopback;
+    return serve(&s);
+}

@@ -1,0 +1,185 @@
+#include "sim/completion.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "sim/guess.h"
+#include "sim/tokens.h"
+
+/* Enough for a token's id and logprob, so that a long reply is allocated once. */
+enum { USUAL_BYTES_PER_TOKEN = 128 };
+
+struct completion {
+    size_t prompt_count;
+    struct buf prompt_ids; /* Empty unless they are to be sent. */
+    struct message message;
+    struct tokens tokens;
+    const char *finish_reason;
+};
+
+static size_t count_tokens(struct span text)
+{
+    size_t count = 0;
+    for (; text.size; count++)
+        text = span_slice(text, token_length(text), text.size);
+    return count;
+}
+
+/* The reasoning fills what the answer or the call leaves of the reply's length. */
+static void compose(struct completion *c, const struct sim_settings *settings,
+                    const struct request *r, struct rng *rng)
+{
+    struct buf closing = {0};
+    bool calls = r->may_call_tools && r->turn < (size_t)settings->tool_turns;
+    if (calls)
+        guess_call(r, rng, message_add_call(&c->message));
+    else
+        guess_answer(r, rng, &c->message.content, &closing);
+    c->finish_reason = calls ? "tool_calls" : "stop";
+
+    tokens_of_reply(&c->message, &c->tokens);
+    int64_t room =
+        settings->reply_tokens - (int64_t)(c->tokens.count + count_tokens(buf_span(&closing)));
+    int64_t least = calls ? 0 : 1;
+    guess_reasoning(&c->message.content, (size_t)(room > least ? room : least), rng);
+    buf_add_span(&c->message.content, buf_span(&closing));
+    tokens_of_reply(&c->message, &c->tokens);
+    buf_free(&closing);
+}
+
+/* As on a real server, a call that is cut off arrives as text. */
+static void cut_short(struct completion *c, size_t limit)
+{
+    struct message cut = {.role = CHAT_ASSISTANT};
+    for (size_t i = 0; i < limit; i++)
+        buf_add_span(&cut.content, c->tokens.items[i].text);
+    message_free(&c->message);
+    c->message = cut;
+    /* Markers that became text now take more tokens, so cut once more. */
+    tokens_of_reply(&c->message, &c->tokens);
+    c->tokens.count = limit;
+    size_t size = 0;
+    for (size_t i = 0; i < limit; i++)
+        size += c->tokens.items[i].text.size;
+    buf_truncate(&c->message.content, size);
+    c->finish_reason = "length";
+}
+
+static bool check_context(int64_t context, size_t prompt, int64_t max_tokens, struct error *err)
+{
+    int64_t completion = max_tokens ? max_tokens : 1;
+    if (!context || (int64_t)prompt + completion <= context)
+        return true;
+    return error_invalid(err,
+                         "This model's maximum context length is %" PRId64 " tokens. However, you "
+                         "requested %" PRId64 " tokens (%zu in the messages, %" PRId64 " in the "
+                         "completion). Please reduce the length of the messages or completion.",
+                         context, (int64_t)prompt + completion, prompt, completion);
+}
+
+static void write_message(struct buf *out, const struct message *m)
+{
+    buf_add_text(out, "{\"role\":\"assistant\",\"content\":");
+    if (m->content.size)
+        json_write_string(out, buf_span(&m->content));
+    else
+        buf_add_text(out, "null");
+    buf_add_text(out, ",\"tool_calls\":[");
+    for (size_t i = 0; i < m->call_count; i++) {
+        buf_printf(out,
+                   "%s{\"id\":\"%s\",\"type\":\"function\",\"function\":{\"name\":", i ? "," : "",
+                   buf_text(&m->calls[i].id));
+        json_write_string(out, buf_span(&m->calls[i].name));
+        buf_add_text(out, ",\"arguments\":");
+        json_write_string(out, buf_span(&m->calls[i].arguments));
+        buf_add_text(out, "}}");
+    }
+    buf_add_text(out, "]}");
+}
+
+static void write_prompt_ids(struct buf *out, const struct completion *c)
+{
+    buf_add_text(out, ",\"prompt_token_ids\":");
+    buf_add_span(out, c->prompt_ids.size ? buf_span(&c->prompt_ids) : span_of("null"));
+}
+
+static void write_choice(struct buf *out, const struct completion *c, enum sim_dialect dialect,
+                         const struct request *r)
+{
+    buf_add_text(out, "{\"index\":0,\"message\":");
+    write_message(out, &c->message);
+    if (r->wants_logprobs) {
+        buf_reserve(out, c->tokens.count * USUAL_BYTES_PER_TOKEN + c->prompt_ids.size);
+        buf_add_text(out, ",\"logprobs\":{\"content\":");
+        tokens_write_logprobs(out, &c->tokens);
+        buf_add_text(out, "}");
+    } else {
+        buf_add_text(out, ",\"logprobs\":null");
+    }
+    buf_printf(out, ",\"finish_reason\":\"%s\"", c->finish_reason);
+    if (dialect != SIM_OPENAI) {
+        buf_add_text(out, dialect == SIM_VLLM ? ",\"token_ids\":" : ",\"response_token_ids\":");
+        if (r->wants_ids)
+            tokens_write_ids(out, &c->tokens);
+        else
+            buf_add_text(out, "null");
+    }
+    if (dialect == SIM_SGLANG)
+        write_prompt_ids(out, c);
+    buf_add_text(out, "}");
+}
+
+static void write_body(struct buf *out, const struct completion *c,
+                       const struct sim_settings *settings, const struct request *r, uint64_t id)
+{
+    buf_printf(out,
+               "{\"id\":\"chatcmpl-%016" PRIx64 "\",\"object\":\"chat.completion\","
+               "\"created\":%" PRId64 ",\"model\":",
+               id, (int64_t)time(NULL));
+    json_write_string(out, span_of(r->model ? r->model : settings->model));
+    buf_add_text(out, ",\"choices\":[");
+    write_choice(out, c, settings->dialect, r);
+    buf_printf(out,
+               "],\"usage\":{\"prompt_tokens\":%zu,\"total_tokens\":%zu,\"completion_tokens\":%zu}",
+               c->prompt_count, c->prompt_count + c->tokens.count, c->tokens.count);
+    if (settings->dialect == SIM_VLLM)
+        write_prompt_ids(out, c);
+    buf_add_text(out, "}");
+}
+
+bool completion_write(struct buf *out, const struct sim_settings *settings, const struct request *r,
+                      struct rng *rng, struct error *err)
+{
+    struct completion c = {.message.role = CHAT_ASSISTANT};
+    bool sends_prompt_ids = (settings->dialect == SIM_VLLM && r->wants_ids) ||
+                            (settings->dialect == SIM_SGLANG && r->wants_prompt_ids);
+    c.prompt_count =
+        tokens_of_prompt(r->messages, r->tools, sends_prompt_ids ? &c.prompt_ids : NULL);
+    bool fits = check_context(settings->context_tokens, c.prompt_count, r->max_tokens, err);
+    if (fits) {
+        compose(&c, settings, r, rng);
+        size_t limit = (size_t)r->max_tokens;
+        if (!limit && settings->context_tokens)
+            limit = (size_t)settings->context_tokens - c.prompt_count;
+        if (limit && c.tokens.count > limit)
+            cut_short(&c, limit);
+        write_body(out, &c, settings, r, rng_next(rng));
+    }
+    buf_free(&c.prompt_ids);
+    message_free(&c.message);
+    free(c.tokens.items);
+    return fits;
+}
+
+void completion_write_error(struct buf *out, enum sim_dialect dialect, unsigned status,
+                            const char *message)
+{
+    bool flat = dialect == SIM_SGLANG;
+    const char *type = status >= 500   ? "InternalServerError"
+                       : status == 429 ? "RateLimitError"
+                                       : "BadRequestError";
+    buf_add_text(out, flat ? "{\"object\":\"error\",\"message\":" : "{\"error\":{\"message\":");
+    json_write_string(out, span_of(message));
+    buf_printf(out, ",\"type\":\"%s\",\"param\":null,\"code\":%u}%s", type, status,
+               flat ? "" : "}");
+}

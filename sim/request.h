@@ -1,0 +1,31 @@
+/* A chat completion request, read and checked. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/json.h"
+
+enum { REQUEST_MAX_TOKENS = 1 << 30 };
+
+/* Everything is borrowed from `root`. */
+struct request {
+    json_t *root;
+    json_t *messages;
+    json_t *tools; /* NULL when none is offered. */
+    const char *model;
+    int64_t max_tokens; /* 0 when there is no limit. */
+    bool may_call_tools;
+    bool wants_ids, wants_prompt_ids, wants_logprobs;
+    bool repeatable; /* It has a seed, or a temperature of 0. */
+    int64_t seed;
+
+    struct span instructions;   /* The system message. */
+    struct span first_question; /* The first user message. */
+    struct span question;       /* The last one, which follows any worked examples. */
+    struct span tool_result;    /* The latest since `question`. */
+    size_t turn;                /* Replies since `question`. */
+};
+
+/* Free `r` whatever the result. Unknown keys are ignored, as real servers ignore them. */
+bool request_read(struct request *r, struct span body, struct error *err);
+void request_free(struct request *r);

@@ -1,0 +1,41 @@
+/* A toy tokenizer and chat template.
+ *
+ * A token is a word with the space before it, or one other character. Each part of a message is
+ * split alone, between marker tokens, so a reply has the same ids when it returns in a prompt. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/chat.h"
+
+struct token {
+    struct span text; /* Borrowed. */
+    uint32_t id;
+};
+
+/* Starts as {0}. */
+struct tokens {
+    struct token *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* The length in bytes of the first token of `text`, which is not empty. */
+size_t token_length(struct span text);
+
+/* The size of a request's prompt, up to where the reply begins. Unless `ids` is NULL, the ids are
+ * written to it as a JSON list. */
+size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids);
+
+/* Replaces the contents of `out`. The last token is the marker that ends a message. */
+void tokens_of_reply(const struct message *reply, struct tokens *out);
+
+/* As JSON lists: ids, and OpenAI's logprob objects. */
+void tokens_write_ids(struct buf *out, const struct tokens *tokens);
+void tokens_write_logprobs(struct buf *out, const struct tokens *tokens);
+
+/* The same on every machine. */
+uint64_t hash_of_text(struct span text);
+
+/* A message's text. Of a list of parts, only the last is read. */
+struct span content_of(const json_t *message);

@@ -1,0 +1,56 @@
+#include "sim/words.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+void words_add(struct words *words, struct span word)
+{
+    for (size_t i = 0; i < words->count; i++)
+        if (span_equal(words->items[i], word))
+            return;
+    if (words->count < WORDS_MAX)
+        words->items[words->count++] = word;
+}
+
+struct span words_pick(const struct words *words, struct rng *rng)
+{
+    return words->items[rng_below(rng, words->count)];
+}
+
+static bool is_in_word(char byte)
+{
+    return (byte & 0x80) || byte == '_' || isalnum((unsigned char)byte);
+}
+
+bool words_next(struct span *rest, struct span *word)
+{
+    size_t start = 0;
+    while (start < rest->size && !is_in_word(rest->data[start]))
+        start++;
+    size_t end = start;
+    while (end < rest->size && is_in_word(rest->data[end]))
+        end++;
+    *word = span_slice(*rest, start, end);
+    *rest = span_slice(*rest, end, rest->size);
+    return word->size > 0;
+}
+
+void words_collect(struct words *words, struct span text, const char *alphabet, size_t min_length)
+{
+    for (struct span word; words_next(&text, &word);) {
+        size_t matched = 0;
+        while (matched < word.size && strchr(alphabet, word.data[matched]))
+            matched++;
+        if (matched == word.size && matched >= min_length)
+            words_add(words, word);
+    }
+}
+
+bool words_include(struct span text, const char *wanted)
+{
+    size_t length = strlen(wanted);
+    for (struct span word; words_next(&text, &word);)
+        if (word.size == length && strncasecmp(word.data, wanted, length) == 0)
+            return true;
+    return false;
+}
