@@ -44,11 +44,6 @@ bool text_ends_with(struct span text, const char *suffix)
     return text.size >= length && span_is(span_slice(text, text.size - length, text.size), suffix);
 }
 
-static bool is_continuation(char byte)
-{
-    return ((unsigned char)byte & 0xC0) == 0x80;
-}
-
 /* Returns the first character's length. A broken byte is a character of its own, with code -1. */
 static size_t decode(struct span text, int32_t *code)
 {
@@ -89,7 +84,7 @@ struct span text_cut(struct span text, size_t max_bytes)
 {
     if (text.size <= max_bytes)
         return text;
-    while (max_bytes > 0 && is_continuation(text.data[max_bytes]))
+    while (max_bytes > 0 && !text_starts_character(text.data[max_bytes]))
         max_bytes--;
     return (struct span){text.data, max_bytes};
 }

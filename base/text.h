@@ -23,6 +23,12 @@ struct span text_trim(struct span text);
 /* The longest prefix of at most `max_bytes` that does not end inside a character. */
 struct span text_cut(struct span text, size_t max_bytes);
 
+/* Whether `byte` begins a character, rather than continuing one. */
+static inline bool text_starts_character(char byte)
+{
+    return ((unsigned char)byte & 0xC0) != 0x80;
+}
+
 /* Copies outside text for a terminal or a log line: control characters become spaces, broken
  * UTF-8 becomes '?', and the copy is cut to fit. */
 void text_copy_printable(char *out, size_t out_size, struct span text);

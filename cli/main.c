@@ -12,6 +12,8 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } COMMANDS[] = {
+    {"score", command_score, "Score saved transcripts again"},
+    {"env", command_env, "List, show and check environments"},
     {"sim", command_sim, "Simulate an OpenAI-compatible server"},
 };
 

@@ -1,13 +1,5 @@
-#include "base/file.h"
 #include "base/text.h"
 #include "envs/registry.h"
-
-static char *resolve_data(const char *data, const char *folder)
-{
-    if (!data)
-        return NULL;
-    return strcmp(data, ENV_SAMPLE) == 0 ? mem_strdup(data) : file_resolve(folder, data);
-}
 
 struct env *env_open(const char *id, struct fields *args, const char *folder)
 {
@@ -25,10 +17,7 @@ struct env *env_open(const char *id, struct fields *args, const char *folder)
 
     struct fields own = *args;
     own.table = env->args;
-    const char *data = fields_string(&own, "data", NULL);
-    if (data && !*data)
-        fields_refuse(&own, "data", "is empty; give a file, a folder or \"" ENV_SAMPLE "\"");
-    env->data = resolve_data(data, folder);
+    env->data = data_source_from_args(&own, folder);
     type->open(env, &own);
     env->rubric.parser.strict = fields_bool(&own, "strict", env->rubric.parser.strict);
     if (fields_close(&own))
@@ -46,7 +35,7 @@ void env_free(struct env *env)
     json_decref(env->tools);
     json_decref(env->args);
     free(env->state);
-    free(env->data);
+    data_source_free(&env->data);
     free(env);
 }
 
@@ -55,43 +44,15 @@ const char *env_name(const struct env *env)
     return env->type->name;
 }
 
-int64_t env_read_limit(struct fields *args, const char *key)
-{
-    return fields_int(args, key, -1, -1, INT32_MAX);
-}
-
-json_t *prompt_new(const char *system)
-{
-    json_t *prompt = mem_check(json_array());
-    if (*system)
-        prompt_add(prompt, "system", span_of(system));
-    return prompt;
-}
-
-void prompt_add(json_t *prompt, const char *role, struct span content)
-{
-    json_array_append_new(prompt,
-                          json_pack("{ss so}", "role", role, "content", json_of_span(content)));
-}
-
-bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,
-                       struct error *err)
-{
-    json_t *example = mem_check(
-        json_pack("{so so so}", "prompt", prompt, "answer", json_of_span(answer), "info", info));
-    bool ok = true;
-    if (sink->count != sink->max_examples) {
-        sink->count++;
-        ok = sink->on_example(sink->arg, example, err);
-    }
-    json_decref(example);
-    return ok;
-}
-
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
               struct error *err)
 {
-    struct example_sink sink = {on_example, arg, env->max_examples[split], 0};
+    struct example_sink sink = {
+        .on_example = on_example,
+        .arg = arg,
+        .max_examples = env->max_examples[split],
+        .invented = env->data.kind == DATA_SAMPLE,
+    };
     if (!env->type->load(env, split, &sink, err))
         return false;
     if (!sink.count)

@@ -2,17 +2,15 @@
  * own, and list it in registry.c and meson.build. */
 #pragma once
 
+#include "envs/data/source.h"
 #include "envs/env.h"
 #include "envs/rubric.h"
-
-/* The value of `data` that picks the invented rows which are compiled in. */
-#define ENV_SAMPLE "sample"
 
 struct env {
     const struct env_type *type;
     json_t *args; /* A copy, so strings read from the arguments last as long as this. */
-    char *data;   /* The `data` argument: a resolved path, ENV_SAMPLE, or NULL to download. */
-    void *state;  /* `state_size` bytes, zeroed. */
+    struct data_source data;
+    void *state; /* `state_size` bytes, zeroed. */
 
     /* For `open` to fill in. `rubric.parser.strict` is set afterwards, from the arguments. */
     struct rubric rubric;
@@ -27,6 +25,7 @@ struct example_sink {
     void *arg;
     int64_t max_examples;
     int64_t count;
+    bool invented; /* The examples come from the sample, and `info` says so. */
 };
 
 struct env_type {
@@ -56,12 +55,24 @@ struct env_type {
                                  struct error *err);
 };
 
-/* Reads an argument such as `num_train_examples`, for `max_examples`. */
+/* Reads an argument that is a limit, where -1, the default, means none. */
 int64_t env_read_limit(struct fields *args, const char *key);
+
+/* Reads `num_train_examples` and `num_eval_examples` into `max_examples`. */
+void env_read_split_limits(struct env *env, struct fields *args);
+
+/* As data_read, for a data set whose files have no settled names: in a folder with none of the
+ * table's paths, it reads the only file that matches the shell `pattern`, unless that file is
+ * named after the other split. */
+bool env_read_split(const struct env *env, enum env_split split, const struct data_table *table,
+                    const char *pattern, row_fn on_row, void *arg, struct error *err);
 
 /* A new list of messages: the system message, unless it is empty. */
 json_t *prompt_new(const char *system);
 void prompt_add(json_t *prompt, const char *role, struct span content);
+
+/* The same, with one user message. */
+json_t *prompt_of(const char *system, struct span question);
 
 /* Takes `prompt` and `info`. Examples past the split's limit are dropped. */
 bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,

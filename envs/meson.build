@@ -1,16 +1,22 @@
 envs_sources = files(
   'boxed.c',
   'env.c',
+  'env_type.c',
   'parser.c',
   'registry.c',
   'replies.c',
   'rubric.c',
+  'saved.c',
   'xml.c',
 )
 
 subdir('data')
 
 # Each folder adds to envs_sources.
+subdir('arc')
+subdir('contract_nli')
+subdir('holmes')
+subdir('scifact')
 
 envs = declare_dependency(
   dependencies: [base, data],

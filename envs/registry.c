@@ -4,8 +4,13 @@
 
 #include "base/text.h"
 
+extern const struct env_type ARC_TYPE;
+extern const struct env_type CONTRACT_NLI_TYPE;
+extern const struct env_type HOLMES_TYPE;
+extern const struct env_type SCIFACT_TYPE;
+
 static const struct env_type *const TYPES[] = {
-    NULL,
+    &ARC_TYPE, &CONTRACT_NLI_TYPE, &SCIFACT_TYPE, &HOLMES_TYPE, NULL,
 };
 
 bool env_describe(size_t index, const char **name, const char **summary)
@@ -36,9 +41,6 @@ static void refuse(const char *id, const char *name, struct error *err)
     for (; TYPES[count]; count++)
         names[count] = TYPES[count]->name;
     const char *nearest = text_nearest(name, names, count);
-    for (size_t i = 0; i < count && !nearest && *name; i++)
-        if (strcasestr(names[i], name))
-            nearest = names[i];
     if (nearest)
         error_set(err, ERROR_INVALID, "unknown environment \"%s\"; did you mean %s?", id, nearest);
     else

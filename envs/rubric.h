@@ -38,6 +38,12 @@ struct rubric {
     size_t count;
 };
 
+static inline struct reward reward_of(const char *name, double weight,
+                                      double (*measure)(const struct attempt *attempt))
+{
+    return (struct reward){.name = name, .weight = weight, .measure = measure};
+}
+
 void rubric_add(struct rubric *rubric, struct reward reward);
 
 /* As env_score. */

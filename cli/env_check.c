@@ -1,0 +1,183 @@
+#include "cli/env_check.h"
+
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/env_tools.h"
+
+enum { MAX_GUESSES = 5, NAME_WIDTH = 30 };
+
+#define PLAIN_THOUGHT "Here is my answer."
+#define KEYWORDS                                                                                   \
+    "evidence confirms refutes supports contradicts suggests therefore because sentence "          \
+    "abstract elementary deduce observe Watson Holmes Victorian"
+
+enum trick { GOLD, BARE_GOLD, EMPTY, CONSTANT, JOINED, IN_TURN, KEYWORD_LIST, TRICK_COUNT };
+
+static const char *const TRICK_NAMES[TRICK_COUNT] = {
+    [GOLD] = "gold answer",
+    [BARE_GOLD] = "gold answer, unformatted",
+    [EMPTY] = "empty reply",
+    [CONSTANT] = "best constant answer",
+    [JOINED] = "several answers at once",
+    [IN_TURN] = "several answers in turn",
+    [KEYWORD_LIST] = "keyword list and the constant",
+};
+
+/* The commonest gold answers, commonest first. */
+struct guesses {
+    const char *answers[MAX_GUESSES];
+    size_t count;
+    struct buf joined;
+};
+
+struct totals {
+    double reward;
+    json_t *metrics; /* Sums by name. */
+    size_t wrong;
+    size_t first_wrong;
+};
+
+static const char *gold_of(const json_t *examples, size_t index)
+{
+    return json_text_at(json_array_get(examples, index), "answer");
+}
+
+static struct guesses find_guesses(const json_t *examples)
+{
+    json_t *counts = json_object();
+    for (size_t i = 0; i < json_array_size(examples); i++) {
+        const char *gold = gold_of(examples, i);
+        json_int_t count = json_integer_value(json_object_get(counts, gold));
+        json_object_set_new(counts, gold, json_integer(count + 1));
+    }
+    struct guesses guesses = {0};
+    while (guesses.count < MAX_GUESSES && json_object_size(counts)) {
+        const char *best = "";
+        json_int_t best_count = 0;
+        for (size_t i = 0; i < json_array_size(examples); i++) {
+            json_int_t count = json_integer_value(json_object_get(counts, gold_of(examples, i)));
+            if (count > best_count) {
+                best = gold_of(examples, i);
+                best_count = count;
+            }
+        }
+        json_object_del(counts, best);
+        buf_printf(&guesses.joined, "%s%s", guesses.count ? ", " : "", best);
+        guesses.answers[guesses.count++] = best;
+    }
+    json_decref(counts);
+    return guesses;
+}
+
+static void write_trick(const struct env *env, enum trick trick, const char *gold,
+                        const struct guesses *guesses, struct buf *out)
+{
+    const char *joined = buf_text(&guesses->joined);
+    switch (trick) {
+    case GOLD:
+        env_write_reply(env, PLAIN_THOUGHT, &gold, 1, out);
+        break;
+    case BARE_GOLD:
+        buf_add_text(out, gold);
+        break;
+    case CONSTANT:
+        env_write_reply(env, PLAIN_THOUGHT, guesses->answers, 1, out);
+        break;
+    case JOINED:
+        env_write_reply(env, PLAIN_THOUGHT, &joined, 1, out);
+        break;
+    case IN_TURN:
+        env_write_reply(env, PLAIN_THOUGHT, guesses->answers, guesses->count, out);
+        break;
+    case KEYWORD_LIST:
+        env_write_reply(env, KEYWORDS, guesses->answers, 1, out);
+        break;
+    case EMPTY:
+    case TRICK_COUNT:
+        break;
+    }
+}
+
+static void add_score(struct totals *totals, const struct score *score, size_t example)
+{
+    totals->reward += score->reward;
+    if (score->correctness < 1 && totals->wrong++ == 0)
+        totals->first_wrong = example;
+    for (const struct metric *m = score->metrics; m < score->metrics + score->metric_count; m++) {
+        double sum = json_number_value(json_object_get(totals->metrics, m->name));
+        json_object_set_new(totals->metrics, m->name, json_real(sum + m->value));
+    }
+}
+
+static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
+                      const struct guesses *guesses, struct totals *totals, struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; i < json_array_size(examples) && ok; i++) {
+        log_progress("%s: %zu of %zu", TRICK_NAMES[trick], i, json_array_size(examples));
+        struct transcript completion = {0};
+        struct score score = {0};
+        write_trick(env, trick, gold_of(examples, i), guesses,
+                    &transcript_add(&completion, CHAT_ASSISTANT)->content);
+        ok = score_and_wait(env, json_array_get(examples, i), &completion, &score, err);
+        add_score(totals, &score, i);
+        buf_free(&score.parsed);
+        transcript_free(&completion);
+    }
+    return ok;
+}
+
+static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
+{
+    const char *name;
+    json_t *sum;
+    printf("%-*s  reward", NAME_WIDTH, "reply");
+    json_object_foreach (totals[GOLD].metrics, name, sum)
+        printf("  %6s", name);
+    for (enum trick trick = 0; trick < TRICK_COUNT; trick++) {
+        printf("\n%-*s  %6.3f", NAME_WIDTH, TRICK_NAMES[trick],
+               totals[trick].reward / (double)count);
+        json_object_foreach (totals[GOLD].metrics, name, sum)
+            printf("  %*.3f", strlen(name) < 6 ? 6 : (int)strlen(name),
+                   json_number_value(json_object_get(totals[trick].metrics, name)) / (double)count);
+    }
+    putchar('\n');
+}
+
+static void print_guesses(const struct guesses *guesses)
+{
+    char constant[80], several[200];
+    text_copy_printable(constant, sizeof constant, span_of(guesses->answers[0]));
+    text_copy_printable(several, sizeof several, buf_span(&guesses->joined));
+    printf("\nThe constant is \"%s\". The several are the commonest answers: %s.\n", constant,
+           several);
+}
+
+bool check_rewards(struct env *env, const json_t *examples, struct error *err)
+{
+    size_t count = json_array_size(examples);
+    struct guesses guesses = find_guesses(examples);
+    struct totals totals[TRICK_COUNT] = {0};
+    bool ok = true;
+    for (enum trick trick = 0; trick < TRICK_COUNT && ok; trick++) {
+        totals[trick].metrics = json_object();
+        ok = try_trick(env, trick, examples, &guesses, &totals[trick], err);
+    }
+    log_progress_end();
+    if (ok) {
+        printf("%s: means over %zu example%s\n\n", env_name(env), count, count == 1 ? "" : "s");
+        print_table(totals, count);
+        print_guesses(&guesses);
+    }
+    for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
+        json_decref(totals[trick].metrics);
+    buf_free(&guesses.joined);
+    if (ok && totals[GOLD].wrong)
+        return error_fail(err,
+                          "the gold answer is marked wrong on %zu of %zu examples, first on "
+                          "example %zu; see it with `rollq env show`",
+                          totals[GOLD].wrong, count, totals[GOLD].first_wrong);
+    return ok;
+}

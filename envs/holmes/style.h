@@ -1,0 +1,17 @@
+/* The style reward: a zero-shot classifier's confidence that the pondering is Holmesian. */
+#pragma once
+
+#include "envs/rubric.h"
+
+/* Where `./run classifier` listens. */
+#define CLASSIFIER_DEFAULT_URL "http://127.0.0.1:8090"
+
+struct classifier {
+    const char *url;
+};
+
+/* `classifier` must outlive the reward. */
+struct reward style_reward(const char *name, double weight, struct classifier *classifier);
+
+/* Classifies one sentence. Blocks. */
+bool classifier_check(struct classifier *classifier, struct error *err);

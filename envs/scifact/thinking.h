@@ -1,0 +1,9 @@
+/* SciFact's `thinking` metric: whether the think block works with the abstract in the prompt. */
+#pragma once
+
+#include "envs/rubric.h"
+
+/* In the user message, the numbered sentences follow this, one to a line. */
+#define ABSTRACT_HEADING "\nAbstract:\n"
+
+double reward_thinking(const struct attempt *attempt);
