@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("ROLLQ_BINARY", ROOT / "build/rollq")).resolve()
 TIMEOUT = 60
 
 # Below the ephemeral range, so that no outgoing connection takes a port before its server does.
@@ -129,7 +130,7 @@ class Rollq:
     """Runs the program under test. In `env`, a value of None removes the variable."""
 
     def __init__(self, cwd, scratch):
-        self.binary = Path(os.environ.get("ROLLQ_BINARY", ROOT / "build/rollq")).resolve()
+        self.binary = BINARY
         self.env = {k: v for k, v in os.environ.items() if not PRIVATE_VARIABLES.match(k)}
         self.env["XDG_CACHE_HOME"] = str(scratch / "cache")
         self.cwd = cwd
