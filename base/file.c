@@ -47,6 +47,12 @@ bool file_write(const char *path, struct span contents, unsigned mode, struct er
     return ok;
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
 bool file_make_folders(const char *path, struct error *err)
 {
     char *part = mem_strdup(path);
@@ -55,7 +61,7 @@ bool file_make_folders(const char *path, struct error *err)
         if (path[end] != '/' && path[end] != '\0')
             continue;
         part[end] = '\0';
-        if (mkdir(part, 0777) != 0 && errno != EEXIST)
+        if (mkdir(part, 0777) != 0 && !(errno == EEXIST && is_folder(part)))
             ok = error_fail(err, "cannot create the folder %s: %s", part, strerror(errno));
         part[end] = path[end];
     }

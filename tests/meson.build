@@ -2,6 +2,10 @@ cmocka = dependency('cmocka')
 
 # Each name is tests/unit/test_NAME.c, with the folders that it links.
 unit_tests = {
+  'document': [base],
+  'fields': [base],
+  'file': [base],
+  'flags': [base, declare_dependency(sources: files('../cli/flags.c'))],
   'text': [base],
 }
 
