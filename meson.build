@@ -18,6 +18,10 @@ add_project_arguments(
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wvla'),
   language: 'c',
 )
+if get_option('b_sanitize') != 'none'
+  # Stop at the first report. This also spares gcc's false warnings about the code that follows one.
+  add_project_arguments('-fno-sanitize-recover=all', language: ['c', 'cpp'])
+endif
 
 root = include_directories('.')
 embed = find_program('tools/embed.py')
