@@ -1,0 +1,209 @@
+"""A trainer's handle on a run."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from .batch import Batch
+from .errors import BadStep, BadVersion, Rewound, RunFailed, StepTrimmed, Timeout, UnevenShares
+from .evals import EvalRound, RoundCollector
+from .records import RunInfo, decode_group
+from .store import Store, log
+
+DEFAULT_TIMEOUT_S = 3600.0
+POLL_S = 0.02
+EVALS_PER_READ = 256
+
+
+def deadline_after(timeout: float | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
+class Feed:
+    """Reads a run's steps and announces the trainer's weights. Use one for each thread.
+
+    A feed joins the run's generation on first use and refuses any other, so that a rank which
+    missed a rewind cannot train on. Timeouts are in seconds, and None waits for ever. Calls ride
+    out a Redis outage of up to `max_outage` seconds.
+    """
+
+    def __init__(self, url: str, run: str, *, max_outage: float = 300.0) -> None:
+        self.run = run
+        self._store = Store(url, run, max_outage)
+        self._joined: RunInfo | None = None
+        self._announced: tuple[int, str | None] | None = None
+        self._rounds = RoundCollector()
+        self._last_eval_id = "0"
+
+    def __enter__(self) -> "Feed":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.steps()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def info(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> RunInfo:
+        """The run as it is now. Waits for it to be created."""
+        return self._info(deadline_after(timeout))
+
+    def take(
+        self,
+        step: int,
+        rank: int = 0,
+        world_size: int = 1,
+        timeout: float | None = DEFAULT_TIMEOUT_S,
+    ) -> Batch:
+        """Wait until `step` is full and return this rank's groups. Nothing is consumed."""
+        deadline = deadline_after(timeout)
+        info = self._info(deadline)
+        share = share_of(info, rank, world_size)
+        if not info.start_step < step <= info.max_steps:
+            raise BadStep(
+                f'Run "{self.run}" has steps {info.start_step + 1} to {info.max_steps}, not {step}.'
+            )
+        while True:
+            self._wait(deadline, f"step {step}", lambda info: info.last_full_step >= step)
+            found, entries = self._store.read(
+                deadline, (f"{step}-{share[0]}", f"{step}-{share[-1]}")
+            )
+            info = self._check_generation(found)
+            if info.last_full_step < step:
+                continue  # A failover lost the end of the step, which will be made again.
+            if len(entries) < len(share):
+                raise StepTrimmed(
+                    f'Step {step} of run "{self.run}" has been trimmed. To restart from a '
+                    f"checkpoint, call rewind({step - 1}); to look back further, raise keep_steps."
+                )
+            return Batch(step, [decode_group(entry) for entry in entries])
+
+    def steps(
+        self,
+        rank: int = 0,
+        world_size: int = 1,
+        timeout: float | None = DEFAULT_TIMEOUT_S,
+        *,
+        start: int | None = None,
+    ) -> Iterator[Batch]:
+        """Each step up to max_steps, from `start` or else from the first not yet announced."""
+        info = self.info(timeout)
+        if start is None:
+            start = last_trained_step(info) + 1
+        for step in range(start, info.max_steps + 1):
+            yield self.take(step, rank, world_size, timeout)
+
+    def announce(self, version: int, model: str | None = None) -> None:
+        """Say that the weights trained on step `version` are live on the inference servers.
+
+        `model` is the name that requests use from now on, such as a LoRA adapter's.
+        """
+        self._announce(math.inf, self.info(), int(version), model)
+        self._announced = (int(version), model)
+
+    def rewind(self, step: int) -> int:
+        """Discard the steps after `step`, and return the new generation.
+
+        One rank calls this, and the others then call `rejoin`. The run waits for `announce(step)`.
+        """
+        self.rejoin()
+        self._store.call_script(math.inf, "rewind", int(step))
+        return self.rejoin().generation
+
+    def rejoin(self) -> RunInfo:
+        """Accept the run's present generation, after someone else has rewound it."""
+        self._joined = self._announced = None
+        return self.info()
+
+    def evals(self) -> list[EvalRound]:
+        """The evaluation rounds that have ended since the last call. Does not wait for any."""
+        self.info()
+        rounds = []
+        while entries := self._store.read_evals(math.inf, self._last_eval_id, EVALS_PER_READ):
+            rounds += [ended for _, entry in entries if (ended := self._rounds.add(entry))]
+            self._last_eval_id = entries[-1][0].decode()
+        return rounds
+
+    def wait_until_complete(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> None:
+        """Wait, after the last announcement, for the last evaluations to end."""
+        self._wait(deadline_after(timeout), "its end", lambda info: info.state == "complete")
+
+    def _info(self, deadline: float) -> RunInfo:
+        found, _ = self._store.read(deadline)
+        if not found and not self._joined:
+            log.warning('Waiting for run "%s" to be created.', self.run)
+        while not found and not self._joined:
+            if time.monotonic() >= deadline:
+                raise Timeout(
+                    f'This Redis has no run "{self.run}". Check the name, and start the run '
+                    "with `rollq run` or `rollq broker`."
+                )
+            time.sleep(POLL_S)
+            found, _ = self._store.read(deadline)
+        return self._check_generation(found)
+
+    def _check_generation(self, info: RunInfo | None) -> RunInfo:
+        self._joined = joined = self._joined or info
+        if not info or not joined or info.id != joined.id:
+            raise Rewound(
+                f'Run "{self.run}" has been deleted or created anew. Restart the trainer.'
+            )
+        if info.generation != joined.generation:
+            raise Rewound(
+                f'Run "{self.run}" has been rewound (generation {joined.generation} is now '
+                f"{info.generation}). Load the checkpoint it was rewound to, then call rejoin()."
+            )
+        return info
+
+    def _wait(self, deadline: float, goal: str, reached: Callable[[RunInfo], bool]) -> None:
+        while True:
+            info = self._info(deadline)
+            self._repeat_lost_announcement(deadline, info)
+            if reached(info):
+                return
+            if info.state == "failed":
+                raise RunFailed(f'Run "{self.run}" has failed: {info.reason}')
+            if time.monotonic() >= deadline:
+                announced = "none" if info.version is None else info.version
+                raise Timeout(
+                    f'Run "{self.run}" did not reach {goal} in time (last full step: '
+                    f"{info.last_full_step}, version announced: {announced}). It may be waiting "
+                    f"for announce(); see `rollq status {self.run}`."
+                )
+            time.sleep(POLL_S)
+
+    def _announce(self, deadline: float, info: RunInfo, version: int, model: str | None) -> None:
+        name = [model] if model else []
+        self._store.call_script(deadline, "announce", info.generation, version, *name)
+
+    def _repeat_lost_announcement(self, deadline: float, info: RunInfo) -> None:
+        """A failover can lose an announcement, and then each side would wait for the other."""
+        if self._announced and (info.version is None or info.version < self._announced[0]):
+            with suppress(BadVersion):  # The step was lost too. Try again once it is back.
+                self._announce(deadline, info, *self._announced)
+
+
+def share_of(info: RunInfo, rank: int, world_size: int) -> range:
+    """The indexes, within any step, of the groups that `rank` trains on."""
+    if not 0 <= rank < world_size:
+        raise ValueError(
+            f"rank must be at least 0 and below world_size ({world_size}), not {rank}."
+        )
+    size, left_over = divmod(info.groups_per_step, world_size)
+    if left_over:
+        raise UnevenShares(
+            f"A step's {info.groups_per_step} groups do not divide among {world_size} ranks. "
+            f"Make batch_size / rollouts_per_example a multiple of {world_size}."
+        )
+    return range(rank * size, (rank + 1) * size)
+
+
+def last_trained_step(info: RunInfo) -> int:
+    if info.version is not None:
+        return info.version
+    # A rewound run stands still at its checkpoint until that is announced.
+    return info.last_full_step if info.generation else info.start_step

@@ -1,0 +1,107 @@
+"""One run's keys in Redis. Every call rides out an outage, until its deadline."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from .errors import BadStep, BadVersion, Error, Rewound, Unreachable
+from .records import Fields, RunInfo, decode_run
+
+CONNECT_TIMEOUT_S = 5
+REPLY_TIMEOUT_S = 60
+RETRY_PAUSE_S = 0.25
+# A replica that was the primary a moment ago answers READONLY.
+OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
+SCRIPT_ERRORS: dict[str, type[Error]] = {
+    "NORUN": Rewound,
+    "REWOUND": Rewound,
+    "BADVERSION": BadVersion,
+    "BADSTEP": BadStep,
+}
+
+T = TypeVar("T")
+log = logging.getLogger("rollq")
+
+
+class Store:
+    def __init__(self, url: str, run: str, max_outage_s: float) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9._-]+", run):
+            raise ValueError(f"{run!r} is not a run's name: use letters, digits, '.', '_' and '-'.")
+        self._prefix = f"rollq:{{{run}}}:"
+        self._max_outage_s = max_outage_s
+        self._redis: Any = redis.Redis.from_url(
+            url,
+            protocol=2,
+            socket_connect_timeout=CONNECT_TIMEOUT_S,
+            socket_timeout=REPLY_TIMEOUT_S,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def read(
+        self, deadline: float, span: tuple[str, str] | None = None
+    ) -> tuple[RunInfo | None, list[Fields]]:
+        """The run, and the groups with IDs in `span`, in one transaction: a rewind cannot come
+        between them."""
+
+        def transact() -> Any:
+            transaction = self._redis.pipeline()
+            transaction.hgetall(self._prefix + "run")
+            transaction.hget(self._prefix + "policy", "version")
+            if span:
+                transaction.xrange(self._prefix + "groups", *span)
+            return transaction.execute()
+
+        run, version, *found = self._persist(transact, deadline)
+        entries = [fields for _, fields in found[0]] if span else []
+        return decode_run(run, version) if run else None, entries
+
+    def read_evals(self, deadline: float, after: str, count: int) -> list[tuple[bytes, Fields]]:
+        key = self._prefix + "evals"
+        return self._persist(
+            lambda: list(self._redis.xrange(key, f"({after}", "+", count)), deadline
+        )
+
+    def call_script(self, deadline: float, name: str, *args: int | str) -> int:
+        """The scripts come from the run, so that they always match the broker's."""
+
+        def call() -> int:
+            source = self._redis.hget(self._prefix + "scripts", name)
+            if source is None:
+                raise Rewound("The run has been deleted from Redis.")
+            return int(self._redis.eval(source, 1, self._prefix + "run", *args))
+
+        try:
+            return self._persist(call, deadline)
+        except redis.ResponseError as error:
+            code, _, sentence = str(error).partition(" ")
+            if code not in SCRIPT_ERRORS:
+                raise
+            raise SCRIPT_ERRORS[code](sentence) from None
+
+    def _persist(self, call: Callable[[], T], deadline: float) -> T:
+        give_up_at = None
+        while True:
+            try:
+                return call()
+            except redis.AuthenticationError as error:
+                raise Unreachable(f"Redis refused the URL's credentials: {error}") from None
+            except OUTAGES as error:
+                now = time.monotonic()
+                if give_up_at is None:
+                    give_up_at = min(deadline, now + self._max_outage_s)
+                    log.warning("Redis is away; trying again. %s", error)
+                if now >= give_up_at:
+                    raise Unreachable(
+                        f"Cannot reach Redis; check the URL and that it is running. {error}"
+                    ) from None
+                self._redis.connection_pool.disconnect()
+                time.sleep(RETRY_PAUSE_S)
