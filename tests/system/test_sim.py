@@ -285,3 +285,19 @@ def test_a_malformed_address_is_wrong_usage(rollq, address):
 def test_conflicting_or_unknown_settings_are_wrong_usage(rollq):
     assert "not both" in rollq("sim", "--bind", ":0", "--port", free_port(), status=2).stderr
     assert "vllm, sglang or openai" in rollq("sim", "--dialect", "tgi", status=2).stderr
+
+
+def test_its_guesses_are_sometimes_right_in_every_environment(rollq, start_sim, tmp_path):
+    sim = start_sim()
+    names = [line.split()[0] for line in rollq("env", "list").stdout.splitlines()]
+    assert names
+    for name in names:
+        args = {"data": "sample"} | ({"style": False} if name == "WhoDunItHolmes" else {})
+        shown = rollq("env", "show", name, "-a", json.dumps(args), "-n", 8).stdout.splitlines()
+        with (tmp_path / "saved.jsonl").open("w") as saved:
+            for example in map(json.loads, shown * 8):
+                message = chat(sim, example["prompt"])["choices"][0]["message"]
+                print(json.dumps(example | {"completion": [message]}), file=saved)
+        scores = rollq("score", name, "saved.jsonl", "-a", json.dumps(args)).stdout.splitlines()
+        # In each environment a right answer earns at least 0.8, and a wrong one less.
+        assert {json.loads(score)["reward"] >= 0.8 for score in scores} == {True, False}, name
