@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "sim/words.h"
 
-enum { MIN_LABEL_LENGTH = 4, MIN_NAME_LENGTH = 3, MAX_COUNT = 5 };
+enum { MIN_LABEL_LENGTH = 4, MIN_NAME_LENGTH = 3, MAX_COUNT = 5, PHRASE_WORDS = 8 };
 
 void guess_reasoning(struct buf *out, size_t count, struct rng *rng)
 {
@@ -13,8 +13,12 @@ void guess_reasoning(struct buf *out, size_t count, struct rng *rng)
         " the",   " evidence", " suggests", " that",  " this",    " follows", " from",  " what",
         " given", " because",  " each",     " point", " appears", " so",      " holds", " again",
     };
+    /* One random phrase, repeated, is far cheaper to write and to split than a random text. */
+    struct span phrase[PHRASE_WORDS];
+    for (size_t i = 0; i < PHRASE_WORDS; i++)
+        phrase[i] = span_of(WORDS[rng_below(rng, COUNT_OF(WORDS))]);
     for (size_t i = 0; i < count; i++)
-        buf_add_text(out, i ? WORDS[rng_below(rng, COUNT_OF(WORDS))] : "Perhaps");
+        buf_add_span(out, i ? phrase[i % PHRASE_WORDS] : span_of("Perhaps"));
 }
 
 static bool mentions(const struct request *r, const char *text)

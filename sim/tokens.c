@@ -1,15 +1,13 @@
 #include "sim/tokens.h"
 
-#include <ctype.h>
+#include "sim/words.h"
 
 enum marker { MARK_START = 1, MARK_END, MARK_BODY, MARK_CALL, MARK_ARGUMENTS, FIRST_WORD_ID };
 
 enum {
-    VOCABULARY_SIZE = 32000,
+    VOCABULARY_SIZE = 32000, /* Ids have at most five digits. */
     LOGPROB_COUNT = 1000,
-    MAX_WORD_BYTES = 12,
-    MAX_TOKEN_BYTES = MAX_WORD_BYTES + 3, /* A character that has begun is finished. */
-    MAX_ID_BYTES = 6,                     /* With its comma. */
+    MAX_WORD_BYTES = 12, /* But a character that has begun is finished. */
 };
 
 static const char *const MARKER_TEXTS[] = {
@@ -33,11 +31,6 @@ struct span content_of(const json_t *message)
     return json_span(content);
 }
 
-static bool is_word_byte(char byte)
-{
-    return (byte & 0x80) || isalnum((unsigned char)byte);
-}
-
 size_t token_length(struct span text)
 {
     size_t length = 1;
@@ -49,22 +42,14 @@ size_t token_length(struct span text)
     return length;
 }
 
-/* Replies are mostly numbers, and printf would be most of the simulator's cost. */
-static char *put_number(char *out, uint32_t number)
+/* With a comma. For thousands of ids, printf would be most of the simulator's cost. */
+static void write_number(struct buf *out, uint32_t number)
 {
-    size_t digits = 1;
-    for (uint32_t rest = number; rest >= 10; rest /= 10)
-        digits++;
-    for (size_t i = digits; i-- > 0; number /= 10)
-        out[i] = (char)('0' + number % 10);
-    out[digits] = ',';
-    return out + digits + 1;
-}
-
-static void write_id(struct buf *out, uint32_t id)
-{
-    char text[MAX_ID_BYTES];
-    buf_add(out, text, (size_t)(put_number(text, id) - text));
+    size_t digits = 1 + (number > 9) + (number > 99) + (number > 999) + (number > 9999);
+    char *text = buf_extend(out, digits + 1);
+    text[digits] = ',';
+    for (; digits-- > 0; number /= 10)
+        text[digits] = (char)('0' + number % 10);
 }
 
 /* Every element was written with a comma after it. */
@@ -86,7 +71,7 @@ static void add_token(struct sink *sink, struct span text, uint32_t id)
 {
     sink->count++;
     if (sink->ids)
-        write_id(sink->ids, id);
+        write_number(sink->ids, id);
     struct tokens *kept = sink->kept;
     if (kept) {
         kept->items = mem_grow(kept->items, kept->count, &kept->capacity, sizeof *kept->items);
@@ -183,43 +168,46 @@ void tokens_write_ids(struct buf *out, const struct tokens *tokens)
 {
     buf_add_text(out, "[");
     for (size_t i = 0; i < tokens->count; i++)
-        write_id(out, tokens->items[i].id);
+        write_number(out, tokens->items[i].id);
     close_list(out);
 }
 
-/* A function of the id alone, so that a reader can check that the two stayed aligned. Like vLLM's,
- * it is a 32-bit float written with a double's digits. */
-static const char *logprob_of(uint32_t id)
-{
-    static char texts[LOGPROB_COUNT][32];
-    uint32_t rank = id % LOGPROB_COUNT;
-    if (!texts[rank][0]) {
-        struct buf text = {0};
-        json_write_real(&text, (float)(-(rank + 1.0) / LOGPROB_COUNT));
-        memcpy(texts[rank], text.data, text.size);
-        buf_free(&text);
-    }
-    return texts[rank];
-}
-
-static void write_logprob(struct buf *out, const struct token *token)
+/* The logprob is a function of the id alone, so that a reader can check that the two stayed
+ * aligned. Like vLLM's, it is a 32-bit float written with a double's digits. */
+static void render_logprob(struct buf *out, const struct token *token)
 {
     buf_add_text(out, "{\"token\":");
     json_write_string(out, token->text);
-    char rest[4 * MAX_TOKEN_BYTES + 96];
-    char *end = stpcpy(rest, ",\"logprob\":");
-    end = stpcpy(end, logprob_of(token->id));
-    end = stpcpy(end, ",\"bytes\":[");
+    buf_add_text(out, ",\"logprob\":");
+    json_write_real(out, (float)(-(token->id % LOGPROB_COUNT + 1.0) / LOGPROB_COUNT));
+    buf_add_text(out, ",\"bytes\":[");
     for (size_t i = 0; i < token->text.size; i++)
-        end = put_number(end, (unsigned char)token->text.data[i]);
-    end = stpcpy(end - 1, "],\"top_logprobs\":[]},");
-    buf_add(out, rest, (size_t)(end - rest));
+        write_number(out, (unsigned char)token->text.data[i]);
+    close_list(out);
+    buf_add_text(out, ",\"top_logprobs\":[]},");
+}
+
+/* Replies use few different words, so each is rendered once and kept for the life of the process.
+ */
+static struct span logprob_of(const struct token *token)
+{
+    static struct rendered {
+        struct buf text, json;
+    } by_id[VOCABULARY_SIZE];
+    struct rendered *kept = &by_id[token->id];
+    if (!span_equal(buf_span(&kept->text), token->text)) {
+        buf_truncate(&kept->text, 0);
+        buf_truncate(&kept->json, 0);
+        buf_add_span(&kept->text, token->text);
+        render_logprob(&kept->json, token);
+    }
+    return buf_span(&kept->json);
 }
 
 void tokens_write_logprobs(struct buf *out, const struct tokens *tokens)
 {
     buf_add_text(out, "[");
     for (size_t i = 0; i < tokens->count; i++)
-        write_logprob(out, &tokens->items[i]);
+        buf_add_span(out, logprob_of(&tokens->items[i]));
     close_list(out);
 }

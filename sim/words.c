@@ -1,6 +1,5 @@
 #include "sim/words.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 void words_add(struct words *words, struct span word)
@@ -17,18 +16,13 @@ struct span words_pick(const struct words *words, struct rng *rng)
     return words->items[rng_below(rng, words->count)];
 }
 
-static bool is_in_word(char byte)
-{
-    return (byte & 0x80) || byte == '_' || isalnum((unsigned char)byte);
-}
-
 bool words_next(struct span *rest, struct span *word)
 {
     size_t start = 0;
-    while (start < rest->size && !is_in_word(rest->data[start]))
+    while (start < rest->size && !is_word_byte(rest->data[start]))
         start++;
     size_t end = start;
-    while (end < rest->size && is_in_word(rest->data[end]))
+    while (end < rest->size && is_word_byte(rest->data[end]))
         end++;
     *word = span_slice(*rest, start, end);
     *rest = span_slice(*rest, end, rest->size);

@@ -6,6 +6,13 @@
 
 enum { WORDS_MAX = 32 };
 
+/* A letter, a digit, an underscore, or part of a character outside ASCII. */
+static inline bool is_word_byte(char byte)
+{
+    unsigned char b = (unsigned char)byte;
+    return (b | 0x20U) - 'a' < 26 || (unsigned)b - '0' < 10 || b == '_' || b >= 0x80;
+}
+
 /* A set, in the order first seen. Starts as {0}; words beyond WORDS_MAX are dropped. */
 struct words {
     struct span items[WORDS_MAX];
@@ -17,8 +24,7 @@ void words_add(struct words *words, struct span word);
 /* `words` is not empty. */
 struct span words_pick(const struct words *words, struct rng *rng);
 
-/* Takes the next run of letters, digits and underscores from the front of `rest`. Returns false
- * when there is none. */
+/* Takes the next word from the front of `rest`. Returns false when there is none. */
 bool words_next(struct span *rest, struct span *word);
 
 /* Adds each word of `text` that is made only of `alphabet` and has at least `min_length` bytes. */
