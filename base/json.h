@@ -6,7 +6,8 @@
 #include "base/buf.h"
 #include "base/error.h"
 
-enum { JSON_MAX_DEPTH = 64 };
+/* Leaves room to embed any value in a msgpack record, which may nest 32 deep. */
+enum { JSON_MAX_DEPTH = 28 };
 
 /* Any JSON value nested at most JSON_MAX_DEPTH deep; strings may hold NULs. The error gives the
  * cause and position, and the caller adds what was being read. */

@@ -162,3 +162,11 @@ const char *text_nearest(const char *name, const char *const *candidates, size_t
     }
     return nearest;
 }
+
+bool text_is_utf8(struct span text)
+{
+    int32_t code = 0;
+    while (text.size && code >= 0)
+        text = span_slice(text, decode(text, &code), text.size);
+    return code >= 0;
+}

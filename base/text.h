@@ -38,3 +38,5 @@ bool text_to_int(struct span text, int64_t *value);
 
 /* The candidate that `name` is most like, ignoring letter case, or NULL if none is close. */
 const char *text_nearest(const char *name, const char *const *candidates, size_t count);
+
+bool text_is_utf8(struct span text);
