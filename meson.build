@@ -28,6 +28,7 @@ embed = find_program('tools/embed.py')
 
 # Each folder is a static library that lists only the folders it may use.
 subdir('base')
+subdir('proto')
 subdir('envs')
 subdir('sim')
 subdir('cli')

@@ -27,6 +27,12 @@ struct transcript {
     size_t capacity;
 };
 
+/* One named score of a transcript. */
+struct metric {
+    const char *name; /* Lasts as long as its environment. */
+    double value;     /* Finite, and not weighted. */
+};
+
 const char *chat_role_name(enum chat_role role);
 
 /* Each returns an empty element, which is valid until the next one is added. */

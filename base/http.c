@@ -273,7 +273,6 @@ const char *http_reply_header(const struct http_reply *reply, const char *name)
 
 struct http_client *http_client_new(const char *ca_file)
 {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
     struct http_client *client = mem_new(1, sizeof *client);
     uv_idle_init(uv_default_loop(), &client->starter);
     client->ca_file = ca_file ? mem_strdup(ca_file) : NULL;
@@ -301,7 +300,6 @@ void http_client_free(struct http_client *client)
     free(client->shards);
     free(client->ca_file);
     loop_close_and_free(client);
-    curl_global_cleanup();
 }
 
 struct waiter {

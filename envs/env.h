@@ -81,10 +81,7 @@ struct score {
     bool has_answer;    /* Whether the parser found one. */
     struct buf parsed;  /* Its `data` is NULL if the parser gave no text. The caller frees it. */
     size_t metric_count;
-    struct metric {
-        const char *name; /* Lasts as long as the environment. */
-        double value;     /* Finite, and not weighted. */
-    } metrics[ENV_MAX_METRICS];
+    struct metric metrics[ENV_MAX_METRICS];
 };
 
 /* Needs no env_load: it reads only the example and the completion. */

@@ -1,0 +1,72 @@
+/* Tasks and their outcomes, in the form that the scripts store them. */
+#pragma once
+
+#include "base/resp.h"
+
+/* Stored as these seven numbers with spaces between. */
+struct task_info {
+    uint32_t source;
+    uint32_t example;
+    int64_t step;      /* Of an evaluation round; 0 for training. */
+    int64_t version;   /* Announced when the task was admitted. */
+    uint32_t attempts; /* Earlier tasks for this example that ended in an error or a crash. */
+    uint32_t crashes;
+    bool held; /* It expired before, so a step keeps a place for it. */
+};
+
+void task_info_add(struct resp_command *command, const struct task_info *info);
+bool task_info_parse(struct task_info *info, const char *text);
+
+/* What the ledger records. */
+enum outcome {
+    OUTCOME_DELIVERED,
+    OUTCOME_FILTERED,
+    OUTCOME_EXPIRED,
+    OUTCOME_FAILED,
+    OUTCOME_SURPLUS,
+    OUTCOME_CANCELLED,
+    OUTCOMES,
+};
+
+extern const char *const OUTCOME_NAMES[OUTCOMES];
+
+/* What a worker or the broker asks for. The first six are the outcomes. The last two use up an
+ * attempt, and are recorded as `cancelled` until none is left, then as `failed`. */
+enum ending {
+    ENDING_DELIVERED,
+    ENDING_FILTERED,
+    ENDING_EXPIRED,
+    ENDING_FAILED,
+    ENDING_SURPLUS,
+    ENDING_CANCELLED,
+    ENDING_ERROR,
+    ENDING_CRASH,
+};
+
+const char *ending_name(enum ending ending);
+
+/* Begins the reason of a task whose first prompt does not fit the model's context. */
+#define REASON_PROMPT_TOO_LONG "the prompt is too long"
+
+/* The strings are borrowed from the reply. */
+struct ledger_entry {
+    const char *id;
+    bool is_rewind; /* A marker: only `generation` and `step` are set. */
+    uint64_t seq;
+    int64_t generation;
+    enum outcome outcome;
+    uint32_t source;
+    uint32_t example;
+    int64_t version;
+    int64_t step, index; /* -1 when there is none. */
+    const char *rewards; /* A JSON list. */
+    const char *reason;
+    bool again; /* The example was queued again, as `next`. */
+    struct task_info next;
+};
+
+/* Reads one element of an XRANGE reply. */
+bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply);
+
+/* Adds up a JSON list of numbers, and returns how many there are. */
+size_t ledger_sum_rewards(const char *rewards, double *sum);

@@ -1,0 +1,229 @@
+#include "proto/record.h"
+
+#include "base/pack.h"
+#include "proto/store.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "segments are copied as they are");
+
+const char *const STOP_NAMES[] = {"answered", "max_turns", "max_tokens", "context"};
+
+static void put_text(msgpack_packer *p, const char *key, struct span value)
+{
+    pack_text(p, key);
+    pack_span(p, value);
+}
+
+static void put_count(msgpack_packer *p, const char *key, uint64_t value)
+{
+    pack_text(p, key);
+    msgpack_pack_uint64(p, value);
+}
+
+static void put_real(msgpack_packer *p, const char *key, double value)
+{
+    pack_text(p, key);
+    msgpack_pack_double(p, value);
+}
+
+static void put_json(msgpack_packer *p, const char *key, const json_t *value)
+{
+    pack_text(p, key);
+    pack_json(p, value);
+}
+
+static void put_bytes(msgpack_packer *p, const char *key, const struct buf *value)
+{
+    pack_text(p, key);
+    pack_bytes(p, buf_span(value));
+}
+
+static void put_map(msgpack_packer *p, const char *key, size_t size)
+{
+    pack_text(p, key);
+    msgpack_pack_map(p, size);
+}
+
+static void put_array(msgpack_packer *p, const char *key, size_t size)
+{
+    pack_text(p, key);
+    msgpack_pack_array(p, size);
+}
+
+static void encode_message(msgpack_packer *p, const struct message *m)
+{
+    msgpack_pack_map(p,
+                     2U + (m->reasoning.size > 0) + (m->role == CHAT_TOOL) + (m->call_count > 0));
+    put_text(p, "role", span_of(chat_role_name(m->role)));
+    put_text(p, "content", buf_span(&m->content));
+    if (m->reasoning.size)
+        put_text(p, "reasoning_content", buf_span(&m->reasoning));
+    if (m->role == CHAT_TOOL)
+        put_text(p, "tool_call_id", buf_span(&m->tool_call_id));
+    if (m->call_count)
+        put_array(p, "tool_calls", m->call_count);
+    for (size_t i = 0; i < m->call_count; i++) {
+        msgpack_pack_map(p, 3);
+        put_text(p, "id", buf_span(&m->calls[i].id));
+        put_text(p, "type", span_of("function"));
+        put_map(p, "function", 2);
+        put_text(p, "name", buf_span(&m->calls[i].name));
+        put_text(p, "arguments", buf_span(&m->calls[i].arguments));
+    }
+}
+
+static void encode_rollout(msgpack_packer *p, const struct rollout_record *r, bool with_segments)
+{
+    msgpack_pack_map(p, 8U + with_segments);
+    put_real(p, "reward", r->reward);
+    put_real(p, "advantage", r->advantage);
+    put_map(p, "metrics", r->metric_count);
+    for (size_t i = 0; i < r->metric_count; i++)
+        put_real(p, r->metrics[i].name, r->metrics[i].value);
+    put_array(p, "completion", r->completion.count);
+    for (size_t i = 0; i < r->completion.count; i++)
+        encode_message(p, &r->completion.messages[i]);
+    put_text(p, "stop", span_of(STOP_NAMES[r->stop]));
+    put_json(p, "truncated", json_boolean(stop_is_truncation(r->stop)));
+    put_array(p, "versions", 2);
+    msgpack_pack_int64(p, r->first_version);
+    msgpack_pack_int64(p, r->last_version);
+    put_map(p, "usage", 2);
+    put_count(p, "input_tokens", r->input_tokens);
+    put_count(p, "output_tokens", r->output_tokens);
+    if (!with_segments)
+        return;
+    put_array(p, "segments", r->segment_count);
+    for (size_t i = 0; i < r->segment_count; i++) {
+        msgpack_pack_map(p, 3);
+        put_bytes(p, "token_ids", &r->segments[i].token_ids);
+        put_bytes(p, "mask", &r->segments[i].mask);
+        put_bytes(p, "logprobs", &r->segments[i].logprobs);
+    }
+}
+
+void record_encode(struct buf *out, const struct group_record *group)
+{
+    msgpack_packer packer = pack_into(out), *p = &packer;
+    msgpack_pack_map(p, 12);
+    put_count(p, "format", STORE_FORMAT);
+    put_count(p, "seq", group->seq);
+    put_text(p, "env", span_of(group->env));
+    put_count(p, "example", group->example);
+    put_json(p, "prompt", json_object_get(group->content, "prompt"));
+    if (group->tools)
+        put_json(p, "tools", group->tools);
+    else
+        put_array(p, "tools", 0);
+    put_json(p, "answer", json_object_get(group->content, "answer"));
+    put_json(p, "info", json_object_get(group->content, "info"));
+    put_text(p, "model", span_of(group->model));
+    put_json(p, "sampling", group->sampling);
+    put_text(p, "logprob_mode", span_of(group->logprob_mode));
+    put_array(p, "rollouts", group->rollout_count);
+    for (size_t i = 0; i < group->rollout_count; i++)
+        encode_rollout(p, group->rollouts[i], group->with_segments);
+}
+
+/* Each decoder returns NULL for what JSON cannot hold, and jansson's setters pass that on. */
+
+static json_t *decode_array_of(struct span key, msgpack_object_bin bytes)
+{
+    size_t width = span_is(key, "mask") ? 1 : 4;
+    bool is_real = span_is(key, "logprobs");
+    json_t *list = bytes.size % width ? NULL : json_array();
+    for (size_t at = 0; list && at < bytes.size; at += width) {
+        union {
+            uint32_t whole;
+            float real;
+        } item = {0};
+        memcpy(&item, bytes.ptr + at, width);
+        if (json_array_append_new(list,
+                                  is_real ? json_real(item.real) : json_integer(item.whole))) {
+            json_decref(list);
+            list = NULL;
+        }
+    }
+    return list;
+}
+
+static json_t *decode(const msgpack_object *object);
+
+static json_t *decode_container(const msgpack_object *object)
+{
+    bool is_map = object->type == MSGPACK_OBJECT_MAP;
+    json_t *container = is_map ? json_object() : json_array();
+    bool ok = true;
+    for (size_t i = 0; ok && !is_map && i < object->via.array.size; i++)
+        ok = json_array_append_new(container, decode(&object->via.array.ptr[i])) == 0;
+    for (size_t i = 0; ok && is_map && i < object->via.map.size; i++) {
+        const msgpack_object_kv *pair = &object->via.map.ptr[i];
+        ok = pair->key.type == MSGPACK_OBJECT_STR;
+        if (!ok)
+            break;
+        struct span key = {pair->key.via.str.ptr, pair->key.via.str.size};
+        json_t *value = pair->val.type == MSGPACK_OBJECT_BIN
+                            ? decode_array_of(key, pair->val.via.bin)
+                            : decode(&pair->val);
+        ok = json_object_setn_new(container, key.data, key.size, value) == 0;
+    }
+    if (!ok)
+        json_decref(container);
+    return ok ? container : NULL;
+}
+
+static json_t *decode(const msgpack_object *object)
+{
+    switch (object->type) {
+    case MSGPACK_OBJECT_NIL:
+        return json_null();
+    case MSGPACK_OBJECT_BOOLEAN:
+        return json_boolean(object->via.boolean);
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
+        return json_integer(object->via.i64);
+    case MSGPACK_OBJECT_FLOAT32:
+    case MSGPACK_OBJECT_FLOAT64:
+        return json_real(object->via.f64);
+    case MSGPACK_OBJECT_STR:
+        return json_stringn(object->via.str.ptr, object->via.str.size);
+    case MSGPACK_OBJECT_ARRAY:
+    case MSGPACK_OBJECT_MAP:
+        return decode_container(object);
+    case MSGPACK_OBJECT_BIN:
+    case MSGPACK_OBJECT_EXT:
+        break;
+    }
+    return NULL;
+}
+
+static bool rollout_is_whole(const json_t *rollout)
+{
+    size_t index;
+    json_t *segment;
+    json_array_foreach (json_object_get(rollout, "segments"), index, segment) {
+        size_t length = json_array_size(json_object_get(segment, "token_ids"));
+        if (json_array_size(json_object_get(segment, "mask")) != length ||
+            json_array_size(json_object_get(segment, "logprobs")) != length)
+            return false;
+    }
+    return json_is_number(json_object_get(rollout, "reward"));
+}
+
+json_t *record_decode(struct span bytes, struct error *err)
+{
+    msgpack_unpacked unpacked;
+    json_t *record = pack_parse(bytes, &unpacked) ? decode(&unpacked.data) : NULL;
+    msgpack_unpacked_destroy(&unpacked);
+
+    json_t *rollouts = json_object_get(record, "rollouts"), *rollout;
+    bool whole = json_integer_value(json_object_get(record, "format")) == STORE_FORMAT &&
+                 json_array_size(rollouts) > 0;
+    size_t index;
+    json_array_foreach (rollouts, index, rollout)
+        whole &= rollout_is_whole(rollout);
+    if (whole)
+        return record;
+    error_set(err, ERROR_INVALID, "the group is not a whole record of format %d", STORE_FORMAT);
+    json_decref(record);
+    return NULL;
+}

@@ -1,0 +1,56 @@
+/* The group record: the msgpack map in a stream entry's `group` field. docs/stream-format.md
+ * describes it for readers. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/chat.h"
+
+/* Three equally long arrays: uint32, uint8 and float32. */
+struct segment {
+    struct buf token_ids;
+    struct buf mask;
+    struct buf logprobs;
+};
+
+enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT };
+
+extern const char *const STOP_NAMES[];
+
+static inline bool stop_is_truncation(enum stop stop)
+{
+    return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT;
+}
+
+struct rollout_record {
+    double reward;
+    double advantage;
+    const struct metric *metrics;
+    size_t metric_count;
+    struct transcript completion;
+    enum stop stop;
+    int64_t first_version, last_version;
+    uint64_t input_tokens, output_tokens;
+    struct segment *segments;
+    size_t segment_count;
+};
+
+struct group_record {
+    uint64_t seq;
+    const char *env;
+    uint32_t example;
+    const json_t *content; /* The example: `prompt`, `answer` and `info`. */
+    const json_t *tools;   /* May be NULL. */
+    const json_t *sampling;
+    const char *model;
+    const char *logprob_mode;
+    bool with_segments;
+    const struct rollout_record *const *rollouts;
+    size_t rollout_count;
+};
+
+void record_encode(struct buf *out, const struct group_record *group);
+
+/* The record as JSON, with the segments' arrays as lists of numbers. Checks the format, and that
+ * each segment's arrays agree and its logprobs are finite. */
+json_t *record_decode(struct span bytes, struct error *err);

@@ -1,0 +1,28 @@
+-- A trainer says which weights are live. A plain HSET does the same; this also checks the
+-- version, and works when Redis is full.
+--
+-- ARGV: the trainer's generation, version, and optionally the model's name.
+
+local run = read_run()
+if not run then
+  return redis.error_reply('NORUN there is no such run; start its broker first')
+elseif run.generation ~= ARGV[1] then
+  return redis.error_reply('REWOUND the run was rewound, and is now at generation ' ..
+    run.generation .. '; load the checkpoint that it was rewound to')
+end
+
+-- The broker may not have seen the last announcement yet.
+local current = redis.call('HGET', POLICY, 'version')
+if current and not version_problem(run, current) then
+  run.version = current + 0
+end
+local problem = version_problem(run, ARGV[2])
+if problem then
+  return redis.error_reply('BADVERSION ' .. problem)
+end
+
+redis.call('HSET', POLICY, 'version', ARGV[2])
+if ARGV[3] then
+  redis.call('HSET', POLICY, 'model', ARGV[3])
+end
+return 1

@@ -1,0 +1,132 @@
+-- Everything a broker does to a run. ARGV: operation, the broker's token, its generation, ...
+--
+-- Each operation but `claim` returns nil unless this broker still owns this generation of the
+-- run. A broker that hears nil forgets what it knows and claims again.
+
+local OWNER, LOCK = PREFIX .. 'owner', PREFIX .. 'lock'
+local operation, token = ARGV[1], ARGV[2]
+local run = read_run()
+local operations = {}
+
+local function snapshot()
+  local newest = redis.call('XREVRANGE', LEDGER, '+', '-', 'COUNT', 1)[1]
+  return {
+    redis.call('HGETALL', RUN), redis.call('HGETALL', CURSOR), redis.call('HGETALL', TASKS),
+    redis.call('HGETALL', AGAIN), newest and newest[1] or '0-0', redis.call('XLEN', LEDGER),
+  }
+end
+
+-- ARGV: lock_ms, whether to reopen a run that has ended, then fields of the run to update.
+-- Returns the snapshot, "taken" or "missing".
+local function claim()
+  if not run then
+    return 'missing'
+  elseif (redis.call('GET', LOCK) or token) ~= token then
+    return 'taken'
+  end
+  redis.call('SET', LOCK, token, 'PX', ARGV[4])
+  redis.call('SET', OWNER, token)
+  redis.call('HSET', RUN, unpack(ARGV, 6))
+  run = read_run()
+  if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
+    redis.call('HSET', RUN, 'state', 'running', 'reason', '')
+  end
+  return snapshot()
+end
+
+local function trim(version)
+  local v = redis.call('HMGET', RUN, 'keep_steps', 'trimmed')
+  local last, freed = version - v[1], 0
+  if last <= math.max(v[2], run.start_step) then
+    return
+  end
+  redis.call('XTRIM', GROUPS, 'MINID', int(last + 1))
+  for step = math.max(v[2], run.start_step) + 1, last do
+    freed = freed + (redis.call('HGET', SIZES, int(step)) or 0)
+    redis.call('HDEL', SIZES, int(step))
+  end
+  redis.call('HSET', RUN, 'trimmed', int(last), 'stream_bytes', int(run.bytes - freed))
+end
+
+-- `run.version` is the newest announcement that was accepted, or -1 while one is awaited.
+local function accept_version(announced)
+  if not announced or announced + 0 == run.version then
+    return
+  end
+  run.version = announced + 0
+  redis.call('HSET', RUN, 'version', announced)
+  if run.paced then
+    trim(run.version)
+  end
+end
+
+-- ARGV: lock_ms, the last ledger entry seen, how many more to return.
+function operations.poll()
+  redis.call('SET', LOCK, token, 'PX', ARGV[4])
+  local policy = redis.call('HMGET', POLICY, 'version', 'model')
+  local problem = policy[1] and version_problem(run, policy[1])
+  if not problem then
+    accept_version(policy[1])
+  elseif run.state == 'running' then
+    close_run(run, 'failed', problem)
+  end
+  return {
+    run.state, redis.call('HGET', RUN, 'reason'), run.version, policy[2] or '',
+    redis.call('XRANGE', LEDGER, '(' .. ARGV[5], '+', 'COUNT', ARGV[6]),
+  }
+end
+
+-- ARGV: how many cursor fields follow, each with its value; then for each task its seq, its
+-- numbers, and the seq that it serves again or 0.
+function operations.admit()
+  if run.state ~= 'running' then
+    return 0
+  end
+  local first_task = 5 + 2 * ARGV[4]
+  redis.call('HSET', CURSOR, unpack(ARGV, 5, first_task - 1))
+  for i = first_task, #ARGV, 3 do
+    local seq, text, earlier = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+    redis.call('HSET', TASKS, seq, text)
+    if earlier ~= '0' then
+      redis.call('HDEL', AGAIN, earlier)
+      local task = parse_task(text)
+      if task.held == '1' then
+        redis.call('ZADD', HELD, int(task.version + 1 + run.bound), seq)
+      end
+    end
+  end
+  return 1
+end
+
+-- ARGV: seq, ending, reason. A task that has ended meanwhile is left alone.
+function operations.withdraw()
+  local task = open_task(ARGV[4])
+  if task then
+    give_up(run, ARGV[4], task, ARGV[5], ARGV[6])
+  end
+  return 1
+end
+
+-- ARGV: state, reason.
+function operations.close()
+  if run.state == 'running' then
+    close_run(run, ARGV[4], ARGV[5])
+  end
+  return 1
+end
+
+-- ARGV: how many acknowledged writes Redis has lost.
+function operations.report_loss()
+  return redis.call('HINCRBY', RUN, 'lost_writes', ARGV[4])
+end
+
+function operations.release()
+  return redis.call('DEL', LOCK)
+end
+
+if operation == 'claim' then
+  return claim()
+elseif run and run.generation == ARGV[3] and redis.call('GET', OWNER) == token then
+  return operations[operation]()
+end
+return nil

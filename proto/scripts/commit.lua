@@ -1,0 +1,95 @@
+-- A worker ends a task. Checks come first, then the append, then the mark.
+--
+-- ARGV: seq, source, example, ending, version, reason, rewards, size, group, then pairs of a
+-- counter and what to add to it. An empty `group` asks whether a delivery would go through.
+--
+-- Returns "ended", "gone" (it had ended before), "wait" (try later) or "ready".
+
+local seq, ending, reason, rewards = ARGV[1], ARGV[4], ARGV[6], ARGV[7]
+local size, group = ARGV[8] + 0, ARGV[9]
+
+local run = read_run()
+local task = run and open_task(seq)
+-- If Redis lost writes, this number may since have gone to another example.
+if not task or task.source ~= ARGV[2] or task.example ~= ARGV[3] then
+  return 'gone'
+end
+task.version = ARGV[5]
+
+local function ended()
+  for i = 10, #ARGV, 2 do
+    redis.call('HINCRBYFLOAT', TOTALS, ARGV[i], ARGV[i + 1])
+  end
+  return 'ended'
+end
+
+local function set_aside(outcome, why)
+  end_task(run, seq, task, { outcome = outcome, reason = why, rewards = rewards },
+    outcome ~= 'filtered')
+  return ended()
+end
+
+-- Whether taking a place now would leave too few for the re-served groups that are due first.
+local function places_are_kept()
+  local own = task.held == '1' and redis.call('ZSCORE', HELD, seq)
+  local held = redis.call('ZRANGEBYSCORE', HELD, run.full_step + 1,
+    own and '(' .. own or run.max_steps, 'WITHSCORES')
+  for i = 2, #held, 2 do
+    local deadline = held[i] + 0
+    local places = (deadline - run.start_step) * run.groups_per_step - run.delivered
+    if deadline <= run.max_steps and i / 2 >= places then
+      return true
+    end
+  end
+  return false
+end
+
+local function append(stream, id, ...)
+  redis.call('XADD', stream, id, 'seq', seq, 'generation', run.generation, 'env', task.env,
+    'example', task.example, 'version', task.version, 'rewards', rewards, 'group', group, ...)
+end
+
+if ending == 'filtered' then
+  return set_aside('filtered', reason)
+elseif ending ~= 'delivered' then
+  give_up(run, seq, task, ending, reason)
+  return ended()
+elseif task.kind ~= 'train' then
+  if group == '' then
+    return 'ready'
+  end
+  append(EVALS, '*', 'kind', task.kind, 'step', task.step)
+  end_task(run, seq, task, { outcome = 'delivered', rewards = rewards })
+  return ended()
+end
+
+local step, index = run.full_step + 1, run.delivered % run.groups_per_step
+local age = run.paced and step - 1 - task.version or 0
+if step > run.max_steps then
+  return set_aside('surplus', 'the last step is full')
+elseif age > 0 and run.async_level == 0 then
+  return set_aside('surplus', 'its step is full')
+elseif age > run.bound then
+  return set_aside('expired', 'too stale for step ' .. int(step))
+end
+
+if run.bytes + size > run.max_bytes then
+  -- Inside the pacing window the trainer owes no announcement, so nothing would free the space.
+  if run.paced and step > run.version + 1 + run.async_level then
+    return 'wait'
+  end
+  close_run(run, 'failed', 'step ' .. int(step) .. ' does not fit in max_stream_bytes (' ..
+    int(run.max_bytes) .. '); raise it under [redis] and run the same command again')
+  return 'gone'
+elseif places_are_kept() then
+  return 'wait'
+elseif group == '' then
+  return 'ready'
+end
+
+append(GROUPS, int(step) .. '-' .. index)
+end_task(run, seq, task,
+  { outcome = 'delivered', step = int(step), index = index, rewards = rewards })
+redis.call('HSET', RUN, 'delivered', int(run.delivered + 1), 'stream_bytes', int(run.bytes + size))
+redis.call('HINCRBY', SIZES, int(step), ARGV[8])
+return ended()

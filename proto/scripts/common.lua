@@ -1,0 +1,165 @@
+-- Precedes every script. KEYS[1] is the run's hash, and the other keys are its siblings.
+--
+-- A task is open while it is in `tasks`. Ending it removes it from there and writes its ledger
+-- entry in the same script, which is why every task has exactly one outcome.
+
+local RUN = KEYS[1]
+local PREFIX = string.sub(RUN, 1, -#'run' - 1)
+local GROUPS, EVALS, LEDGER = PREFIX .. 'groups', PREFIX .. 'evals', PREFIX .. 'ledger'
+local TASKS, AGAIN, HELD = PREFIX .. 'tasks', PREFIX .. 'again', PREFIX .. 'held'
+local POLICY, CURSOR, ROUNDS = PREFIX .. 'policy', PREFIX .. 'cursor', PREFIX .. 'rounds'
+local SIZES, TOTALS = PREFIX .. 'sizes', PREFIX .. 'totals'
+
+local MAX_ATTEMPTS = 4
+
+-- Lua would print large numbers with an exponent.
+local function int(number)
+  return string.format('%d', number)
+end
+
+local function fields_of(list)
+  local fields = {}
+  for i = 1, #list, 2 do
+    fields[list[i]] = list[i + 1]
+  end
+  return fields
+end
+
+local function read_run()
+  local v = redis.call('HMGET', RUN, 'state', 'generation', 'groups_per_step', 'start_step',
+    'max_steps', 'delivered', 'version', 'paced', 'max_async_level', 'max_off_policy_steps',
+    'stream_bytes', 'max_stream_bytes')
+  if not v[1] then
+    return nil
+  end
+  local run = {
+    state = v[1], generation = v[2], groups_per_step = v[3] + 0, start_step = v[4] + 0,
+    max_steps = v[5] + 0, delivered = v[6] + 0, version = v[7] + 0, paced = v[8] == '1',
+    async_level = v[9] + 0, bound = v[10] + 0, bytes = v[11] + 0, max_bytes = v[12] + 0,
+  }
+  run.full_step = run.start_step + math.floor(run.delivered / run.groups_per_step)
+  return run
+end
+
+-- The same seven numbers as `struct task_info` in ledger.h.
+local function parse_task(text)
+  local source, example, step, version, attempts, crashes, held =
+    string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)$')
+  local kind, env = string.match(redis.call('HGET', RUN, 'source:' .. source), '^(%a+) (.*)$')
+  return {
+    source = source, example = example, step = step, version = version, attempts = attempts + 0,
+    crashes = crashes + 0, held = held, kind = kind, env = env,
+  }
+end
+
+local function format_task(t)
+  return table.concat({ t.source, t.example, t.step, t.version, t.attempts, t.crashes, t.held }, ' ')
+end
+
+local function open_task(seq)
+  local text = redis.call('HGET', TASKS, seq)
+  return text and parse_task(text)
+end
+
+-- Every entry has the same fields, which lets Redis store their names once.
+local function write_ledger(e)
+  redis.call('XADD', LEDGER, '*', 'seq', e.seq or '', 'kind', e.kind, 'generation', e.generation,
+    'env', e.env or '', 'example', e.example or '', 'version', e.version or '',
+    'step', e.step or '', 'index', e.index or '', 'rewards', e.rewards or '[]',
+    'reason', e.reason or '', 'outcome', e.outcome or '', 'source', e.source or '',
+    'again', e.again or '')
+end
+
+local function count_in_round(run, task, outcome)
+  local name = task.kind .. ':' .. task.step
+  local round = cjson.decode(redis.call('HGET', ROUNDS, name) or '{"done":0,"failed":0}')
+  if outcome == 'delivered' then
+    round.done = round.done + 1
+    round.low = math.min(round.low or math.huge, task.version + 0)
+    round.high = math.max(round.high or 0, task.version + 0)
+  else
+    round.failed = round.failed + 1
+  end
+  local expected = redis.call('HGET', RUN, task.kind .. '_size') + 0
+  if round.done + round.failed < expected then
+    redis.call('HSET', ROUNDS, name, cjson.encode(round))
+    return
+  end
+  redis.call('XADD', EVALS, '*', 'kind', task.kind, 'step', task.step,
+    'generation', run.generation, 'expected', expected, 'done', round.done,
+    'failed', round.failed, 'min_version', round.low or task.version,
+    'max_version', round.high or task.version)
+  redis.call('HDEL', ROUNDS, name)
+end
+
+-- `entry` holds the outcome and what goes with it. With `again`, the example is served once more.
+local function end_task(run, seq, task, entry, again)
+  entry.seq, entry.generation = seq, run.generation
+  entry.kind, entry.env, entry.source = task.kind, task.env, task.source
+  entry.example, entry.version = task.example, task.version
+  if task.kind ~= 'train' then
+    entry.step = task.step
+  end
+  local was_held = task.held == '1'
+  if again then
+    task.held = entry.outcome == 'expired' and '1' or task.held
+    entry.again = format_task(task)
+    redis.call('HSET', AGAIN, seq, entry.again)
+  end
+  write_ledger(entry)
+  redis.call('HDEL', TASKS, seq)
+  if was_held then
+    redis.call('ZREM', HELD, seq)
+  end
+  redis.call('HINCRBY', TOTALS, task.kind .. ':' .. entry.outcome, 1)
+  if task.kind ~= 'train' and (entry.outcome == 'delivered' or entry.outcome == 'failed') then
+    count_in_round(run, task, entry.outcome)
+  end
+end
+
+-- Ends a task that gave no group. `ending` is one of the names of `enum ending` in ledger.h.
+local function give_up(run, seq, task, ending, reason)
+  local outcome = ending
+  if ending == 'error' or ending == 'crash' then
+    task.attempts = task.attempts + 1
+    task.crashes = task.crashes + (ending == 'crash' and 1 or 0)
+    outcome = task.attempts < MAX_ATTEMPTS and 'cancelled' or 'failed'
+    reason = reason .. ' (attempt ' .. task.attempts .. ' of ' .. MAX_ATTEMPTS .. ')'
+  end
+  end_task(run, seq, task, { outcome = outcome, reason = reason }, outcome ~= 'failed')
+end
+
+local function close_run(run, state, reason)
+  for _, seq in ipairs(redis.call('HKEYS', TASKS)) do
+    give_up(run, seq, open_task(seq), state == 'complete' and 'surplus' or 'cancelled',
+      'the run ended')
+  end
+  redis.call('HSET', RUN, 'state', state, 'reason', reason)
+  run.state = state
+end
+
+local function how_to_rewind(step)
+  return '`rollq rewind ' .. string.match(RUN, '{(.*)}') .. ' ' .. step .. '`'
+end
+
+-- Says what is wrong with announcing `text`, or returns nil.
+local function version_problem(run, text)
+  if not string.match(text, '^%d+$') or #text > 15 then
+    return 'the policy version must be a whole number of steps; announce one with HSET ' ..
+      POLICY .. ' version N'
+  end
+  local version = text + 0
+  if not run.paced then
+    return nil
+  end
+  local lowest = math.max(run.version, redis.call('HGET', RUN, 'restart_step') + 0)
+  if version < lowest then
+    return 'the policy version was lowered from ' .. int(lowest) .. ' to ' .. text ..
+      '; to go back to a checkpoint, first run ' .. how_to_rewind(text)
+  end
+  if version > run.full_step then
+    return 'policy version ' .. text .. ' is above the last full step, ' .. int(run.full_step) ..
+      '; announce a step after training on it, or set start_step to begin from a checkpoint'
+  end
+  return nil
+end
