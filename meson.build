@@ -30,6 +30,7 @@ embed = find_program('tools/embed.py')
 subdir('base')
 subdir('proto')
 subdir('envs')
+subdir('worker')
 subdir('sim')
 subdir('cli')
 subdir('tests')
@@ -38,6 +39,6 @@ executable(
   'rollq',
   cli_sources,
   c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [base, envs, sim],
+  dependencies: [base, envs, sim, worker],
   install: true,
 )

@@ -177,7 +177,7 @@ static struct shard *shard_with_room(struct http_client *client)
     curl_multi_setopt(shard->multi, CURLMOPT_SOCKETDATA, shard);
     curl_multi_setopt(shard->multi, CURLMOPT_TIMERFUNCTION, set_shard_timer);
     curl_multi_setopt(shard->multi, CURLMOPT_TIMERDATA, shard);
-    curl_multi_setopt(shard->multi, CURLMOPT_MAXCONNECTS, (long)SHARD_TRANSFERS * 2);
+    curl_multi_setopt(shard->multi, CURLMOPT_MAXCONNECTS, (long)SHARD_TRANSFERS * 5 / 4);
     client->shards = mem_resize(client->shards, client->shard_count + 1, sizeof(struct shard *));
     return client->shards[client->shard_count++] = shard;
 }

@@ -44,6 +44,7 @@ base = declare_dependency(
     'redis_url.c',
     'resp.c',
     'rng.c',
+    'seq_map.c',
     'sha256.c',
     'text.c',
     'zsock.c',

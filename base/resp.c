@@ -32,6 +32,12 @@ void resp_add_all(struct resp_command *command, const char *const *arguments)
         resp_add_text(command, *arguments);
 }
 
+void resp_add_command(struct resp_command *command, const struct resp_command *arguments)
+{
+    buf_add_span(&command->arguments, buf_span(&arguments->arguments));
+    command->count += arguments->count;
+}
+
 struct resp_command resp_of(const char *const *arguments)
 {
     struct resp_command command = {0};

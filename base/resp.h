@@ -16,6 +16,7 @@ void resp_add(struct resp_command *command, struct span argument);
 void resp_add_text(struct resp_command *command, const char *argument);
 void resp_add_int(struct resp_command *command, int64_t argument);
 void resp_add_all(struct resp_command *command, const char *const *arguments);
+void resp_add_command(struct resp_command *command, const struct resp_command *arguments);
 
 /* A command that begins with the given strings. */
 #define RESP(...) resp_of((const char *const[]){__VA_ARGS__, NULL})

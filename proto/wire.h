@@ -60,7 +60,7 @@ enum wire_trouble {
     TROUBLE_NONE,
     TROUBLE_INFERENCE,
     TROUBLE_REDIS,
-    TROUBLE_NO_ROOM, /* Redis or the stream is full, which the trainer will mend. */
+    TROUBLE_REFUSED, /* Redis answers but takes no writes, as when it is full. */
     TROUBLE_KINDS,
 };
 

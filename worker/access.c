@@ -1,0 +1,63 @@
+#include "worker/access.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+
+enum { FILES_FOR_OTHER_USES = 64 };
+
+static bool is_one_line(struct span text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if ((unsigned char)text.data[i] < ' ')
+            return false;
+    return true;
+}
+
+char **access_headers(const char *key_variable, const char *const *extra, struct error *err)
+{
+    /* A key read from a file often ends with a newline. */
+    const char *value = getenv(key_variable);
+    struct span key = text_trim(span_of(value ? value : ""));
+    if (!is_one_line(key)) {
+        error_set(err, ERROR_INVALID, "$%s holds more than one line; set it to the key alone",
+                  key_variable);
+        return NULL;
+    }
+    size_t count = 0;
+    for (; extra && extra[count]; count++) {
+        if (!is_one_line(span_of(extra[count])) || !strchr(extra[count], ':')) {
+            error_set(err, ERROR_INVALID, "a header must be one line, written \"Name: value\"");
+            return NULL;
+        }
+    }
+    char **headers = mem_new(count + 2, sizeof *headers);
+    for (size_t i = 0; i < count; i++)
+        headers[i] = mem_strdup(extra[i]);
+    if (key.size)
+        headers[count] = mem_printf("Authorization: Bearer %.*s", SPAN_ARGS(key));
+    return headers;
+}
+
+void access_free_headers(char **headers)
+{
+    for (char **line = headers; line && *line; line++)
+        free(*line);
+    free(headers);
+}
+
+size_t access_fit_concurrency(size_t wanted)
+{
+    /* Each rollout has a connection; idle ones and the multi handles add up to half as many. */
+    uint64_t files = loop_raise_file_limit();
+    uint64_t possible =
+        files > FILES_FOR_OTHER_USES + 2 ? (files - FILES_FOR_OTHER_USES) * 2 / 3 : 1;
+    if (wanted <= possible)
+        return wanted;
+    log_warning("the limit of %" PRIu64 " open files allows %" PRIu64 " rollouts at once, not %zu; "
+                "raise it with `ulimit -n`",
+                files, possible, wanted);
+    return possible;
+}

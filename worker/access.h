@@ -1,0 +1,13 @@
+/* What a process needs in order to reach inference servers: a key, and enough open files. */
+#pragma once
+
+#include "base/error.h"
+
+/* The headers `extra`, which ends with NULL or is NULL, and then the Authorization header for the
+ * key in the environment variable `key_variable`, if it is set. Free with access_free_headers. */
+char **access_headers(const char *key_variable, const char *const *extra, struct error *err);
+void access_free_headers(char **headers);
+
+/* Raises the limit on open files. Returns `wanted`, or with a warning as many rollouts as the
+ * limit allows. */
+size_t access_fit_concurrency(size_t wanted);

@@ -1,0 +1,22 @@
+worker = declare_dependency(
+  dependencies: [envs, proto],
+  link_with: static_library(
+    'worker',
+    'access.c',
+    'advantage.c',
+    'endpoints.c',
+    'engine.c',
+    'outbox.c',
+    'remote.c',
+    'result.c',
+    'reply.cpp',
+    'request.c',
+    'rollout.c',
+    'segments.c',
+    'session.c',
+    'stock.c',
+    'verdict.c',
+    'worker.c',
+    dependencies: [envs, proto, dependency('simdjson')],
+  ),
+)

@@ -1,0 +1,174 @@
+#include "worker/outbox.h"
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+
+enum { RETRY_MS = 100 };
+
+struct outbox {
+    struct redis *redis;
+    const char *run;
+    struct list sent, held;
+    struct timer *retry;
+    size_t bytes;
+    char refusal[256];
+};
+
+struct parcel {
+    struct list link;
+    struct outbox *outbox;
+    struct resp_command before, after; /* The script's arguments around the group. */
+    struct buf group;
+    bool in_flight;
+    parcel_done_fn on_done; /* NULL once forgotten. */
+    void *arg;
+};
+
+static void free_parcel(struct parcel *p)
+{
+    list_remove(&p->link);
+    p->outbox->bytes -= p->group.size;
+    buf_free(&p->before.arguments);
+    buf_free(&p->after.arguments);
+    buf_free(&p->group);
+    free(p);
+}
+
+static void hold(struct parcel *p)
+{
+    if (list_empty(&p->outbox->held))
+        timer_start(p->outbox->retry, RETRY_MS, RETRY_MS);
+    list_remove(&p->link);
+    list_append(&p->outbox->held, &p->link);
+}
+
+static void on_reply(void *arg, const redisReply *reply);
+
+/* A group that had to wait asks without its payload first, so that waiting costs little. */
+static void send_parcel(struct parcel *p, bool with_group)
+{
+    struct outbox *outbox = p->outbox;
+    if (!redis_ready(outbox->redis)) {
+        hold(p);
+        return;
+    }
+    struct resp_command command = store_script(outbox->redis, STORE_COMMIT, outbox->run);
+    resp_add_command(&command, &p->before);
+    resp_add(&command, with_group ? buf_span(&p->group) : span_of(""));
+    resp_add_command(&command, &p->after);
+    list_remove(&p->link);
+    list_append(&outbox->sent, &p->link);
+    p->in_flight = true;
+    redis_send_take(outbox->redis, &command, on_reply, p);
+}
+
+static void note_refusal(struct outbox *outbox, const redisReply *reply)
+{
+    if (resp_is_error(reply) && !outbox->refusal[0])
+        log_warning("Redis refuses results, so they are held: %s", resp_text(reply));
+    if (reply)
+        text_copy_printable(outbox->refusal, sizeof outbox->refusal,
+                            resp_is_error(reply) ? resp_span(reply) : span_of(""));
+}
+
+static void on_reply(void *arg, const redisReply *reply)
+{
+    struct parcel *p = arg;
+    struct span answer = resp_span(reply);
+    p->in_flight = false;
+    note_refusal(p->outbox, reply);
+    if (!p->on_done) {
+        free_parcel(p);
+    } else if (span_is(answer, "ended") || span_is(answer, "gone")) {
+        parcel_done_fn on_done = p->on_done;
+        void *on_done_arg = p->arg;
+        free_parcel(p);
+        on_done(on_done_arg);
+    } else if (span_is(answer, "ready")) {
+        send_parcel(p, true);
+    } else {
+        hold(p);
+    }
+}
+
+static void retry_held(void *arg)
+{
+    struct outbox *outbox = arg;
+    if (!redis_ready(outbox->redis))
+        return;
+    timer_stop(outbox->retry);
+    list_foreach (node, &outbox->held)
+        send_parcel(CONTAINER_OF(node, struct parcel, link), false);
+}
+
+struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, parcel_done_fn on_done,
+                               void *arg)
+{
+    struct parcel *p = mem_new(1, sizeof *p);
+    *p = (struct parcel){.outbox = outbox, .group = commit->group, .on_done = on_done, .arg = arg};
+    commit->group = (struct buf){0};
+    list_init(&p->link);
+    outbox->bytes += p->group.size;
+
+    resp_add_int(&p->before, (int64_t)commit->seq);
+    resp_add_int(&p->before, commit->source);
+    resp_add_int(&p->before, commit->example);
+    resp_add_text(&p->before, ending_name(commit->ending));
+    resp_add_int(&p->before, commit->version);
+    resp_add_text(&p->before, commit->reason ? commit->reason : "");
+    resp_add(&p->before, commit->rewards);
+    resp_add_int(&p->before, (int64_t)p->group.size);
+    struct buf amount = {0};
+    for (const struct counter *counter = commit->counters; counter->name; counter++) {
+        if (counter->amount == 0)
+            continue;
+        buf_truncate(&amount, 0);
+        json_write_real(&amount, counter->amount);
+        resp_add_text(&p->after, counter->name);
+        resp_add(&p->after, buf_span(&amount));
+    }
+    buf_free(&amount);
+    send_parcel(p, true);
+    return p;
+}
+
+void outbox_forget(struct parcel *parcel)
+{
+    parcel->on_done = NULL;
+    if (!parcel->in_flight)
+        free_parcel(parcel);
+}
+
+size_t outbox_bytes(const struct outbox *outbox)
+{
+    return outbox->bytes;
+}
+
+const char *outbox_refusal(const struct outbox *outbox)
+{
+    bool holding = !list_empty(&outbox->held) || !list_empty(&outbox->sent);
+    return holding && outbox->refusal[0] ? outbox->refusal : NULL;
+}
+
+struct outbox *outbox_new(struct redis *redis, const char *run)
+{
+    struct outbox *outbox = mem_new(1, sizeof *outbox);
+    outbox->redis = redis;
+    outbox->run = run;
+    outbox->retry = timer_new(retry_held, outbox);
+    list_init(&outbox->sent);
+    list_init(&outbox->held);
+    return outbox;
+}
+
+void outbox_free(struct outbox *outbox)
+{
+    list_foreach (node, &outbox->sent)
+        free_parcel(CONTAINER_OF(node, struct parcel, link));
+    list_foreach (node, &outbox->held)
+        free_parcel(CONTAINER_OF(node, struct parcel, link));
+    timer_free(outbox->retry);
+    free(outbox);
+}

@@ -1,0 +1,43 @@
+/* Commits the endings of tasks to Redis, and holds them until Redis has taken them.
+ *
+ * A commit whose reply was lost is simply sent again: the script ignores a task that has ended. */
+#pragma once
+
+#include "proto/ledger.h"
+#include "proto/store.h"
+
+struct outbox;
+struct parcel;
+
+struct commit {
+    uint64_t seq;
+    uint32_t source, example;
+    enum ending ending;
+    int64_t version;
+    const char *reason; /* May be NULL. */
+    struct span rewards;
+    struct buf group; /* Taken by outbox_add_take. */
+    struct counter {
+        const char *name;
+        double amount;
+    } counters[8]; /* Added to the run's totals. Ends at a NULL name. */
+};
+
+/* The task has ended in Redis, by this commit or before it. The parcel is gone. */
+typedef void (*parcel_done_fn)(void *arg);
+
+struct outbox *outbox_new(struct redis *redis, const char *run);
+
+/* Free the Redis client first. */
+void outbox_free(struct outbox *outbox);
+
+struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, parcel_done_fn on_done,
+                               void *arg);
+
+/* Gives up on a parcel, with no callback. */
+void outbox_forget(struct parcel *parcel);
+
+size_t outbox_bytes(const struct outbox *outbox);
+
+/* Redis's words if it is refusing commits, otherwise NULL. */
+const char *outbox_refusal(const struct outbox *outbox);

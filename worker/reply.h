@@ -1,0 +1,31 @@
+/* Reads a chat completion, as vLLM, SGLang, llama.cpp or a hosted API writes it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/chat.h"
+
+enum { REPLY_MAX_TOOL_CALLS = 1024 };
+
+enum finish {
+    FINISH_STOP,
+    FINISH_LENGTH,
+    FINISH_ABORTED, /* The server cut it short for reasons of its own. */
+};
+
+/* Starts as {0}. */
+struct reply {
+    struct message message;
+    enum finish finish;
+    int64_t input_tokens, output_tokens; /* From `usage`; -1 when absent. */
+    struct buf prompt_ids;               /* uint32 */
+    struct buf ids;                      /* uint32 */
+    struct buf logprobs;                 /* float32; NaN where the server gave no number. */
+    bool ids_came_with_logprobs;         /* As llama.cpp gives them, with no prompt ids. */
+};
+
+/* `body` must be followed by HTTP_BODY_PADDING readable bytes. Returns NULL, or a constant string
+ * that says why it is no chat completion. Either way, free the reply. Not thread-safe. */
+const char *reply_parse(struct reply *reply, struct span body);
+
+void reply_free(struct reply *reply);

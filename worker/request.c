@@ -1,0 +1,101 @@
+#include "worker/request.h"
+
+bool request_owns_key(const char *key)
+{
+    static const char *const OWNED[] = {"model",
+                                        "messages",
+                                        "tools",
+                                        "stream",
+                                        "n",
+                                        "cache_salt",
+                                        "return_token_ids",
+                                        "return_prompt_token_ids",
+                                        "logprobs"};
+    for (size_t i = 0; i < COUNT_OF(OWNED); i++)
+        if (strcmp(key, OWNED[i]) == 0)
+            return true;
+    return false;
+}
+
+static void write_field(struct buf *out, const char *key, const json_t *value)
+{
+    json_write_string(out, span_of(key));
+    buf_add_text(out, ":");
+    json_write(out, value);
+    buf_add_text(out, ",");
+}
+
+void request_write_opening(struct buf *out, const json_t *prompt, const json_t *tools,
+                           const json_t *sampling, bool tokens)
+{
+    buf_add_text(out, "{");
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)sampling, key, value)
+        write_field(out, key, value);
+    if (json_array_size(tools))
+        write_field(out, "tools", tools);
+    /* SGLang needs the third; the other servers ignore it. */
+    if (tokens)
+        buf_add_text(
+            out, "\"logprobs\":true,\"return_token_ids\":true,\"return_prompt_token_ids\":true,");
+    buf_add_text(out, "\"messages\":");
+    json_write(out, prompt);
+    buf_truncate(out, out->size - strlen("]"));
+}
+
+void request_start(struct request *r, struct span opening)
+{
+    enum { USUAL_CLOSING_BYTES = 192 };
+    buf_reserve(&r->text, opening.size + USUAL_CLOSING_BYTES);
+    buf_add_span(&r->text, opening);
+    r->open_size = r->text.size;
+}
+
+static void write_text(struct buf *out, const char *before, struct span text)
+{
+    buf_add_text(out, before);
+    json_write_string(out, text);
+}
+
+/* Servers parse the arguments in a history, and refuse the request if they are broken. The record
+ * keeps what the model wrote. */
+static struct span presentable_arguments(const struct tool_call *call)
+{
+    struct error ignored;
+    json_t *parsed = json_parse(buf_span(&call->arguments), &ignored);
+    bool usable = json_is_object(parsed);
+    json_decref(parsed);
+    return usable ? buf_span(&call->arguments) : span_of("{}");
+}
+
+void request_add(struct request *r, const struct message *message)
+{
+    struct buf *out = &r->text;
+    buf_truncate(out, r->open_size);
+    write_text(out, ",{\"role\":", span_of(chat_role_name(message->role)));
+    write_text(out, ",\"content\":", buf_span(&message->content));
+    if (message->reasoning.size)
+        write_text(out, ",\"reasoning_content\":", buf_span(&message->reasoning));
+    if (message->role == CHAT_TOOL)
+        write_text(out, ",\"tool_call_id\":", buf_span(&message->tool_call_id));
+    for (size_t i = 0; i < message->call_count; i++) {
+        const struct tool_call *call = &message->calls[i];
+        write_text(out, i ? ",{\"id\":" : ",\"tool_calls\":[{\"id\":", buf_span(&call->id));
+        write_text(out, ",\"type\":\"function\",\"function\":{\"name\":", buf_span(&call->name));
+        write_text(out, ",\"arguments\":", presentable_arguments(call));
+        buf_add_text(out, "}}");
+    }
+    buf_add_text(out, message->call_count ? "]}" : "}");
+    r->open_size = out->size;
+}
+
+struct span request_finish(struct request *r, const char *model, const char *cache_salt)
+{
+    buf_truncate(&r->text, r->open_size);
+    write_text(&r->text, "],\"model\":", span_of(model));
+    if (cache_salt)
+        write_text(&r->text, ",\"cache_salt\":", span_of(cache_salt));
+    buf_add_text(&r->text, "}");
+    return buf_span(&r->text);
+}

@@ -1,0 +1,97 @@
+#include "worker/result.h"
+
+#include <stdio.h>
+
+#include "worker/advantage.h"
+
+enum { RETRIES, BAD_TOKEN_REPLIES, INPUT_TOKENS, OUTPUT_TOKENS, ROLLOUTS, REWARD };
+
+static void encode(struct commit *commit, const struct settings *s,
+                   const struct group_result *group)
+{
+    const struct source *source = &s->sources[commit->source];
+    const struct rollout_record **records = mem_new(group->count, sizeof(struct rollout_record *));
+    for (size_t i = 0; i < group->count; i++)
+        records[i] = &group->rollouts[i]->record;
+    record_encode(&commit->group, &(struct group_record){
+                                      .seq = commit->seq,
+                                      .env = source->name,
+                                      .example = commit->example,
+                                      .content = group->job->example,
+                                      .tools = env_tools(group->job->env),
+                                      .sampling = source->sampling,
+                                      .model = group->model,
+                                      .logprob_mode = s->logprob_mode,
+                                      .with_segments = source->kind == SOURCE_TRAIN,
+                                      .rollouts = records,
+                                      .rollout_count = group->count,
+                                  });
+    free(records);
+}
+
+static void fill_scored(struct result *result, const struct settings *s,
+                        const struct group_result *group)
+{
+    struct commit *commit = &result->commit;
+    struct counter *counters = commit->counters;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct rollout_record *record = &group->rollouts[i]->record;
+        buf_add_text(&result->rewards, i ? "," : "");
+        json_write_real(&result->rewards, record->reward);
+        counters[INPUT_TOKENS].amount += (double)record->input_tokens;
+        counters[OUTPUT_TOKENS].amount += (double)record->output_tokens;
+        counters[REWARD].amount += record->reward;
+        counters[ROLLOUTS].amount++;
+    }
+    if (s->filter_groups && s->sources[commit->source].kind == SOURCE_TRAIN)
+        commit->reason = advantage_uniformity(group->rollouts, group->count);
+    commit->ending = commit->reason ? ENDING_FILTERED : ENDING_DELIVERED;
+    if (commit->ending == ENDING_DELIVERED) {
+        advantage_assign(group->rollouts, group->count, s->scale_advantages);
+        encode(commit, s, group);
+    }
+}
+
+void result_fill(struct result *result, const struct settings *s, const struct group_result *group)
+{
+    struct commit *commit = &result->commit;
+    snprintf(result->rollout_counter, sizeof result->rollout_counter, "rollouts:%u",
+             commit->source);
+    snprintf(result->reward_counter, sizeof result->reward_counter, "reward:%u", commit->source);
+    struct counter *counters = commit->counters;
+    counters[RETRIES] = (struct counter){"retries", (double)group->effort.retries};
+    counters[BAD_TOKEN_REPLIES] =
+        (struct counter){"bad_token_replies", (double)group->effort.bad_token_replies};
+    counters[INPUT_TOKENS].name = "input_tokens";
+    counters[OUTPUT_TOKENS].name = "output_tokens";
+    counters[ROLLOUTS].name = result->rollout_counter;
+    counters[REWARD].name = result->reward_counter;
+    commit->version = group->version;
+
+    buf_add_text(&result->rewards, "[");
+    switch (group->outcome) {
+    case GROUP_SCORED:
+        fill_scored(result, s, group);
+        break;
+    case GROUP_TOO_LONG:
+        buf_printf(&result->reason, REASON_PROMPT_TOO_LONG ": %s", group->reason);
+        commit->ending = ENDING_FAILED;
+        commit->reason = result->reason.data;
+        break;
+    case GROUP_ERROR:
+    case GROUP_FATAL:
+        /* What stops the whole run is not the example's fault, and costs it no attempt. */
+        commit->ending = group->outcome == GROUP_ERROR ? ENDING_ERROR : ENDING_CANCELLED;
+        commit->reason = group->reason;
+        break;
+    }
+    buf_add_text(&result->rewards, "]");
+    commit->rewards = buf_span(&result->rewards);
+}
+
+void result_free(struct result *result)
+{
+    buf_free(&result->commit.group);
+    buf_free(&result->rewards);
+    buf_free(&result->reason);
+}

@@ -1,0 +1,278 @@
+#include "worker/session.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/seq_map.h"
+#include "base/text.h"
+#include "worker/result.h"
+#include "worker/stock.h"
+
+struct session {
+    struct session_options options;
+    char *run;
+    struct redis *redis;
+    bool reached_redis, warned_of_redis;
+    struct stock stock;
+    struct engine *engine; /* NULL until the stock is ready. */
+    struct outbox *outbox;
+    struct seq_map tasks;
+    struct list fetching; /* Tasks whose example is on its way, cancelled ones included. */
+    uint64_t generation, version;
+    char *model;
+};
+
+struct task {
+    struct seq_entry entry;
+    struct list fetch_link;
+    struct session *session;
+    uint32_t source, example;
+    bool cancelled;
+    struct group *group;
+    struct parcel *parcel;
+};
+
+static void on_committed(void *arg)
+{
+    struct task *t = arg;
+    struct session *s = t->session;
+    seq_map_remove(&s->tasks, &t->entry);
+    free(t);
+    s->options.on_news(s->options.arg);
+}
+
+static void on_group_done(void *arg, const struct group_result *group)
+{
+    struct task *t = arg;
+    struct session *s = t->session;
+    struct result result = {
+        .commit = {.seq = t->entry.seq, .source = t->source, .example = t->example}};
+    result_fill(&result, s->stock.settings, group);
+    t->group = NULL;
+    t->parcel = outbox_add_take(s->outbox, &result.commit, on_committed, t);
+    result_free(&result);
+    if (group->outcome == GROUP_FATAL)
+        s->options.on_fatal(s->options.arg, group->reason);
+}
+
+static void start_group(struct task *t, const redisReply *reply)
+{
+    struct session *s = t->session;
+    const struct settings *settings = s->stock.settings;
+    const struct source *source = &settings->sources[t->source];
+    struct error err;
+    json_t *example = resp_is_error(reply) ? NULL : json_parse(resp_span(reply), &err);
+    if (json_array_size(json_object_get(example, "prompt"))) {
+        struct job job = {
+            .env = s->stock.envs[t->source],
+            .example = example,
+            .sampling = source->sampling,
+            .truncation_reward = source->truncation_reward,
+            .max_turns = source->max_turns,
+            .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
+        };
+        t->group = engine_start(s->engine, &job, source->group_size, on_group_done, t);
+    } else {
+        error_set(&err, ERROR_FAILED, "example %u of %s cannot be read from Redis (%s)", t->example,
+                  source->name,
+                  resp_is_error(reply) ? resp_text(reply) : "was its key evicted or deleted?");
+        on_group_done(t, &(struct group_result){.outcome = GROUP_FATAL,
+                                                .reason = err.text,
+                                                .version = (int64_t)s->version});
+    }
+    json_decref(example);
+}
+
+static void on_example(void *arg, const redisReply *reply)
+{
+    struct task *t = arg;
+    list_remove(&t->fetch_link);
+    if (t->cancelled)
+        free(t);
+    else if (reply)
+        start_group(t, reply);
+}
+
+/* A task that cannot be fetched now is taken up again when Redis is back. */
+static void fetch_example(struct task *t)
+{
+    struct session *s = t->session;
+    if (t->group || t->parcel || !list_empty(&t->fetch_link) || !redis_ready(s->redis))
+        return;
+    const struct source *source = &s->stock.settings->sources[t->source];
+    struct resp_command command = RESP("HGET", store_examples_key(s->run, source).text);
+    resp_add_int(&command, t->example);
+    list_append(&s->fetching, &t->fetch_link);
+    redis_send_take(s->redis, &command, on_example, t);
+}
+
+void session_add_task(struct session *s, uint64_t seq, uint32_t source, uint32_t example)
+{
+    if (!s->engine || source >= s->stock.settings->source_count || seq_map_find(&s->tasks, seq))
+        return;
+    struct task *t = mem_new(1, sizeof *t);
+    *t = (struct task){.entry.seq = seq, .session = s, .source = source, .example = example};
+    list_init(&t->fetch_link);
+    seq_map_add(&s->tasks, &t->entry);
+    fetch_example(t);
+}
+
+void session_cancel(struct session *s, uint64_t seq)
+{
+    struct task *t = (struct task *)seq_map_find(&s->tasks, seq);
+    if (!t)
+        return;
+    seq_map_remove(&s->tasks, &t->entry);
+    if (t->group)
+        engine_cancel(t->group);
+    if (t->parcel)
+        outbox_forget(t->parcel);
+    t->cancelled = true;
+    if (list_empty(&t->fetch_link))
+        free(t);
+    s->options.on_news(s->options.arg);
+}
+
+static void apply_policy(struct session *s)
+{
+    const struct settings *settings = s->stock.settings;
+    char *salt = mem_printf("%s-%s-%" PRIu64 "-%" PRIu64, s->run, s->stock.run_id, s->generation,
+                            s->version);
+    /* Hosted APIs refuse the field, and a run with neither trainer nor tokens may be using one. */
+    bool salted = settings->paced || settings->tokens;
+    engine_set_policy(s->engine, (int64_t)s->version, s->model[0] ? s->model : settings->model,
+                      salted ? salt : NULL);
+    free(salt);
+}
+
+void session_set_policy(struct session *s, uint64_t generation, uint64_t version, struct span model)
+{
+    s->generation = generation;
+    s->version = version;
+    free(s->model);
+    s->model = span_dup(model);
+    if (s->engine)
+        apply_policy(s);
+}
+
+static void on_stock_settled(void *arg)
+{
+    struct session *s = arg;
+    struct error *err = &s->stock.failure;
+    if (s->stock.ready)
+        s->engine = engine_new(&(struct engine_options){.inference = &s->stock.settings->inference,
+                                                        .max_rollouts = s->options.max_rollouts,
+                                                        .on_health_change = s->options.on_news,
+                                                        .arg = s->options.arg},
+                               err);
+    if (!s->engine) {
+        s->options.on_broken(s->options.arg, err);
+        return;
+    }
+    apply_policy(s);
+    s->options.on_news(s->options.arg);
+}
+
+static void on_redis_change(void *arg)
+{
+    struct session *s = arg;
+    const struct error *problem = redis_problem(s->redis);
+    if (redis_ready(s->redis)) {
+        if (s->warned_of_redis)
+            log_info("Redis answers again");
+        s->reached_redis = true;
+        s->warned_of_redis = false;
+        stock_fetch(&s->stock);
+        list_foreach (node, &s->tasks.all)
+            fetch_example((struct task *)seq_entry_of(node));
+    } else if (!s->reached_redis && problem->kind == ERROR_INVALID) {
+        s->options.on_broken(s->options.arg, problem);
+    } else if (!s->warned_of_redis) {
+        log_warning("%s; holding results until it is back", problem->text);
+        s->warned_of_redis = true;
+    }
+    s->options.on_news(s->options.arg);
+}
+
+void session_status(const struct session *s, struct wire_message *status)
+{
+    *status = (struct wire_message){.type = WIRE_STATUS, .text = span_of("")};
+    const char *outage = s->engine ? endpoints_outage(engine_endpoints(s->engine)) : NULL;
+    const char *refusal = outbox_refusal(s->outbox);
+    if (redis_problem(s->redis)->kind) {
+        status->trouble = TROUBLE_REDIS;
+        status->text = span_of(redis_problem(s->redis)->text);
+    } else if (refusal) {
+        status->trouble = TROUBLE_REFUSED;
+        status->text = span_of(refusal);
+    } else if (outage) {
+        status->trouble = TROUBLE_INFERENCE;
+        status->text = span_of(outage);
+    } else if (s->engine && outbox_bytes(s->outbox) <= s->options.max_held_bytes) {
+        status->credit = s->options.max_rollouts;
+    }
+}
+
+static void on_run_state(void *arg, const redisReply *reply)
+{
+    struct session *s = arg;
+    struct span state = resp_span(resp_at(reply, 0));
+    if (span_is(state, "complete") || span_is(state, "failed"))
+        s->options.on_over(s->options.arg, span_is(state, "failed"), resp_text(resp_at(reply, 1)));
+}
+
+void session_check_run(struct session *s)
+{
+    if (!redis_ready(s->redis))
+        return;
+    struct resp_command command = RESP("HMGET", store_key(s->run, "run").text, "state", "reason");
+    redis_send_take(s->redis, &command, on_run_state, s);
+}
+
+void session_list_tasks(const struct session *s, struct buf *seqs)
+{
+    list_foreach (node, &s->tasks.all)
+        wire_add_seq(seqs, seq_entry_of(node)->seq);
+}
+
+size_t session_task_count(const struct session *s)
+{
+    return s->tasks.count;
+}
+
+struct session *session_new(const struct session_options *options, struct error *err)
+{
+    struct redis *redis = store_connect(options->redis_url, err);
+    if (!redis)
+        return NULL;
+    struct session *s = mem_new(1, sizeof *s);
+    s->options = *options;
+    s->run = mem_strdup(options->run);
+    s->model = mem_strdup("");
+    s->redis = redis;
+    s->outbox = outbox_new(redis, s->run);
+    stock_init(&s->stock, redis, s->run, on_stock_settled, s);
+    seq_map_init(&s->tasks);
+    list_init(&s->fetching);
+    redis_watch(redis, on_redis_change, s);
+    return s;
+}
+
+void session_free(struct session *s)
+{
+    if (!s)
+        return;
+    redis_free(s->redis);
+    engine_free(s->engine);
+    outbox_free(s->outbox);
+    list_foreach (node, &s->fetching)
+        if (CONTAINER_OF(node, struct task, fetch_link)->cancelled)
+            free(CONTAINER_OF(node, struct task, fetch_link));
+    list_foreach (node, &s->tasks.all)
+        free(seq_entry_of(node));
+    seq_map_free(&s->tasks);
+    stock_free(&s->stock);
+    free(s->model);
+    free(s->run);
+    free(s);
+}

@@ -1,0 +1,44 @@
+/* A worker's part in one run: it fetches each task's example, runs it and commits the result. */
+#pragma once
+
+#include "proto/wire.h"
+#include "worker/engine.h"
+
+struct session;
+
+struct session_options {
+    const char *run;
+    const char *redis_url;
+    size_t max_rollouts;
+    size_t max_held_bytes; /* Of finished groups, beyond which no work is taken. */
+
+    /* None of these may free the session. */
+    void (*on_news)(void *arg); /* A task has ended, or the status has changed. */
+    void (*on_fatal)(void *arg, const char *reason);             /* The run cannot succeed. */
+    void (*on_broken)(void *arg, const struct error *err);       /* This worker cannot take part. */
+    void (*on_over)(void *arg, bool failed, const char *reason); /* See session_check_run. */
+    void *arg;
+};
+
+/* Copies the strings. */
+struct session *session_new(const struct session_options *options, struct error *err);
+
+/* Drops every task. */
+void session_free(struct session *s);
+
+/* An empty `model` means the run's own. */
+void session_set_policy(struct session *s, uint64_t generation, uint64_t version,
+                        struct span model);
+
+void session_add_task(struct session *s, uint64_t seq, uint32_t source, uint32_t example);
+void session_cancel(struct session *s, uint64_t seq);
+
+/* Appends the seq of every task held, in the form that HELLO takes. */
+void session_list_tasks(const struct session *s, struct buf *seqs);
+size_t session_task_count(const struct session *s);
+
+/* Fills in a STATUS message. */
+void session_status(const struct session *s, struct wire_message *status);
+
+/* Asks Redis whether the run has ended, for a worker that missed the broker's word. */
+void session_check_run(struct session *s);

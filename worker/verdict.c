@@ -1,0 +1,115 @@
+#include "worker/verdict.h"
+
+#include <curl/curl.h>
+#include <time.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+enum {
+    MAX_PARSED_ERROR_BYTES = 64 * 1024,
+    MAX_QUOTED_BYTES = 400,
+    FIRST_BACKOFF_MS = 250,
+    MAX_DOUBLINGS = 6,
+    MAX_RETRY_AFTER_S = 120,
+};
+
+/* Servers nest the message under `error`, or give it flat as `message` or `detail`. */
+static void add_message(struct buf *out, struct span body)
+{
+    struct error ignored;
+    json_t *root = body.size <= MAX_PARSED_ERROR_BYTES ? json_parse(body, &ignored) : NULL;
+    json_t *nested = json_object_get(root, "error");
+    json_t *candidates[] = {json_object_get(nested, "message"), nested,
+                            json_object_get(root, "message"), json_object_get(root, "detail")};
+    for (size_t i = 0; i < COUNT_OF(candidates) && !out->size; i++)
+        buf_add_span(out, json_span(candidates[i]));
+    if (!out->size)
+        buf_add_span(out, text_cut(body, MAX_PARSED_ERROR_BYTES));
+    json_decref(root);
+}
+
+static void blank_out(struct buf *text, const char *secret)
+{
+    char *sent = span_dup(text_trim(span_of(secret ? secret : "")));
+    size_t at = 0;
+    while (*sent && (at = text_find(buf_span(text), sent, at)) != TEXT_NOT_FOUND) {
+        memset(text->data + at, '*', strlen(sent));
+        at += strlen(sent);
+    }
+    free(sent);
+}
+
+static bool mentions_overflow(const char *text)
+{
+    static const char *const PHRASES[] = {
+        "context length", "context size",         "context window",         "context_length",
+        "context_size",   "maximum model length", "maximum allowed length", "the configured limit",
+        "exceeded model", "prompt_too_long",      "prompt is too long",
+    };
+    for (size_t i = 0; i < COUNT_OF(PHRASES); i++)
+        if (strcasestr(text, PHRASES[i]))
+            return true;
+    return false;
+}
+
+static enum verdict judge_status(long status, const char *body)
+{
+    if (status == 401 || status == 403)
+        return VERDICT_DENIED;
+    if (status == 404 || status == 405 || (status >= 300 && status < 400))
+        return VERDICT_UNKNOWN_MODEL;
+    if (status == 408 || status == 409 || status == 429 || status >= 500)
+        return VERDICT_TRANSIENT;
+    if (status == 413 || mentions_overflow(body))
+        return VERDICT_OVERFLOW;
+    bool names_model = strcasestr(body, "model") &&
+                       (strcasestr(body, "not found") || strcasestr(body, "does not exist"));
+    return names_model ? VERDICT_UNKNOWN_MODEL : VERDICT_REJECTED;
+}
+
+enum verdict verdict_of(const struct http_reply *reply, const char *secret, struct error *why)
+{
+    if (reply->status >= 200 && reply->status < 300)
+        return VERDICT_OK;
+    if (!reply->status) {
+        error_set(why, ERROR_FAILED, "%s", reply->failure);
+        if (reply->untrusted)
+            return VERDICT_DENIED;
+        return reply->too_large ? VERDICT_REJECTED : VERDICT_TRANSIENT;
+    }
+    struct buf message = {0};
+    add_message(&message, reply->body);
+    blank_out(&message, secret);
+    error_set(why, ERROR_FAILED, "HTTP %ld%s%.*s", reply->status, message.size ? ": " : "",
+              SPAN_ARGS(text_cut(text_trim(buf_span(&message)), MAX_QUOTED_BYTES)));
+    buf_free(&message);
+
+    char *body = span_dup(text_cut(reply->body, MAX_PARSED_ERROR_BYTES));
+    enum verdict verdict = judge_status(reply->status, body);
+    free(body);
+    return verdict;
+}
+
+/* The header holds seconds or a date. */
+uint64_t verdict_retry_after_ms(const struct http_reply *reply)
+{
+    const char *header = reply ? http_reply_header(reply, "Retry-After") : NULL;
+    if (!header)
+        return 0;
+    char *end;
+    double seconds = strtod(header, &end);
+    if (*end)
+        seconds = difftime(curl_getdate(header, NULL), time(NULL));
+    if (!(seconds > 0))
+        return 0;
+    return (uint64_t)(1000 * (seconds < MAX_RETRY_AFTER_S ? seconds : MAX_RETRY_AFTER_S));
+}
+
+uint64_t verdict_backoff_ms(unsigned failures, uint64_t random, const struct http_reply *reply)
+{
+    unsigned doublings = failures > MAX_DOUBLINGS ? MAX_DOUBLINGS : failures - (failures > 0);
+    uint64_t ceiling = (uint64_t)FIRST_BACKOFF_MS << doublings;
+    uint64_t floor = verdict_retry_after_ms(reply);
+    return (floor > ceiling / 2 ? floor : ceiling / 2) + random % (ceiling / 2);
+}

@@ -1,0 +1,313 @@
+#include "worker/worker.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/rng.h"
+#include "base/zsock.h"
+#include "worker/session.h"
+
+enum {
+    SEARCH_BEAT_MS = 50, /* While no broker has answered. */
+    SILENCE_MS = 3000,   /* After which the next address, or a new connection, is tried. */
+    MAX_BEAT_MS = 1000,
+};
+
+struct worker {
+    const struct worker_options *options;
+    char name[128];
+    struct zsock *socket;
+    const char *const *broker;
+    struct timer *beat, *report, *deadline;
+    uint64_t heard_ms, connected_ms;
+    bool welcomed, warned_of_silence, draining;
+    struct session *session;
+    uint64_t session_id;
+    bool session_over; /* It is freed on the next turn, outside its own callbacks. */
+    struct error fatal;
+    bool done;
+    int status;
+};
+
+static void send_message(struct worker *w, struct wire_message message)
+{
+    struct buf frame = {0};
+    wire_encode(&frame, &message);
+    zsock_send(w->socket, span_of(""), buf_span(&frame));
+    buf_free(&frame);
+}
+
+static void finish(struct worker *w, int status)
+{
+    if (!w->done)
+        w->status = status;
+    w->done = true;
+}
+
+static void drop_session(struct worker *w)
+{
+    session_free(w->session);
+    w->session = NULL;
+    w->session_id = 0;
+    w->session_over = false;
+    w->fatal.kind = ERROR_NONE;
+}
+
+static void send_status(void *arg)
+{
+    struct worker *w = arg;
+    if (w->session_over)
+        drop_session(w);
+    struct wire_message status = {.type = WIRE_STATUS};
+    if (w->session && w->welcomed)
+        session_status(w->session, &status);
+    if (w->draining || w->fatal.kind)
+        status.credit = 0;
+    /* Repeated with every status, in case the broker was away. */
+    if (w->fatal.kind)
+        send_message(w, (struct wire_message){.type = WIRE_FATAL, .text = span_of(w->fatal.text)});
+    send_message(w, status);
+    if (w->draining && (!w->session || !session_task_count(w->session)))
+        finish(w, 0);
+}
+
+/* One status covers all the news of a turn of the loop. */
+static void on_news(void *arg)
+{
+    struct worker *w = arg;
+    timer_start(w->report, 0, 0);
+}
+
+static void on_fatal(void *arg, const char *reason)
+{
+    struct worker *w = arg;
+    if (!w->fatal.kind)
+        error_set(&w->fatal, ERROR_FAILED, "%s", reason);
+    on_news(w);
+}
+
+static void on_broken(void *arg, const struct error *err)
+{
+    struct worker *w = arg;
+    if (!w->done)
+        finish(w, log_failure(err));
+}
+
+static void on_over(void *arg, bool failed, const char *reason)
+{
+    struct worker *w = arg;
+    bool news = !w->done && (!w->options->stay || (w->session && !w->session_over));
+    if (news && failed)
+        log_error("the run has failed: %s", reason);
+    else if (news)
+        log_info("the run is complete");
+    if (!w->options->stay)
+        finish(w, failed ? ERROR_FAILED : 0);
+    w->session_over = w->session != NULL;
+    w->welcomed = false;
+}
+
+static void say_hello(struct worker *w)
+{
+    struct buf seqs = {0};
+    if (w->session)
+        session_list_tasks(w->session, &seqs);
+    w->welcomed = false;
+    /* A broker that was away has closed the run if that was still needed. */
+    w->fatal.kind = ERROR_NONE;
+    send_message(w, (struct wire_message){.type = WIRE_HELLO,
+                                          .name = span_of(w->name),
+                                          .session = w->session_id,
+                                          .seqs = buf_span(&seqs)});
+    buf_free(&seqs);
+}
+
+static void open_session(struct worker *w, const struct wire_message *welcome)
+{
+    drop_session(w);
+    char *run = span_dup(welcome->name), *redis_url = span_dup(welcome->text);
+    struct session_options options = {
+        .run = run,
+        .redis_url = w->options->redis_url ? w->options->redis_url : redis_url,
+        .max_rollouts = w->options->max_rollouts,
+        .max_held_bytes = w->options->max_held_bytes,
+        .on_news = on_news,
+        .on_fatal = on_fatal,
+        .on_broken = on_broken,
+        .on_over = on_over,
+        .arg = w,
+    };
+    struct error err;
+    if (settings_check_name(run, &err))
+        w->session = session_new(&options, &err);
+    if (w->session)
+        log_info("joined the run \"%s\" as %s", run, w->name);
+    else
+        on_broken(w, &err);
+    w->session_id = welcome->session;
+    free(run);
+    free(redis_url);
+}
+
+static void take_welcome(struct worker *w, const struct wire_message *welcome)
+{
+    if (!w->session || w->session_over || welcome->session != w->session_id)
+        open_session(w, welcome);
+    uint64_t beat_ms =
+        welcome->beat_ms && welcome->beat_ms < MAX_BEAT_MS ? welcome->beat_ms : MAX_BEAT_MS;
+    timer_start(w->beat, beat_ms, beat_ms);
+    w->welcomed = true;
+    on_news(w);
+}
+
+static void obey(struct worker *w, const struct wire_message *m)
+{
+    switch (m->type) {
+    case WIRE_WHO:
+        say_hello(w);
+        break;
+    case WIRE_WELCOME:
+        take_welcome(w, m);
+        break;
+    case WIRE_POLICY:
+        if (w->session)
+            session_set_policy(w->session, m->generation, m->version, m->text);
+        break;
+    case WIRE_TASK:
+        if (w->session)
+            session_add_task(w->session, m->seq, (uint32_t)m->source, (uint32_t)m->example);
+        break;
+    case WIRE_CANCEL:
+        if (w->session)
+            session_cancel(w->session, m->seq);
+        break;
+    case WIRE_END: {
+        char *reason = span_dup(m->text);
+        on_over(w, m->failed, reason);
+        free(reason);
+        send_message(w, (struct wire_message){.type = WIRE_BYE});
+        break;
+    }
+    case WIRE_HELLO:
+    case WIRE_STATUS:
+    case WIRE_FATAL:
+    case WIRE_BYE:
+    case WIRE_TYPES:
+        break;
+    }
+}
+
+static void on_message(void *arg, struct span route, struct span body)
+{
+    (void)route;
+    struct worker *w = arg;
+    struct wire_message message;
+    switch (wire_decode(&message, body)) {
+    case WIRE_OK:
+        if (w->warned_of_silence)
+            log_info("the broker at %s answers", *w->broker);
+        w->warned_of_silence = false;
+        w->heard_ms = clock_ms();
+        obey(w, &message);
+        break;
+    case WIRE_MALFORMED:
+        log_warning("dropped a malformed message from the broker");
+        break;
+    case WIRE_OTHER_VERSION:
+        log_error("the broker speaks another version of the protocol; use the same rollq release");
+        finish(w, ERROR_FAILED);
+        break;
+    }
+}
+
+static void connect_to(struct worker *w, const char *const *broker)
+{
+    struct error err;
+    struct zsock *socket = zsock_connect(*broker, w->options->keys, on_message, w, &err);
+    if (!socket) {
+        on_broken(w, &err);
+        return;
+    }
+    zsock_free(w->socket);
+    w->socket = socket;
+    w->broker = broker;
+    w->welcomed = false;
+    w->connected_ms = clock_ms();
+}
+
+static void handle_silence(struct worker *w, uint64_t silent_ms)
+{
+    if (!w->options->stay && silent_ms > w->options->patience_ms) {
+        log_error("no broker has answered at %s for %" PRIu64 " s; check the address, and the "
+                  "keys if it uses any",
+                  *w->broker, silent_ms / 1000);
+        finish(w, ERROR_FAILED);
+        return;
+    }
+    if (silent_ms < SILENCE_MS || clock_ms() - w->connected_ms < SILENCE_MS)
+        return;
+    if (!w->warned_of_silence)
+        log_warning("waiting for a broker at %s; if one is running, check the address and the keys",
+                    *w->broker);
+    w->warned_of_silence = true;
+    if (w->session)
+        session_check_run(w->session);
+    connect_to(w, w->broker[1] ? w->broker + 1 : w->options->brokers);
+}
+
+static void on_beat(void *arg)
+{
+    struct worker *w = arg;
+    handle_silence(w, clock_ms() - w->heard_ms);
+    send_status(w);
+}
+
+static void on_grace_over(void *arg)
+{
+    finish(arg, 0);
+}
+
+static void on_stop_signal(void *arg, int signal)
+{
+    (void)signal;
+    struct worker *w = arg;
+    uint64_t grace_ms = w->draining ? 0 : w->options->grace_ms;
+    if (grace_ms && w->session && session_task_count(w->session))
+        log_info("draining %zu tasks, for up to %g s", session_task_count(w->session),
+                 (double)grace_ms / 1000);
+    w->draining = true;
+    timer_start(w->deadline, grace_ms, 0);
+    on_news(w);
+}
+
+int worker_serve(const struct worker_options *options)
+{
+    struct worker w = {.options = options, .heard_ms = clock_ms()};
+    char host[64] = "";
+    gethostname(host, sizeof host - 1);
+    /* Containers can share both host name and process id. */
+    snprintf(w.name, sizeof w.name, "%s/%d/%06x", host, getpid(), (unsigned)(rng_entropy() >> 40));
+    w.beat = timer_new(on_beat, &w);
+    w.report = timer_new(send_status, &w);
+    w.deadline = timer_new(on_grace_over, &w);
+    struct stop_signals *signals = stop_signals_new(on_stop_signal, &w);
+    connect_to(&w, options->brokers);
+    timer_start(w.beat, SEARCH_BEAT_MS, SEARCH_BEAT_MS);
+
+    loop_run_until(&w.done);
+
+    if (w.draining && w.session && session_task_count(w.session))
+        log_info("handing back %zu tasks", session_task_count(w.session));
+    drop_session(&w);
+    if (w.socket)
+        send_message(&w, (struct wire_message){.type = WIRE_BYE});
+    zsock_free(w.socket);
+    stop_signals_free(signals);
+    timer_free(w.beat);
+    timer_free(w.report);
+    timer_free(w.deadline);
+    return w.status;
+}

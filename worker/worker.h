@@ -1,0 +1,18 @@
+/* The worker process: its conversation with the broker, and its life and death. */
+#pragma once
+
+#include "base/curve.h"
+
+struct worker_options {
+    const char *const *brokers;    /* Tried in turn; ends with NULL. */
+    const struct curve_keys *keys; /* May be NULL. */
+    const char *redis_url;         /* NULL to use the one that the broker names. */
+    size_t max_rollouts;
+    size_t max_held_bytes;
+    uint64_t grace_ms;    /* To finish tasks after SIGTERM. */
+    uint64_t patience_ms; /* With a silent broker. */
+    bool stay;
+};
+
+/* Runs the event loop until the worker is done. Returns the exit status. */
+int worker_serve(const struct worker_options *options);
