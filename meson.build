@@ -31,6 +31,7 @@ subdir('base')
 subdir('proto')
 subdir('envs')
 subdir('worker')
+subdir('broker')
 subdir('sim')
 subdir('cli')
 subdir('tests')
@@ -39,6 +40,6 @@ executable(
   'rollq',
   cli_sources,
   c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [base, envs, sim, worker],
+  dependencies: [base, envs, sim, worker, broker],
   install: true,
 )

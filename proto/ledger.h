@@ -46,7 +46,12 @@ enum ending {
 const char *ending_name(enum ending ending);
 
 /* Begins the reason of a task whose first prompt does not fit the model's context. */
-#define REASON_PROMPT_TOO_LONG "the prompt is too long"
+#define REASON_TOO_LONG "the prompt is too long"
+
+/* The reasons of a filtered group. */
+#define REASON_ALL_RIGHT "all right"
+#define REASON_ALL_WRONG "all wrong"
+#define REASON_ALL_UNPARSABLE "all unparsable"
 
 /* The strings are borrowed from the reply. */
 struct ledger_entry {

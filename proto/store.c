@@ -94,9 +94,9 @@ void store_add_new_run(struct resp_command *command, const struct settings *s)
 {
     struct buf text = {0};
     store_add_tuning(command, s);
-    resp_add_all(command,
-                 (const char *[]){"state", "running", "reason", "", "generation", "0", "delivered",
-                                  "0", "trimmed", "0", "stream_bytes", "0", "id", NULL});
+    resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
+                                           "delivered", "0", "trimmed", "0", "stream_bytes", "0",
+                                           "next_seq", "1", "id", NULL});
     buf_printf(&text, "%016" PRIx64, rng_entropy());
     add_built(command, &text);
     add_field(command, "format", STORE_FORMAT);

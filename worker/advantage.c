@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "proto/ledger.h"
+
 void advantage_assign(struct rollout *const *rollouts, size_t count, bool scaled)
 {
     /* Measured from the first reward, so that rounding cannot make equal rewards differ. */
@@ -27,6 +29,6 @@ const char *advantage_uniformity(struct rollout *const *rollouts, size_t count)
         unparsable += !rollouts[i]->score.has_answer;
     }
     if (wrong == count)
-        return unparsable == count ? "all unparsable" : "all wrong";
-    return right == count ? "all right" : NULL;
+        return unparsable == count ? REASON_ALL_UNPARSABLE : REASON_ALL_WRONG;
+    return right == count ? REASON_ALL_RIGHT : NULL;
 }

@@ -74,7 +74,7 @@ void result_fill(struct result *result, const struct settings *s, const struct g
         fill_scored(result, s, group);
         break;
     case GROUP_TOO_LONG:
-        buf_printf(&result->reason, REASON_PROMPT_TOO_LONG ": %s", group->reason);
+        buf_printf(&result->reason, REASON_TOO_LONG ": %s", group->reason);
         commit->ending = ENDING_FAILED;
         commit->reason = result->reason.data;
         break;

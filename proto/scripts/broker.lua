@@ -76,14 +76,15 @@ function operations.poll()
   }
 end
 
--- ARGV: how many cursor fields follow, each with its value; then for each task its seq, its
--- numbers, and the seq that it serves again or 0.
+-- ARGV: the next seq after these; how many cursor fields follow, each with its value; then for
+-- each task its seq, its numbers, and the seq that it serves again or 0. Returns the first of those.
 function operations.admit()
   if run.state ~= 'running' then
     return 0
   end
-  local first_task = 5 + 2 * ARGV[4]
-  redis.call('HSET', CURSOR, unpack(ARGV, 5, first_task - 1))
+  local first_task = 6 + 2 * ARGV[5]
+  redis.call('HSET', RUN, 'next_seq', ARGV[4])
+  redis.call('HSET', CURSOR, unpack(ARGV, 6, first_task - 1))
   for i = first_task, #ARGV, 3 do
     local seq, text, earlier = ARGV[i], ARGV[i + 1], ARGV[i + 2]
     redis.call('HSET', TASKS, seq, text)
@@ -95,7 +96,7 @@ function operations.admit()
       end
     end
   end
-  return 1
+  return ARGV[4]
 end
 
 -- ARGV: seq, ending, reason. A task that has ended meanwhile is left alone.

@@ -1,0 +1,14 @@
+broker = declare_dependency(
+  dependencies: proto,
+  link_with: static_library(
+    'broker',
+    'broker.c',
+    'crew.c',
+    'progress.c',
+    'schedule.c',
+    'scheduler.c',
+    'snapshot.c',
+    'yield.c',
+    dependencies: proto,
+  ),
+)

@@ -1,0 +1,122 @@
+#include "broker/progress.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "proto/store.h"
+
+enum { NOTICED_WAIT_MS = 1500, ADVICE_MS = 300000, FAILURE_LOG_MS = 5000 };
+
+static const char *const WAIT_NAMES[] = {"", "the trainer", "workers", "inference", "Redis"};
+
+void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms)
+{
+    const struct settings *s = p->settings;
+    if (entry->is_rewind || entry->source >= s->source_count)
+        return;
+    if (entry->outcome == OUTCOME_FAILED && now_ms >= p->next_failure_log_ms) {
+        p->next_failure_log_ms = now_ms + FAILURE_LOG_MS;
+        log_warning("example %u of %s failed: %s", entry->example, s->sources[entry->source].name,
+                    entry->reason);
+    }
+    if (entry->index < 0)
+        return;
+    p->reward_count += ledger_sum_rewards(entry->rewards, &p->reward_sum);
+    if (entry->index == s->groups_per_step - 1 && p->reward_count) {
+        p->last_step_reward = p->reward_sum / (double)p->reward_count;
+        p->has_last_step = true;
+        p->reward_sum = 0;
+        p->reward_count = 0;
+    }
+}
+
+double progress_rate(const struct progress *p, int64_t delivered, uint64_t now_ms)
+{
+    size_t oldest_at = p->sample_count < PROGRESS_SAMPLES ? 0 : p->sample_count % PROGRESS_SAMPLES;
+    const struct progress_sample *oldest = &p->samples[oldest_at];
+    if (!p->sample_count || now_ms == oldest->ms || delivered < oldest->delivered)
+        return 0;
+    return (double)(delivered - oldest->delivered) * p->settings->sources[0].group_size * 1000 /
+           (double)(now_ms - oldest->ms);
+}
+
+/* A sample is taken only when something was delivered, so that a slow run still has a rate. */
+static void sample(struct progress *p, int64_t delivered, uint64_t now_ms)
+{
+    const struct progress_sample *newest =
+        &p->samples[(p->sample_count + PROGRESS_SAMPLES - 1) % PROGRESS_SAMPLES];
+    if (delivered < newest->delivered)
+        p->sample_count = 0;
+    if (!p->sample_count || (now_ms - newest->ms >= 1000 && delivered > newest->delivered))
+        p->samples[p->sample_count++ % PROGRESS_SAMPLES] =
+            (struct progress_sample){now_ms, delivered};
+}
+
+static void advise(const struct progress *p, const struct scheduler_view *view)
+{
+    const struct settings *s = p->settings;
+    int64_t step = settings_full_step(s, view->delivered);
+    switch (view->wait) {
+    case WAIT_TRAINER:
+        if (view->version >= 0 && step < s->max_steps)
+            step = view->version + 1;
+        log_info("waiting for the trainer. When the weights of step %" PRId64 " are live, announce "
+                 "them at %s with: HSET %s version %" PRId64 " (or run with --no-trainer)",
+                 step, p->redis_location, store_key(s->name, "policy").text, step);
+        break;
+    case WAIT_WORKERS:
+        log_info("waiting for workers. Start one with: rollq worker --broker %s", p->address);
+        break;
+    case WAIT_INFERENCE:
+    case WAIT_REDIS:
+        log_warning("waiting for %s, for up to %g s: %s", WAIT_NAMES[view->wait],
+                    (double)s->outage_ms / 1000, view->trouble);
+        break;
+    case WAIT_NOTHING:
+        break;
+    }
+}
+
+static void add_duration(struct buf *line, double seconds)
+{
+    int64_t whole = (int64_t)seconds + 1;
+    if (whole >= 3600)
+        buf_printf(line, "%" PRId64 "h%02" PRId64 "m", whole / 3600, whole / 60 % 60);
+    else if (whole >= 60)
+        buf_printf(line, "%" PRId64 "m%02" PRId64 "s", whole / 60, whole % 60);
+    else
+        buf_printf(line, "%" PRId64 "s", whole);
+}
+
+void progress_show(struct progress *p, const struct scheduler_view *view, uint64_t now_ms)
+{
+    const struct settings *s = p->settings;
+    sample(p, view->delivered, now_ms);
+    if (view->wait != p->wait)
+        p->wait_since_ms = now_ms;
+    p->wait = view->wait;
+    bool waiting = view->wait && now_ms - p->wait_since_ms >= NOTICED_WAIT_MS;
+    if (waiting && now_ms >= p->next_advice_ms[view->wait]) {
+        p->next_advice_ms[view->wait] = now_ms + ADVICE_MS;
+        advise(p, view);
+    }
+
+    struct buf line = {0};
+    double rate = progress_rate(p, view->delivered, now_ms);
+    buf_printf(&line, "step %" PRId64 "/%" PRId64 " | %.*f rollouts/s",
+               settings_full_step(s, view->delivered), s->max_steps, rate < 100 ? 1 : 0, rate);
+    if (p->has_last_step || p->reward_count)
+        buf_printf(&line, " | mean reward %.3f",
+                   p->has_last_step ? p->last_step_reward
+                                    : p->reward_sum / (double)p->reward_count);
+    int64_t groups_left = settings_total_groups(s) - view->delivered;
+    if (waiting) {
+        buf_printf(&line, " | waiting for %s", WAIT_NAMES[view->wait]);
+    } else if (rate > 0 && groups_left > 0) {
+        buf_add_text(&line, " | ");
+        add_duration(&line, (double)groups_left * s->sources[0].group_size / rate);
+        buf_add_text(&line, " left");
+    }
+    log_progress("%s | %zu worker%s", line.data, view->workers, view->workers == 1 ? "" : "s");
+    buf_free(&line);
+}

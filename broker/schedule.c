@@ -1,0 +1,130 @@
+#include "broker/schedule.h"
+
+#include <stdio.h>
+
+#include "base/rng.h"
+
+enum { FEISTEL_ROUNDS = 6 };
+
+/* A keyed Feistel network permutes a power of four, and walking its cycle confines that to
+ * `count`. No table is needed, whatever the number of examples. */
+static uint32_t permute(uint64_t index, uint64_t count, uint64_t key)
+{
+    unsigned half_bits = 2;
+    while ((1ULL << 2 * half_bits) < count)
+        half_bits++;
+    uint64_t half_mask = (1ULL << half_bits) - 1;
+    do {
+        uint64_t left = index >> half_bits, right = index & half_mask;
+        for (uint64_t round = 0; round < FEISTEL_ROUNDS; round++) {
+            uint64_t mixed = left ^ (rng_mix(key + (round << 32 | right)) & half_mask);
+            left = right;
+            right = mixed;
+        }
+        index = left << half_bits | right;
+    } while (index >= count);
+    return (uint32_t)index;
+}
+
+uint32_t schedule_example(const struct settings *s, size_t source, int64_t draw)
+{
+    uint64_t count = s->sources[source].example_count;
+    uint64_t epoch = (uint64_t)draw / count;
+    uint64_t key = rng_mix(rng_mix(rng_mix(s->seed + 1) + source) + epoch);
+    return permute((uint64_t)draw % count, count, key);
+}
+
+/* The one that is furthest behind its share. */
+static uint32_t next_source(const struct cursor *cursor, const struct settings *s)
+{
+    uint32_t best = 0;
+    double earliest = -1;
+    for (uint32_t i = 0; i < s->source_count; i++) {
+        if (s->sources[i].kind != SOURCE_TRAIN || s->sources[i].ratio == 0)
+            continue;
+        double turn = ((double)cursor->drawn[i] + 0.5) / s->sources[i].ratio;
+        if (earliest < 0 || turn < earliest) {
+            earliest = turn;
+            best = i;
+        }
+    }
+    return best;
+}
+
+struct task_info schedule_peek(const struct cursor *cursor, const struct settings *s,
+                               enum source_kind kind)
+{
+    if (kind == SOURCE_TRAIN) {
+        uint32_t source = next_source(cursor, s);
+        return (struct task_info){.source = source,
+                                  .example = schedule_example(s, source, cursor->drawn[source])};
+    }
+    const struct round_plan *plan = &s->rounds[kind];
+    struct task_info task = {
+        .step = cursor->position[kind] / plan->size * plan->interval,
+        .example = (uint32_t)(cursor->position[kind] % plan->size),
+    };
+    for (;; task.source++) {
+        const struct source *source = &s->sources[task.source];
+        if (source->kind != kind)
+            continue;
+        if (task.example < source->example_count)
+            return task;
+        task.example -= source->example_count;
+    }
+}
+
+void schedule_advance(struct cursor *cursor, const struct settings *s, const struct task_info *task)
+{
+    enum source_kind kind = s->sources[task->source].kind;
+    if (kind == SOURCE_TRAIN)
+        cursor->drawn[task->source]++;
+    else
+        cursor->position[kind]++;
+}
+
+int64_t schedule_due(const struct cursor *cursor, const struct settings *s, enum source_kind kind,
+                     int64_t step)
+{
+    const struct round_plan *plan = &s->rounds[kind];
+    int64_t end = step < 0 ? 0 : (step / plan->interval + 1) * plan->size;
+    return end > cursor->position[kind] ? end - cursor->position[kind] : 0;
+}
+
+void cursor_start(struct cursor *cursor, const struct settings *s)
+{
+    *cursor = (struct cursor){0};
+    for (int64_t i = 0; i < s->start_step * s->groups_per_step; i++)
+        cursor->drawn[next_source(cursor, s)]++;
+    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++) {
+        const struct round_plan *plan = &s->rounds[kind];
+        bool due_now = plan->at_start && s->start_step % plan->interval == 0;
+        cursor->position[kind] = (s->start_step / plan->interval + !due_now) * plan->size;
+    }
+}
+
+void cursor_read(struct cursor *cursor, const struct settings *s, const redisReply *fields)
+{
+    cursor_start(cursor, s);
+    for (size_t i = 0; i < s->source_count; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "%zu", i);
+        cursor->drawn[i] = resp_int(resp_field(fields, name), cursor->drawn[i]);
+    }
+    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
+        cursor->position[kind] =
+            resp_int(resp_field(fields, SOURCE_KIND_NAMES[kind]), cursor->position[kind]);
+}
+
+void cursor_add(struct resp_command *command, const struct cursor *cursor, const struct settings *s)
+{
+    resp_add_int(command, (int64_t)s->source_count + SOURCE_KINDS - SOURCE_EVAL);
+    for (size_t i = 0; i < s->source_count; i++) {
+        resp_add_int(command, (int64_t)i);
+        resp_add_int(command, cursor->drawn[i]);
+    }
+    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++) {
+        resp_add_text(command, SOURCE_KIND_NAMES[kind]);
+        resp_add_int(command, cursor->position[kind]);
+    }
+}

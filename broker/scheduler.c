@@ -1,0 +1,481 @@
+#include "broker/scheduler.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "broker/yield.h"
+
+/* A worker that is alone in its trouble must not keep its tasks from the others for long. */
+enum { MAX_HANDBACK_MS = 30000 };
+
+/* The most suspect_weight that one worker may hold. */
+enum { SUSPECT_ALONE = 8 };
+
+struct task {
+    struct seq_entry entry;
+    struct task_info info;
+    struct member *worker; /* NULL when it is queued, unclaimed or withdrawn. */
+    struct list link;      /* In a queue, in `unclaimed`, or in its worker's leases. */
+};
+
+struct scheduler {
+    const struct settings *settings;
+    struct scheduler_effects effects;
+    struct run_position now;
+    struct seq_map open;
+    struct list queues[SOURCE_KINDS]; /* Examples to serve again, each under its last seq. */
+    int64_t open_count[SOURCE_KINDS], queued_count[SOURCE_KINDS];
+    int64_t open_rollouts;
+    struct list unclaimed;
+    uint64_t started_ms, ticked_ms;
+    struct list members;
+    struct yield yield;
+    bool closed;
+};
+
+static const struct source *source_of(const struct scheduler *s, const struct task_info *info)
+{
+    return &s->settings->sources[info->source];
+}
+
+static struct task *task_of(struct list *node)
+{
+    return CONTAINER_OF(node, struct task, link);
+}
+
+static struct member *member_of(struct list *node)
+{
+    return CONTAINER_OF(node, struct member, link);
+}
+
+/* Pacing */
+
+static int64_t full_step(const struct scheduler *s)
+{
+    return settings_full_step(s->settings, s->now.delivered);
+}
+
+/* Without a trainer no version advances, so evaluations follow the steps instead. */
+static int64_t evaluated_step(const struct scheduler *s)
+{
+    int64_t step = s->settings->paced ? s->now.version : full_step(s);
+    return step < s->settings->max_steps ? step : s->settings->max_steps;
+}
+
+static int64_t due(const struct scheduler *s, enum source_kind kind)
+{
+    return schedule_due(&s->now.cursor, s->settings, kind, evaluated_step(s));
+}
+
+static bool is_evaluating(const struct scheduler *s, enum source_kind kind)
+{
+    return due(s, kind) || s->open_count[kind] || s->queued_count[kind];
+}
+
+/* How many training tasks may be open. */
+static int64_t training_window(const struct scheduler *s)
+{
+    const struct settings *set = s->settings;
+    if (s->now.version < 0 || (set->rounds[SOURCE_EVAL].blocking && is_evaluating(s, SOURCE_EVAL)))
+        return 0;
+    int64_t last = s->now.version + 1 + set->max_async_level;
+    if (!set->paced || last > set->max_steps)
+        last = set->max_steps;
+    int64_t needed = (last - set->start_step) * set->groups_per_step - s->now.delivered;
+    int64_t window = needed > 0 ? (int64_t)ceil((double)needed * set->oversampling_factor) : 0;
+    int64_t most = set->max_inflight_rollouts / set->sources[0].group_size;
+    return window < most ? window : most;
+}
+
+/* Leases */
+
+/* When a worker is lost, nobody knows which of its examples killed it. Those lost twice or more
+ * are spread ever thinner, so that the guilty one runs out of attempts alone. */
+static unsigned suspect_weight(const struct task_info *info)
+{
+    if (info->crashes < 2)
+        return 0;
+    return info->crashes == 2 ? 1 : SUSPECT_ALONE;
+}
+
+static void lease(struct scheduler *s, struct task *t, struct member *worker)
+{
+    t->worker = worker;
+    worker->load += source_of(s, &t->info)->group_size;
+    worker->suspects += suspect_weight(&t->info);
+    list_append(&worker->leases, &t->link);
+}
+
+static void release(struct scheduler *s, struct task *t)
+{
+    if (t->worker) {
+        t->worker->load -= source_of(s, &t->info)->group_size;
+        t->worker->suspects -= suspect_weight(&t->info);
+    }
+    t->worker = NULL;
+    list_remove(&t->link);
+}
+
+static void withdraw(struct scheduler *s, struct task *t, enum ending ending, const char *reason)
+{
+    if (t->worker)
+        s->effects.cancel(s->effects.arg, t->worker, t->entry.seq);
+    release(s, t);
+    s->effects.withdraw(s->effects.arg, t->entry.seq, ending, reason);
+}
+
+static void withdraw_all(struct scheduler *s, struct list *tasks, enum ending ending,
+                         const char *reason)
+{
+    while (!list_empty(tasks))
+        withdraw(s, task_of(tasks->next), ending, reason);
+}
+
+static void dismiss(struct scheduler *s, struct member *worker, enum ending ending,
+                    const char *reason)
+{
+    withdraw_all(s, &worker->leases, ending, reason);
+    list_remove(&worker->link);
+    s->effects.dismiss(s->effects.arg, worker, ending == ENDING_CRASH);
+}
+
+void scheduler_join(struct scheduler *s, struct member *worker, struct span held, uint64_t now_ms)
+{
+    struct member *former = NULL;
+    list_foreach (node, &s->members)
+        if (strcmp(member_of(node)->name, worker->name) == 0)
+            former = member_of(node);
+    worker->heard_ms = now_ms;
+    list_init(&worker->leases);
+    list_append(&s->members, &worker->link);
+
+    for (size_t i = 0; i < wire_seq_count(held); i++) {
+        uint64_t seq = wire_seq_at(held, i);
+        struct task *t = (struct task *)seq_map_find(&s->open, seq);
+        bool withdrawn = t && list_empty(&t->link);
+        if (t && !withdrawn && (!t->worker || t->worker == former)) {
+            release(s, t);
+            lease(s, t, worker);
+        } else if (!t || t->worker != worker) {
+            s->effects.cancel(s->effects.arg, worker, seq);
+        }
+    }
+    if (former)
+        dismiss(s, former, ENDING_CANCELLED, "it was lost with a connection");
+}
+
+void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms)
+{
+    worker->heard_ms = now_ms;
+    worker->credit = (int64_t)status->credit;
+    if (worker->trouble != status->trouble)
+        worker->troubled_since_ms = now_ms;
+    worker->trouble = (enum wire_trouble)status->trouble;
+    text_copy_printable(worker->trouble_text, sizeof worker->trouble_text, status->text);
+}
+
+void scheduler_leave(struct scheduler *s, struct member *worker)
+{
+    dismiss(s, worker, ENDING_CANCELLED, "its worker handed it back");
+}
+
+/* If every worker is in trouble, the one whose trouble is newest. */
+static const struct member *shared_trouble(const struct scheduler *s)
+{
+    const struct member *newest = NULL;
+    list_foreach (node, &s->members) {
+        const struct member *worker = member_of(node);
+        if (!worker->trouble)
+            return NULL;
+        if (!newest || worker->troubled_since_ms > newest->troubled_since_ms)
+            newest = worker;
+    }
+    return newest;
+}
+
+static void check_outage(struct scheduler *s, uint64_t now_ms)
+{
+    const struct member *worker = shared_trouble(s);
+    if (!worker || now_ms - worker->troubled_since_ms < s->settings->outage_ms)
+        return;
+    /* A full Redis is the trainer's to free, unless the trainer is waiting for us. */
+    if (worker->trouble == TROUBLE_REFUSED && s->settings->paced && full_step(s) > s->now.version)
+        return;
+    struct error why;
+    error_set(&why, ERROR_FAILED,
+              "no worker has been able to work for %g s (outage_seconds under [broker]): %s",
+              (double)s->settings->outage_ms / 1000, worker->trouble_text);
+    scheduler_fail(s, why.text);
+}
+
+void scheduler_tick(struct scheduler *s, uint64_t now_ms)
+{
+    const struct settings *set = s->settings;
+    /* If it was the broker that stood still, the silence is no worker's fault. */
+    bool was_frozen = now_ms - s->ticked_ms > set->lease_ms / 2;
+    s->ticked_ms = now_ms;
+    if (was_frozen)
+        s->started_ms = now_ms;
+    if (now_ms - s->started_ms <= set->lease_ms || s->closed)
+        return;
+    withdraw_all(s, &s->unclaimed, ENDING_CANCELLED, "no worker held it when the broker started");
+
+    uint64_t handback_ms =
+        set->outage_ms / 2 < MAX_HANDBACK_MS ? set->outage_ms / 2 : MAX_HANDBACK_MS;
+    bool others_are_well = !shared_trouble(s);
+    list_foreach (node, &s->members) {
+        struct member *worker = member_of(node);
+        if (now_ms - worker->heard_ms > set->lease_ms)
+            dismiss(s, worker, ENDING_CRASH, "its worker fell silent");
+        else if (worker->trouble && worker->trouble != TROUBLE_REFUSED && others_are_well &&
+                 now_ms - worker->troubled_since_ms > handback_ms)
+            withdraw_all(s, &worker->leases, ENDING_CANCELLED, worker->trouble_text);
+    }
+    check_outage(s, now_ms);
+}
+
+/* Outcomes */
+
+static struct task *new_task(uint64_t seq, const struct task_info *info)
+{
+    struct task *t = mem_new(1, sizeof *t);
+    t->entry.seq = seq;
+    t->info = *info;
+    list_init(&t->link);
+    return t;
+}
+
+static struct task *open_task(struct scheduler *s, uint64_t seq, const struct task_info *info)
+{
+    struct task *t = new_task(seq, info);
+    seq_map_add(&s->open, &t->entry);
+    s->open_count[source_of(s, info)->kind]++;
+    s->open_rollouts += source_of(s, info)->group_size;
+    return t;
+}
+
+void scheduler_restore_open(struct scheduler *s, uint64_t seq, const struct task_info *task)
+{
+    list_append(&s->unclaimed, &open_task(s, seq, task)->link);
+}
+
+void scheduler_restore_queued(struct scheduler *s, uint64_t seq, const struct task_info *task)
+{
+    enum source_kind kind = source_of(s, task)->kind;
+    list_append(&s->queues[kind], &new_task(seq, task)->link);
+    s->queued_count[kind]++;
+}
+
+/* Saves the inference that the commit script would only throw away. */
+static void withdraw_hopeless(struct scheduler *s)
+{
+    const struct settings *set = s->settings;
+    list_foreach (node, &s->open.all) {
+        struct task *t = (struct task *)seq_entry_of(node);
+        int64_t age = set->paced ? full_step(s) - t->info.version : 0;
+        if (source_of(s, &t->info)->kind != SOURCE_TRAIN || list_empty(&t->link))
+            continue;
+        if (full_step(s) >= set->max_steps)
+            withdraw(s, t, ENDING_SURPLUS, "the last step is full");
+        else if (age > 0 && set->max_async_level == 0)
+            withdraw(s, t, ENDING_SURPLUS, "its step is full");
+        else if (age > set->max_off_policy_steps)
+            withdraw(s, t, ENDING_EXPIRED, "too stale for any step that is still open");
+    }
+}
+
+void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
+{
+    struct task *t = (struct task *)seq_map_find(&s->open, entry->seq);
+    if (!t)
+        return;
+    const struct source *source = source_of(s, &t->info);
+    release(s, t);
+    seq_map_remove(&s->open, &t->entry);
+    free(t);
+    s->open_count[source->kind]--;
+    s->open_rollouts -= source->group_size;
+    if (entry->again)
+        scheduler_restore_queued(s, entry->seq, &entry->next);
+    if (source->kind != SOURCE_TRAIN)
+        return;
+
+    struct error why;
+    if (!yield_note_outcome(&s->yield, entry, s->settings->max_filtered_in_a_row, &why))
+        scheduler_fail(s, why.text);
+    if (entry->outcome != OUTCOME_DELIVERED)
+        return;
+    bool fills_step = ++s->now.delivered % s->settings->groups_per_step == 0;
+    if (fills_step && (s->settings->paced || full_step(s) >= s->settings->max_steps))
+        withdraw_hopeless(s);
+}
+
+void scheduler_set_version(struct scheduler *s, int64_t version)
+{
+    s->now.version = version;
+}
+
+static void close_run(struct scheduler *s, const char *failure)
+{
+    if (!s->closed)
+        s->effects.close(s->effects.arg, failure);
+    s->closed = true;
+}
+
+void scheduler_fail(struct scheduler *s, const char *reason)
+{
+    close_run(s, reason);
+}
+
+/* Admission */
+
+/* The one with the largest share of its credit free. */
+static struct member *find_worker(const struct scheduler *s, const struct task_info *info)
+{
+    int64_t size = source_of(s, info)->group_size;
+    unsigned weight = suspect_weight(info);
+    struct member *best = NULL;
+    list_foreach (node, &s->members) {
+        struct member *w = member_of(node);
+        bool has_room = w->credit > 0 && (w->load == 0 || w->load + size <= w->credit) &&
+                        (!weight || w->suspects + weight <= SUSPECT_ALONE);
+        if (has_room && (!best || w->load * best->credit < best->load * w->credit))
+            best = w;
+    }
+    return best;
+}
+
+static bool admit(struct scheduler *s, struct task_info info, uint64_t earlier, size_t *limit)
+{
+    struct member *worker = *limit ? find_worker(s, &info) : NULL;
+    if (!worker)
+        return false;
+    --*limit;
+    info.version = s->now.version;
+    uint64_t seq = s->now.next_seq++;
+    lease(s, open_task(s, seq, &info), worker);
+    s->effects.admit(s->effects.arg, seq, &info, earlier);
+    return true;
+}
+
+/* Returns false when it ran out of credit, so that later kinds do not jump the queue. */
+static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit)
+{
+    int64_t window = kind == SOURCE_TRAIN
+                         ? training_window(s)
+                         : s->open_count[kind] + s->queued_count[kind] + due(s, kind);
+    list_foreach (node, &s->queues[kind]) {
+        struct task *earlier = task_of(node);
+        if (s->open_count[kind] >= window)
+            return true;
+        if (admit(s, earlier->info, earlier->entry.seq, limit)) {
+            list_remove(node);
+            free(earlier);
+            s->queued_count[kind]--;
+        } else if (!suspect_weight(&earlier->info)) {
+            return false;
+        }
+    }
+    while (s->open_count[kind] + s->queued_count[kind] < window) {
+        struct task_info next = schedule_peek(&s->now.cursor, s->settings, kind);
+        if (!admit(s, next, 0, limit))
+            return false;
+        schedule_advance(&s->now.cursor, s->settings, &next);
+        if (kind == SOURCE_TRAIN)
+            yield_note_draw(&s->yield, s->open_count[kind]);
+    }
+    return true;
+}
+
+void scheduler_dispatch(struct scheduler *s, size_t limit)
+{
+    if (s->closed || s->now.version < 0)
+        return;
+    const struct settings *set = s->settings;
+    if (full_step(s) >= set->max_steps && evaluated_step(s) == set->max_steps &&
+        !is_evaluating(s, SOURCE_EVAL) && !is_evaluating(s, SOURCE_VAL))
+        close_run(s, NULL);
+    /* Evaluations go first, so that they meet the weights that they are named for. */
+    else if (admit_kind(s, SOURCE_EVAL, &limit) && admit_kind(s, SOURCE_VAL, &limit))
+        admit_kind(s, SOURCE_TRAIN, &limit);
+}
+
+struct member *scheduler_holder(const struct scheduler *s, uint64_t seq, struct task_info *task)
+{
+    const struct task *t = (struct task *)seq_map_find(&s->open, seq);
+    if (t)
+        *task = t->info;
+    return t ? t->worker : NULL;
+}
+
+static int64_t ready_rollouts(const struct scheduler *s)
+{
+    int64_t groups[SOURCE_KINDS] = {training_window(s) - s->open_count[SOURCE_TRAIN]};
+    int64_t sizes[SOURCE_KINDS] = {0}, rollouts = 0;
+    for (size_t i = 0; i < s->settings->source_count; i++)
+        sizes[s->settings->sources[i].kind] = s->settings->sources[i].group_size;
+    for (int kind = 0; kind < SOURCE_KINDS; kind++) {
+        if (kind != SOURCE_TRAIN)
+            groups[kind] = s->queued_count[kind] + due(s, (enum source_kind)kind);
+        rollouts += groups[kind] > 0 ? groups[kind] * sizes[kind] : 0;
+    }
+    return s->closed || s->now.version < 0 ? 0 : rollouts;
+}
+
+struct scheduler_view scheduler_view(const struct scheduler *s)
+{
+    struct scheduler_view view = {
+        .delivered = s->now.delivered,
+        .version = s->now.version,
+        .running_rollouts = s->open_rollouts,
+        .demand_rollouts = s->open_rollouts + ready_rollouts(s),
+        .trouble = "",
+    };
+    list_foreach (node, &s->members)
+        view.workers++;
+    const struct member *troubled = shared_trouble(s);
+    if (troubled) {
+        view.wait = troubled->trouble == TROUBLE_INFERENCE ? WAIT_INFERENCE : WAIT_REDIS;
+        view.trouble = troubled->trouble_text;
+    } else if (!view.demand_rollouts && s->settings->paced && !s->closed) {
+        view.wait = WAIT_TRAINER;
+    } else if (view.demand_rollouts && !view.workers) {
+        view.wait = WAIT_WORKERS;
+    }
+    return view;
+}
+
+const struct run_position *scheduler_position(const struct scheduler *s)
+{
+    return &s->now;
+}
+
+struct scheduler *scheduler_new(const struct settings *settings, const struct run_position *start,
+                                const struct scheduler_effects *effects, uint64_t now_ms)
+{
+    struct scheduler *s = mem_new(1, sizeof *s);
+    s->settings = settings;
+    s->effects = *effects;
+    s->now = *start;
+    s->started_ms = s->ticked_ms = now_ms;
+    seq_map_init(&s->open);
+    for (int kind = 0; kind < SOURCE_KINDS; kind++)
+        list_init(&s->queues[kind]);
+    list_init(&s->unclaimed);
+    list_init(&s->members);
+    return s;
+}
+
+void scheduler_free(struct scheduler *s)
+{
+    if (!s)
+        return;
+    list_foreach (node, &s->open.all)
+        free(seq_entry_of(node));
+    for (int kind = 0; kind < SOURCE_KINDS; kind++)
+        list_foreach (node, &s->queues[kind])
+            free(task_of(node));
+    seq_map_free(&s->open);
+    free(s);
+}
