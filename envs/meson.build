@@ -14,6 +14,7 @@ subdir('data')
 
 # Each folder adds to envs_sources.
 subdir('arc')
+subdir('bio_search')
 subdir('contract_nli')
 subdir('holmes')
 subdir('scifact')

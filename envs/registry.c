@@ -5,12 +5,13 @@
 #include "base/text.h"
 
 extern const struct env_type ARC_TYPE;
+extern const struct env_type BIO_SEARCH_TYPE;
 extern const struct env_type CONTRACT_NLI_TYPE;
 extern const struct env_type HOLMES_TYPE;
 extern const struct env_type SCIFACT_TYPE;
 
 static const struct env_type *const TYPES[] = {
-    &ARC_TYPE, &CONTRACT_NLI_TYPE, &SCIFACT_TYPE, &HOLMES_TYPE, NULL,
+    &ARC_TYPE, &BIO_SEARCH_TYPE, &CONTRACT_NLI_TYPE, &SCIFACT_TYPE, &HOLMES_TYPE, NULL,
 };
 
 bool env_describe(size_t index, const char **name, const char **summary)

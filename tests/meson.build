@@ -1,3 +1,5 @@
+subdir('programs')
+
 cmocka = dependency('cmocka')
 
 # Each name is tests/unit/test_NAME.c, with the folders that it links.

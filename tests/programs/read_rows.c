@@ -1,0 +1,26 @@
+/* Usage: read_rows FILE
+ *        read_rows REPO REVISION PATH [SHA256]
+ *
+ * Prints each row of a data file, or of a file on the Hub, as a line of JSON. */
+#include "base/log.h"
+#include "envs/data/source.h"
+
+static bool print_row(void *arg, struct row *row)
+{
+    (void)arg;
+    if (row->key)
+        json_object_set_new(row->value, "_key", json_string(row->key));
+    json_print_line(row->value);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 && argc != 4 && argc != 5)
+        return ERROR_INVALID;
+    struct error err = {0};
+    bool ok = argc == 2 ? data_read_file(argv[1], print_row, NULL, &err)
+                        : hub_read(&(struct hub_file){argv[1], argv[2], argv[3], argv[4]},
+                                   print_row, NULL, &err);
+    return ok ? 0 : log_failure(&err);
+}
