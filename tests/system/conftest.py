@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Rollq
+from mock_model import MockModel
 from servers import RedisServer, Sim
 
 
@@ -61,3 +62,21 @@ def start_sim(rollq):
         if sim.process.running:
             sim.process.signal(signal.SIGCONT)
             sim.process.stop()
+
+
+@pytest.fixture
+def start_model():
+    """start_model(handler, **options) gives a running MockModel. A handler must not raise."""
+    models = []
+
+    def start(handler, **options):
+        models.append(MockModel(handler, **options))
+        models[-1].start()
+        return models[-1]
+
+    yield start
+    for model in models:
+        model.stop()
+    for model in models:
+        if model.failures:
+            raise model.failures[0]
