@@ -36,10 +36,16 @@ subdir('sim')
 subdir('cli')
 subdir('tests')
 
+# The last place to look at run time, so that build/rollq works outside the build's environment.
+redis_server = find_program('valkey-server', 'redis-server', required: false)
+
 executable(
   'rollq',
   cli_sources,
-  c_args: '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
+  c_args: [
+    '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
+    '-DROLLQ_BUILD_REDIS="@0@"'.format(redis_server.found() ? redis_server.full_path() : ''),
+  ],
   dependencies: [base, envs, sim, worker, broker],
   install: true,
 )

@@ -40,6 +40,7 @@ base = declare_dependency(
     'loop.c',
     'mem.c',
     'pack.c',
+    'program.c',
     'redis.c',
     'redis_url.c',
     'resp.c',

@@ -12,9 +12,15 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } COMMANDS[] = {
+    {"run", command_run, "Run Redis, a broker and workers on this machine"},
+    {"broker", command_broker, "Create or resume a run, and serve it to workers"},
+    {"worker", command_worker, "Run rollouts for a broker"},
     {"score", command_score, "Score saved transcripts again"},
     {"env", command_env, "List, show and check environments"},
+    {"status", command_status, "Show where a run stands"},
+    {"rewind", command_rewind, "Roll a run back to a checkpoint"},
     {"sim", command_sim, "Simulate an OpenAI-compatible server"},
+    {"keygen", command_keygen, "Make keys for a broker and its workers"},
 };
 
 static void print_commands(FILE *out)

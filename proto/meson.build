@@ -5,6 +5,7 @@ scripts_h = custom_target(
     'scripts/commit.lua',
     'scripts/common.lua',
     'scripts/create.lua',
+    'scripts/inspect.lua',
     'scripts/rewind.lua',
   ],
   output: 'lua.h',

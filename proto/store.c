@@ -10,6 +10,7 @@
  * because they are what frees the memory. */
 static const char REFUSED_WHEN_FULL[] = "#!lua\n";
 static const char ALLOWED_WHEN_FULL[] = "#!lua flags=allow-oom\n";
+static const char READ_ONLY[] = "#!lua flags=no-writes\n";
 
 static const char *const *script_texts(void)
 {
@@ -19,6 +20,7 @@ static const char *const *script_texts(void)
         [STORE_CREATE] = {REFUSED_WHEN_FULL, create_lua},
         [STORE_REWIND] = {ALLOWED_WHEN_FULL, rewind_lua},
         [STORE_ANNOUNCE] = {ALLOWED_WHEN_FULL, announce_lua},
+        [STORE_INSPECT] = {READ_ONLY, inspect_lua},
     };
     static const char *texts[COUNT_OF(PARTS) + 1];
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)

@@ -6,7 +6,14 @@
 
 enum { STORE_FORMAT = 1 };
 
-enum store_script { STORE_COMMIT, STORE_BROKER, STORE_CREATE, STORE_REWIND, STORE_ANNOUNCE };
+enum store_script {
+    STORE_COMMIT,
+    STORE_BROKER,
+    STORE_CREATE,
+    STORE_REWIND,
+    STORE_ANNOUNCE,
+    STORE_INSPECT
+};
 
 /* A client that loads the scripts, numbered as above. */
 struct redis *store_connect(const char *url, struct error *err);

@@ -99,7 +99,8 @@ static void on_broken(void *arg, const struct error *err)
 static void on_over(void *arg, bool failed, const char *reason)
 {
     struct worker *w = arg;
-    bool news = !w->done && (!w->options->stay || (w->session && !w->session_over));
+    bool news =
+        !w->done && !w->options->quiet && (!w->options->stay || (w->session && !w->session_over));
     if (news && failed)
         log_error("the run has failed: %s", reason);
     else if (news)
@@ -249,7 +250,7 @@ static void handle_silence(struct worker *w, uint64_t silent_ms)
     }
     if (silent_ms < SILENCE_MS || clock_ms() - w->connected_ms < SILENCE_MS)
         return;
-    if (!w->warned_of_silence)
+    if (!w->warned_of_silence && !w->options->quiet)
         log_warning("waiting for a broker at %s; if one is running, check the address and the keys",
                     *w->broker);
     w->warned_of_silence = true;

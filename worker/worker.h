@@ -12,6 +12,7 @@ struct worker_options {
     uint64_t grace_ms;    /* To finish tasks after SIGTERM. */
     uint64_t patience_ms; /* With a silent broker. */
     bool stay;
+    bool quiet; /* The broker shares our terminal, and speaks for the run. */
 };
 
 /* Runs the event loop until the worker is done. Returns the exit status. */

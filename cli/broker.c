@@ -1,0 +1,87 @@
+/* rollq broker */
+#include "broker/broker.h"
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "cli/commands.h"
+#include "cli/inspect/summary.h"
+#include "cli/run/run_setup.h"
+
+static int serve(const struct broker_options *options)
+{
+    struct error err = {0}, unread = {0};
+    enum broker_result result = broker_serve(options, &err);
+    if (result != BROKER_BROKEN && redis_ready(options->redis) &&
+        !summary_print(options->redis, options->settings->name, false, &unread))
+        log_warning("%s", unread.text);
+    if (result == BROKER_STOPPED)
+        log_info("stopped; the same command resumes the run");
+    return result == BROKER_COMPLETE || result == BROKER_STOPPED ? 0 : log_failure(&err);
+}
+
+static int start(const struct run_arguments *a, struct run_file *file,
+                 struct broker_options options)
+{
+    struct error err = {0};
+    const char *url = run_redis_url(a, file);
+    char *address = mem_strdup(a->bind      ? a->bind
+                               : file->bind ? file->bind
+                                            : DEFAULT_BROKER_ADDRESS);
+    struct curve_keys *keys = NULL;
+    struct settings *settings = NULL;
+    if (run_require_endpoints(file, &err) && run_check_bind(a, address, &err) &&
+        (!a->keys || (keys = curve_load(a->keys, "broker", "worker", &err))))
+        options.redis = store_connect(url ? url : DEFAULT_REDIS_URL, &err);
+    if (options.redis)
+        settings = run_create_or_resume(file, options.redis, &err);
+    run_file_free(file);
+
+    options.settings = settings;
+    options.address = address;
+    options.keys = keys;
+    int status = settings ? serve(&options) : log_failure(&err);
+    settings_free(settings);
+    redis_free(options.redis);
+    free(keys);
+    free(address);
+    return status;
+}
+
+int command_broker(int argc, char **argv)
+{
+    struct run_arguments a;
+    run_arguments_init(&a);
+    struct broker_options options = {0};
+    const struct flag flags[] = {
+        {0, "stay", NULL, "Keep running after the run ends", .on = &options.stay},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "broker",
+        .summary = "Creates or resumes a run and serves it to workers, by default "
+                   "at\n" DEFAULT_BROKER_ADDRESS ". Exits 0 when the run is complete.",
+        .example = "rollq broker run.toml -b http://localhost:8000/v1 --redis redis://localhost",
+        .operands = a.operands,
+        .flags = a.flags,
+        .more_flags = flags,
+    };
+    int status;
+    if (!flags_parse(&usage, argc, argv, &status))
+        return status;
+    options.quiet_address =
+        getenv(SUPERVISED_VARIABLE) && strncmp(a.bind ? a.bind : "", "ipc:", 4) == 0;
+    log_set_name(getenv(SUPERVISED_VARIABLE) ? "rollq" : "broker");
+    log_set_json(a.log_json);
+    loop_raise_file_limit();
+
+    struct error err = {0};
+    struct run_file file;
+    if (run_file_read(&file, a.path, &a.overrides, &err)) {
+        run_file_log_notices(&file);
+        if (!a.check)
+            return start(&a, &file, options);
+        run_check(&file, &err);
+    }
+    run_file_free(&file);
+    return err.kind ? log_failure(&err) : 0;
+}

@@ -1,0 +1,48 @@
+/* rollq keygen */
+#include <stdio.h>
+
+#include "base/curve.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+
+static bool generate(const char *folder, const char *name, struct error *err)
+{
+    if (!curve_generate(folder, name, err))
+        return false;
+    printf("%s/%s.key\n%s/%s.pub\n", folder, name, folder, name);
+    return true;
+}
+
+int command_keygen(int argc, char **argv)
+{
+    const char *folder = "keys", *worker = NULL;
+    const struct operand operands[] = {{"FOLDER", &folder, .optional = true}, {0}};
+    const struct flag flags[] = {
+        {0, "worker", "NAME", "Only add a further pair, worker-NAME", .text = &worker},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "keygen",
+        .summary =
+            "Makes CURVE keys in FOLDER (default: keys). A broker needs broker.key and every\n"
+            "worker*.pub. A worker needs one worker*.key and broker.pub.",
+        .example = "rollq keygen keys",
+        .operands = operands,
+        .flags = flags,
+    };
+    int status;
+    if (!flags_parse(&usage, argc, argv, &status))
+        return status;
+    struct error err = {0};
+    if (worker && strchr(worker, '/')) {
+        error_set(&err, ERROR_INVALID, "--worker takes a name, not a path");
+    } else if (worker) {
+        char *name = mem_printf("worker-%s", worker);
+        generate(folder, name, &err);
+        free(name);
+    } else if (generate(folder, "broker", &err)) {
+        generate(folder, "worker", &err);
+    }
+    return err.kind ? log_failure(&err) : 0;
+}

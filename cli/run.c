@@ -1,0 +1,169 @@
+/* rollq run: Redis, a broker and workers, as child processes. */
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/rng.h"
+#include "cli/commands.h"
+#include "cli/run/private_redis.h"
+#include "cli/run/run_setup.h"
+#include "cli/run/supervisor.h"
+#include "worker/endpoints.h"
+
+enum { PROBE_TIMEOUT_MS = 10000, MAX_PROBE_BYTES = 1 << 20 };
+
+struct run_options {
+    struct run_arguments shared;
+    int64_t workers, concurrency, redis_port;
+};
+
+static void note_reach(void *arg, const struct http_reply *reply)
+{
+    if (reply->unreachable)
+        error_set(arg, ERROR_FAILED, "nothing accepts connections there");
+}
+
+/* Workers would wait for a server that is away. At the start it is more likely a typing error. */
+static bool check_endpoints(const struct run_file *file, struct error *err)
+{
+    const json_t *tuning = json_object_get(file->settings, "tuning");
+    json_t *base_url;
+    size_t index;
+    json_array_foreach (json_object_get(tuning, "base_url"), index, base_url) {
+        char *url = endpoint_url(json_string_value(base_url), "models");
+        err->kind = ERROR_NONE;
+        http_send_and_wait(json_text_at(tuning, "ca_file"),
+                           &(struct http_request){.url = url,
+                                                  .timeout_ms = PROBE_TIMEOUT_MS,
+                                                  .max_reply_bytes = MAX_PROBE_BYTES},
+                           note_reach, err);
+        free(url);
+        if (!err->kind)
+            return true;
+        error_set(err, ERROR_FAILED,
+                  "cannot reach the inference server at %s: %s; start it, or check -b and base_url",
+                  json_string_value(base_url), err->text);
+    }
+    return false;
+}
+
+static void add_option(struct flag_list *argv, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    argv->items[argv->count++] = name;
+    argv->items[argv->count++] = value;
+}
+
+static void add_switch(struct flag_list *argv, const char *name, bool on)
+{
+    if (on)
+        argv->items[argv->count++] = name;
+}
+
+/* Redis's URL may hold a password, so it travels in the environment, which `ps` does not show. */
+static int supervise_run(const struct run_options *o, const struct run_file *file, const char *url)
+{
+    const struct run_arguments *a = &o->shared;
+    setenv("REDIS_URL", url, 1);
+    setenv(SUPERVISED_VARIABLE, "1", 1);
+    /* An abstract socket needs no port and leaves no file. */
+    char *private_address = mem_printf("ipc://@rollq-%016" PRIx64, rng_entropy());
+    const char *address = a->bind ? a->bind : file->bind ? file->bind : private_address;
+    const char *wildcard = strstr(address, "//*:");
+    char *reachable =
+        wildcard ? mem_printf("tcp://127.0.0.1%s", wildcard + strlen("//*")) : mem_strdup(address);
+    char *concurrency = mem_printf("%" PRId64, o->concurrency);
+
+    struct flag_list broker = {{"rollq", "broker", a->path}, 3}, worker = {{"rollq", "worker"}, 2};
+    add_option(&broker, "--bind", address);
+    add_option(&broker, "--name", a->overrides.name);
+    add_option(&broker, "--model", a->overrides.model);
+    add_option(&broker, "--keys", a->keys);
+    add_switch(&broker, "--no-trainer", a->overrides.no_trainer);
+    add_switch(&broker, "--insecure", a->insecure);
+    add_switch(&broker, "--log-json", a->log_json);
+    for (size_t i = 0; i < a->overrides.base_urls.count; i++)
+        add_option(&broker, "-b", a->overrides.base_urls.items[i]);
+    add_option(&worker, "--broker", reachable);
+    add_option(&worker, "--concurrency", concurrency);
+    add_option(&worker, "--keys", a->keys);
+    add_option(&worker, "--grace", "0");
+    add_switch(&worker, "--stay", true);
+    add_switch(&worker, "--log-json", a->log_json);
+
+    int status = supervise(broker.items, worker.items, (size_t)o->workers);
+    free(concurrency);
+    free(reachable);
+    free(private_address);
+    return status;
+}
+
+static int run_everything(const struct run_options *o, const struct run_file *file)
+{
+    enum { MAX_URL_FLAGS = (FLAGS_MAX_REPEATS - 32) / 2 };
+    struct error err = {0};
+    if (o->shared.overrides.base_urls.count > MAX_URL_FLAGS)
+        error_set(&err, ERROR_INVALID,
+                  "-b can be given at most %d times; list more under [inference]", MAX_URL_FLAGS);
+    if (err.kind || !run_require_endpoints(file, &err) || !check_endpoints(file, &err))
+        return log_failure(&err);
+    const char *url = run_redis_url(&o->shared, file);
+    if (url)
+        return supervise_run(o, file, url);
+
+    struct private_redis redis = {0};
+    const char *name = json_text_at(file->settings, "name");
+    int status;
+    if (private_redis_start(&redis, name, (unsigned)o->redis_port, &err)) {
+        log_info("started Redis at %s, with its files in %s", redis.url, redis.folder);
+        status = supervise_run(o, file, redis.url);
+    } else {
+        status = log_failure(&err);
+    }
+    private_redis_close(&redis);
+    return status;
+}
+
+int command_run(int argc, char **argv)
+{
+    struct run_options o = {.workers = 2, .concurrency = DEFAULT_CONCURRENCY};
+    run_arguments_init(&o.shared);
+    const struct flag flags[] = {
+        {'w', "workers", "N", "Worker processes (default 2)", .integer = &o.workers, .min = 1,
+         .max = SUPERVISOR_MAX_WORKERS},
+        {'c', "concurrency", "N", "Rollouts at once in each worker (default 256)",
+         .integer = &o.concurrency, .min = 1, .max = MAX_CONCURRENCY},
+        {0, "redis-port", "PORT", "For the private Redis (default: any free port)",
+         .integer = &o.redis_port, .min = 1, .max = 65535},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "run",
+        .summary = "Runs a broker and workers on this machine. With no Redis named, it starts a\n"
+                   "private one that persists under outputs/. The same command resumes the run.",
+        .example =
+            "rollq run configs/rl/bio-search-l2-run1.toml -b http://localhost:8000/v1 --no-trainer",
+        .operands = o.shared.operands,
+        .flags = flags,
+        .more_flags = o.shared.flags,
+    };
+    int status;
+    if (!flags_parse(&usage, argc, argv, &status))
+        return status;
+    log_set_json(o.shared.log_json);
+
+    struct error err = {0};
+    struct run_file file;
+    if (!run_file_read(&file, o.shared.path, &o.shared.overrides, &err)) {
+        status = log_failure(&err);
+    } else if (o.shared.check) {
+        run_file_log_notices(&file);
+        status = run_check(&file, &err) ? 0 : log_failure(&err);
+    } else {
+        status = run_everything(&o, &file);
+    }
+    run_file_free(&file);
+    return status;
+}

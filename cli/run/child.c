@@ -1,0 +1,51 @@
+#include "cli/run/child.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/loop.h"
+
+enum { CANNOT_RUN = 127, WAIT_POLL_MS = 2 };
+
+pid_t child_start(const char *program, const char *const *argv, struct error *err)
+{
+    pid_t parent = getpid(), pid = fork();
+    if (pid < 0)
+        error_set(err, ERROR_FAILED, "cannot start %s: %s", argv[0], strerror(errno));
+    if (pid != 0)
+        return pid;
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() == parent)
+        execv(program, (char *const *)argv);
+    _exit(CANNOT_RUN);
+}
+
+bool child_ended(pid_t pid, int *status)
+{
+    int raw;
+    if (waitpid(pid, &raw, WNOHANG) != pid)
+        return false;
+    *status = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+    return true;
+}
+
+int child_wait(pid_t pid, uint64_t patience_ms)
+{
+    uint64_t deadline_ms = clock_ms() + patience_ms;
+    int status;
+    while (!child_ended(pid, &status)) {
+        if (clock_ms() > deadline_ms)
+            kill(pid, SIGKILL);
+        uv_sleep(WAIT_POLL_MS);
+    }
+    return status;
+}

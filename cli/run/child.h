@@ -1,0 +1,17 @@
+/* Child processes that do not outlive us, even if we are killed. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* The child has a session of its own, so that a Ctrl-C reaches only us and we choose the order in
+ * which things stop. `argv` ends with NULL. Returns -1 on failure. */
+pid_t child_start(const char *program, const char *const *argv, struct error *err);
+
+/* Whether it has ended. `*status` is then its exit status, or 128 plus the signal. */
+bool child_ended(pid_t pid, int *status);
+
+/* Waits for it to end, and kills it once `patience_ms` have passed. Returns as above. */
+int child_wait(pid_t pid, uint64_t patience_ms);

@@ -1,0 +1,101 @@
+#include "cli/run/run_data.h"
+
+#include "base/sha256.h"
+#include "base/text.h"
+#include "proto/store.h"
+
+enum { FINGERPRINT_DIGITS = 32, UPLOAD_BYTES = 4 << 20 };
+
+struct collector {
+    struct frozen_source *frozen;
+    int64_t max_examples;
+};
+
+static bool collect(void *arg, json_t *example, struct error *err)
+{
+    (void)err;
+    struct collector *c = arg;
+    if (c->frozen->count == c->max_examples)
+        return true;
+    json_write(&c->frozen->examples, example);
+    buf_add_text(&c->frozen->examples, "\n");
+    c->frozen->count++;
+    return true;
+}
+
+static json_t *fingerprint(const struct buf *bytes)
+{
+    char hex[SHA256_HEX_SIZE];
+    struct sha256 *hash = sha256_new();
+    sha256_add(hash, buf_span(bytes));
+    sha256_finish(hash, hex);
+    return json_stringn(hex, FINGERPRINT_DIGITS);
+}
+
+bool run_data_load(struct run_data *data, struct run_file *file, bool local_only, struct error *err)
+{
+    for (size_t i = 0; i < file->source_count; i++) {
+        const struct planned_source *planned = &file->sources[i];
+        struct frozen_source *frozen = &data->sources[i];
+        if (local_only && !planned->is_local)
+            continue;
+        struct collector collector = {frozen, planned->max_examples};
+        if (!env_load(planned->env, planned->split, collect, &collector, err))
+            return false;
+        env_freeze(planned->env, &frozen->env);
+        json_object_update_new(json_array_get(json_object_get(file->settings, "sources"), i),
+                               json_pack("{so so sI}", "env_fingerprint", fingerprint(&frozen->env),
+                                         "examples_fingerprint", fingerprint(&frozen->examples),
+                                         "examples", (json_int_t)frozen->count));
+    }
+    return true;
+}
+
+static bool upload(struct redis *redis, struct resp_command command, struct error *err)
+{
+    redisReply *reply = redis_call(redis, command, err);
+    freeReplyObject(reply);
+    return reply || error_prefix(err, "cannot store the run's examples");
+}
+
+static bool upload_examples(const struct frozen_source *frozen, const char *key,
+                            struct redis *redis, struct error *err)
+{
+    struct span lines = buf_span(&frozen->examples);
+    size_t at = 0;
+    for (uint32_t index = 0; index < frozen->count;) {
+        struct resp_command command = RESP("HSET", key);
+        for (; index < frozen->count && command.arguments.size < UPLOAD_BYTES; index++) {
+            size_t end = text_find(lines, "\n", at);
+            resp_add_int(&command, index);
+            resp_add(&command, span_slice(lines, at, end));
+            at = end + 1;
+        }
+        if (!upload(redis, command, err))
+            return false;
+    }
+    return true;
+}
+
+bool run_data_upload(const struct run_data *data, const struct settings *settings,
+                     struct redis *redis, struct error *err)
+{
+    for (size_t i = 0; i < settings->source_count; i++) {
+        const struct source *source = &settings->sources[i];
+        struct resp_command set = RESP("SET", store_env_key(settings->name, source).text);
+        resp_add(&set, buf_span(&data->sources[i].env));
+        if (!upload(redis, set, err) ||
+            !upload_examples(&data->sources[i], store_examples_key(settings->name, source).text,
+                             redis, err))
+            return false;
+    }
+    return true;
+}
+
+void run_data_free(struct run_data *data)
+{
+    for (size_t i = 0; i < COUNT_OF(data->sources); i++) {
+        buf_free(&data->sources[i].env);
+        buf_free(&data->sources[i].examples);
+    }
+}

@@ -1,0 +1,23 @@
+/* A run's examples and environments: loaded from files, fingerprinted, and frozen into Redis. */
+#pragma once
+
+#include "base/redis.h"
+#include "cli/run/run_file.h"
+
+struct run_data {
+    struct frozen_source {
+        struct buf env;
+        struct buf examples; /* One line of JSON each. */
+        uint32_t count;
+    } sources[SETTINGS_MAX_SOURCES];
+};
+
+/* Completes the sources in `file->settings`. With `local_only` it skips those that would need a
+ * download, and the settings stay incomplete. `data` starts as {0}; free it whatever the result. */
+bool run_data_load(struct run_data *data, struct run_file *file, bool local_only,
+                   struct error *err);
+
+bool run_data_upload(const struct run_data *data, const struct settings *settings,
+                     struct redis *redis, struct error *err);
+
+void run_data_free(struct run_data *data);

@@ -1,0 +1,191 @@
+#include "cli/run/run_setup.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/zsock.h"
+#include "cli/commands.h"
+#include "cli/run/run_data.h"
+#include "proto/store.h"
+
+static const int64_t DEFAULT_STREAM_BYTES = 8LL << 30;
+
+void run_arguments_init(struct run_arguments *a)
+{
+    struct run_overrides *o = &a->overrides;
+    *a = (struct run_arguments){
+        .operands = {{.name = "FILE.toml", .text = &a->path}},
+        .flags =
+            {
+                {'b', "base-url", "URL",
+                 "An inference server, such as http://localhost:8000/v1; repeatable",
+                 .list = &o->base_urls},
+                {'m', "model", "MODEL", "In place of the file's model", .text = &o->model},
+                {0, "name", "RUN", "In place of the file's name", .text = &o->name},
+                {0, "redis", "URL", "Redis to use (default: [redis] url, else $REDIS_URL)",
+                 .text = &o->redis_url},
+                {0, "no-trainer", NULL, "No pacing, staleness bound or trimming",
+                 .on = &o->no_trainer},
+                {0, "check", NULL, "Validate the file and any local data, then exit",
+                 .on = &a->check},
+                {0, "bind", "ADDRESS", "Where workers connect, such as tcp://127.0.0.1:5570",
+                 .text = &a->bind},
+                {0, "keys", "FOLDER", "Admit only workers with a key from `rollq keygen`",
+                 .text = &a->keys},
+                {0, "insecure", NULL, "Allow --bind beyond this machine without --keys",
+                 .on = &a->insecure},
+                {0, "log-json", NULL, "Write logs as JSON lines", .on = &a->log_json},
+            },
+    };
+}
+
+const char *run_redis_url(const struct run_arguments *a, const struct run_file *file)
+{
+    const char *candidates[] = {a->overrides.redis_url,
+                                getenv(SUPERVISED_VARIABLE) ? NULL : file->redis_url,
+                                getenv("REDIS_URL")};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++)
+        if (candidates[i] && *candidates[i])
+            return candidates[i];
+    return NULL;
+}
+
+bool run_check_bind(const struct run_arguments *a, const char *address, struct error *err)
+{
+    if (!strstr(address, "://"))
+        return error_invalid(err, "cannot listen on \"%s\"; write it like tcp://127.0.0.1:5570",
+                             address);
+    if (a->keys || a->insecure || zsock_is_local(address))
+        return true;
+    return error_invalid(err,
+                         "%s would admit any worker on the network; make keys with `rollq keygen` "
+                         "and pass --keys, or accept the risk with --insecure",
+                         address);
+}
+
+static json_t *tuning_of(const struct run_file *file)
+{
+    return json_object_get(file->settings, "tuning");
+}
+
+bool run_require_endpoints(const struct run_file *file, struct error *err)
+{
+    return json_array_size(json_object_get(tuning_of(file), "base_url")) ||
+           error_invalid(err, "no inference server is named; pass -b URL, or set base_url under "
+                              "[inference]");
+}
+
+bool run_check(struct run_file *file, struct error *err)
+{
+    struct run_data data = {0};
+    bool ok = run_data_load(&data, file, true, err);
+    for (size_t i = 0; ok && i < file->source_count; i++) {
+        const json_t *source = json_array_get(json_object_get(file->settings, "sources"), i);
+        printf("%-5s  %s: ", json_text_at(source, "kind"), json_text_at(source, "name"));
+        if (file->sources[i].is_local)
+            printf("%u examples\n", data.sources[i].count);
+        else
+            puts("its data is downloaded on first use");
+    }
+    struct error lacking;
+    if (ok && !run_require_endpoints(file, &lacking))
+        log_info("%s", lacking.text);
+    if (ok)
+        printf("%s is valid\n", file->document.path);
+    run_data_free(&data);
+    return ok;
+}
+
+static struct span info_field(struct span info, const char *name)
+{
+    char *label = mem_printf("\n%s:", name);
+    size_t at = text_find(info, label, 0), from = at + strlen(label);
+    free(label);
+    if (at == TEXT_NOT_FOUND)
+        return span_of("");
+    return (struct span){info.data + from, strcspn(info.data + from, "\r\n")};
+}
+
+/* Warns of settings that weaken the guarantee, and returns `maxmemory`, or 0. An ACL may forbid
+ * INFO, and then nothing is known. */
+static int64_t inspect_redis(struct redis *redis)
+{
+    struct error ignored;
+    redisReply *reply = redis_call(redis, RESP("INFO", "memory", "persistence"), &ignored);
+    struct span info = resp_span(reply), policy = info_field(info, "maxmemory_policy");
+    int64_t max_memory = 0;
+    text_to_int(info_field(info, "maxmemory"), &max_memory);
+    if (span_is(info_field(info, "aof_enabled"), "0"))
+        log_warning("Redis persistence is off, so a restart of Redis would lose the run; set "
+                    "`appendonly yes`");
+    if (policy.size && !span_is(policy, "noeviction"))
+        log_warning("Redis eviction is on (%.*s), which can delete parts of the run; set "
+                    "`maxmemory-policy noeviction`",
+                    SPAN_ARGS(policy));
+    freeReplyObject(reply);
+    return max_memory;
+}
+
+/* The examples, the ledger and Redis's own overhead need room beside the stream. */
+static bool settle_budget(json_t *tuning, int64_t max_memory, struct error *err)
+{
+    int64_t budget = json_integer_value(json_object_get(tuning, "max_stream_bytes"));
+    if (max_memory && budget > max_memory / 4 * 3)
+        return error_invalid(err,
+                             "max_stream_bytes (%" PRId64 ") is over three quarters of Redis's "
+                             "maxmemory (%" PRId64 "); lower it, or give Redis more",
+                             budget, max_memory);
+    if (!budget)
+        json_object_set_new(tuning, "max_stream_bytes",
+                            json_integer(max_memory ? max_memory / 2 : DEFAULT_STREAM_BYTES));
+    return true;
+}
+
+/* Returns the `format` and `settings` of the run as it then stands. */
+static redisReply *create_unless_present(const struct run_data *data, const struct settings *s,
+                                         struct redis *redis, struct error *err)
+{
+    redisReply *found =
+        redis_call(redis, RESP("HMGET", store_key(s->name, "run").text, "format", "settings"), err);
+    if (!found || resp_span(resp_at(found, 0)).size)
+        return found;
+    freeReplyObject(found);
+    if (!run_data_upload(data, s, redis, err))
+        return NULL;
+    struct resp_command create = store_script(redis, STORE_CREATE, s->name);
+    resp_add_text(&create, store_script_text(STORE_ANNOUNCE));
+    resp_add_text(&create, store_script_text(STORE_REWIND));
+    store_add_new_run(&create, s);
+    return redis_call(redis, create, err);
+}
+
+static bool check_services(const struct run_file *file, struct error *err)
+{
+    for (size_t i = 0; i < file->source_count; i++)
+        if (file->sources[i].owns_env && !env_check_services(file->sources[i].env, err))
+            return false;
+    return true;
+}
+
+struct settings *run_create_or_resume(struct run_file *file, struct redis *redis, struct error *err)
+{
+    struct run_data data = {0};
+    struct settings *wanted = NULL, *stored = NULL;
+    if (redis_wait_ready(redis, err) && check_services(file, err) &&
+        run_data_load(&data, file, false, err) &&
+        settle_budget(tuning_of(file), inspect_redis(redis), err))
+        wanted = settings_from_json(file->settings, err);
+    redisReply *found = wanted ? create_unless_present(&data, wanted, redis, err) : NULL;
+    if (found)
+        stored = store_read_settings(wanted->name, resp_at(found, 0), resp_at(found, 1), err);
+    if (!stored || !settings_compatible(stored, wanted, err)) {
+        settings_free(wanted);
+        wanted = NULL;
+    }
+    settings_free(stored);
+    freeReplyObject(found);
+    run_data_free(&data);
+    return wanted;
+}

@@ -1,0 +1,306 @@
+#include "cli/run/run_sources.h"
+
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "worker/request.h"
+
+enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
+
+struct reader {
+    struct run_file *file;
+    json_t *sources;
+    char *folder;
+    json_t *opened[SETTINGS_MAX_SOURCES]; /* By source: its id and arguments. */
+};
+
+/* What an [[env]] inherits from the tables around it. */
+struct defaults {
+    enum source_kind kind;
+    json_t *sampling;
+    int64_t group_size;
+    int64_t max_examples;
+};
+
+void run_accept_keys(struct fields *f, const char *const *keys, struct buf *notice)
+{
+    for (; *keys; keys++)
+        if (fields_any(f, *keys))
+            buf_printf(notice, "%s%s%s%s", notice->size ? ", " : "", f->path, f->path[0] ? "." : "",
+                       *keys);
+}
+
+static void copy_key(json_t *sampling, struct fields *f, const char *key)
+{
+    if (fields_any(f, key))
+        json_object_set(sampling, key, fields_any(f, key));
+}
+
+static void read_reasoning(struct fields *f, json_t *sampling)
+{
+    static const char *const EFFORTS[] = {"low", "medium", "high", NULL};
+    int effort = fields_choice(f, "reasoning_effort", EFFORTS, -1);
+    if (effort >= 0)
+        json_object_set_new(sampling, "reasoning_effort", json_string(EFFORTS[effort]));
+    bool thinking = fields_bool(f, "enable_thinking", false);
+    if (!fields_any(f, "enable_thinking"))
+        return;
+    if (effort >= 0)
+        fields_refuse(f, "enable_thinking", "cannot be combined with `reasoning_effort`; keep one");
+    json_t *wrapped = json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", thinking);
+    json_object_update_recursive(sampling, wrapped);
+    json_decref(wrapped);
+}
+
+/* `inherited`, overlaid with the table `sampling` of `parent`, as the fields of a request. */
+static json_t *read_sampling(struct reader *r, struct fields *parent, const json_t *inherited)
+{
+    json_t *sampling = inherited ? json_deep_copy(inherited) : json_object();
+    struct fields f = fields_table(parent, "sampling");
+    json_t *extra = json_deep_copy(fields_object(&f, "extra_body")), *value;
+    const char *key;
+    json_object_foreach (extra, key, value) {
+        if (request_owns_key(key))
+            fields_refuse(&f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
+        else if (json_object_get(f.table, key))
+            fields_refuse(&f, key, "is also set in `extra_body`; keep one");
+    }
+    json_object_update_recursive(sampling, extra);
+    json_decref(extra);
+
+    fields_int(&f, "max_tokens", 0, 1, MAX_TOKENS);
+    fields_number(&f, "temperature", 0, 0, 100);
+    fields_number(&f, "top_p", 0, 0, 1);
+    copy_key(sampling, &f, "max_tokens");
+    copy_key(sampling, &f, "temperature");
+    copy_key(sampling, &f, "top_p");
+    read_reasoning(&f, sampling);
+    run_accept_keys(&f, (const char *[]){"temp_scheduler", NULL}, &r->file->unapplied_keys);
+    fields_close(&f);
+    return sampling;
+}
+
+static const char *read_id(struct fields *f)
+{
+    const char *id = fields_string(f, "id", NULL);
+    fields_string(f, "version", NULL);
+    if (!id)
+        id = json_text_at(fields_object(f, "taskset"), "id");
+    if (!id)
+        fields_require(f, "id");
+    return id;
+}
+
+static void open_env(struct reader *r, struct fields *f, const char *id,
+                     struct planned_source *planned)
+{
+    struct fields args = fields_table(f, "args");
+    size_t count = r->file->source_count;
+    r->opened[count] = json_pack("[s O?]", id, args.table);
+    planned->is_local = json_object_get(args.table, "data") || text_ends_with(span_of(id), ".toml");
+    for (size_t i = 0; i < count && !planned->env; i++)
+        if (json_equal(r->opened[i], r->opened[count]))
+            planned->env = r->file->sources[i].env;
+    if (planned->env || f->err->kind)
+        return;
+    planned->env = env_open(id, &args, r->folder);
+    planned->owns_env = true;
+    /* An unknown id is reported without a place, so give it one. */
+    if (!planned->env && !strstr(f->err->text, ".toml:")) {
+        struct error unplaced = *f->err;
+        f->err->kind = ERROR_NONE;
+        fields_refuse(f, "id", "cannot be used: %s", unplaced.text);
+    }
+}
+
+/* An unnamed twin gets a number, so that the stream tells the two apart. */
+static json_t *unique_name(struct reader *r, struct fields *f, const char *kind, const char *stem)
+{
+    const char *given = fields_string(f, "name", NULL);
+    json_t *name = json_string(given ? given : stem), *other;
+    size_t index;
+    int twins = 1;
+    json_array_foreach (r->sources, index, other) {
+        if (strcmp(json_text_at(other, "kind"), kind) != 0 ||
+            !json_equal(json_object_get(other, "name"), name))
+            continue;
+        if (given)
+            fields_refuse(f, "name", "is used twice; give each environment its own");
+        json_decref(name);
+        name = json_sprintf("%s-%d", stem, ++twins);
+    }
+    return name;
+}
+
+static int64_t read_group_size(struct fields *f, const struct defaults *d)
+{
+    int64_t size = fields_int(f, "group_size", d->group_size, 1, SETTINGS_MAX_GROUP);
+    if (d->kind != SOURCE_TRAIN)
+        return fields_int(f, "rollouts_per_example", size, 1, SETTINGS_MAX_GROUP);
+    if (size != d->group_size)
+        fields_refuse(f, "group_size",
+                      "is %" PRId64 ", but rollouts_per_example is %" PRId64 "; every training "
+                      "group has the same size, so make them equal",
+                      size, d->group_size);
+    return size;
+}
+
+static int64_t read_max_examples(struct fields *f, int64_t fallback)
+{
+    int64_t count = fields_int(f, "num_examples", fallback, -1, UINT32_MAX);
+    if (count == 0)
+        fields_refuse(f, "num_examples", "must be at least 1, or -1 for all");
+    return count;
+}
+
+static bool has_room(struct reader *r, struct fields *f)
+{
+    if (r->file->source_count == SETTINGS_MAX_SOURCES)
+        fields_refuse(f, NULL, "is one environment too many; the limit is %d, evaluations included",
+                      SETTINGS_MAX_SOURCES);
+    return !f->err->kind;
+}
+
+static void read_env(struct reader *r, struct fields f, const struct defaults *d)
+{
+    static const char *const UNAPPLIED[] = {
+        "taskset",           "harness",          "pool",        "timeout",
+        "retries",           "multiplex",        "max_retries", "max_input_tokens",
+        "max_output_tokens", "max_total_tokens", NULL};
+    if (!has_room(r, &f))
+        return;
+    struct planned_source *planned = &r->file->sources[r->file->source_count];
+    const char *id = read_id(&f), *kind = SOURCE_KIND_NAMES[d->kind];
+    if (id)
+        open_env(r, &f, id, planned);
+    r->file->source_count++;
+    planned->split = d->kind == SOURCE_TRAIN ? ENV_TRAIN : ENV_EVAL;
+    planned->max_examples = d->kind == SOURCE_TRAIN ? -1 : read_max_examples(&f, d->max_examples);
+
+    fields_object(&f, "args");
+    fields_number(&f, "truncation_reward", 0, -1e9, 1e9);
+    json_t *source = json_pack(
+        "{ss so sI sI sf so sO*}", "kind", kind, "name",
+        unique_name(r, &f, kind, planned->env ? env_name(planned->env) : ""),
+        "rollouts_per_example", (json_int_t)read_group_size(&f, d), "max_turns",
+        (json_int_t)fields_int(&f, "max_turns", planned->env ? env_max_turns(planned->env) : 1, 1,
+                               MAX_TURNS),
+        "ratio", fields_number(&f, "ratio", 1, 1e-9, 1e9), "sampling",
+        read_sampling(r, &f, d->sampling), "truncation_reward",
+        fields_any(&f, "truncation_reward"));
+    json_array_append_new(r->sources, source);
+    run_accept_keys(&f, UNAPPLIED, &r->file->unapplied_keys);
+    fields_close(&f);
+}
+
+static size_t read_envs(struct reader *r, struct fields *parent, const struct defaults *d)
+{
+    size_t count = json_array_size(fields_list(parent, "env"));
+    for (size_t i = 0; i < count; i++)
+        read_env(r, fields_item(parent, "env", i), d);
+    return count;
+}
+
+/* Evaluates the training environments on their held-out examples. */
+static void mirror_training(struct reader *r, struct fields *f, const struct defaults *d)
+{
+    for (size_t i = 0; i < r->file->source_count && r->file->sources[i].split == ENV_TRAIN; i++) {
+        if (!has_room(r, f))
+            return;
+        r->file->sources[r->file->source_count++] = (struct planned_source){
+            .env = r->file->sources[i].env,
+            .is_local = r->file->sources[i].is_local,
+            .split = ENV_EVAL,
+            .max_examples = d->max_examples,
+        };
+        json_t *source = json_copy(json_array_get(r->sources, i));
+        json_t *sampling = read_sampling(r, f, json_object_get(source, "sampling"));
+        json_object_update_new(source, json_pack("{ss sI so}", "kind", SOURCE_KIND_NAMES[d->kind],
+                                                 "rollouts_per_example", (json_int_t)d->group_size,
+                                                 "sampling", sampling));
+        json_array_append_new(r->sources, source);
+    }
+}
+
+static bool read_at_start(struct fields *f)
+{
+    bool at_start = fields_bool(f, "eval_base_model", true);
+    bool skip = fields_bool(f, "skip_first_step", !at_start);
+    if (fields_any(f, "eval_base_model") && skip == at_start)
+        fields_refuse(f, "skip_first_step", "contradicts `eval_base_model`; keep one");
+    return !skip;
+}
+
+/* The defaults are prime-rl's. */
+static void read_rounds(struct reader *r, struct fields *top, enum source_kind kind,
+                        const json_t *sampling)
+{
+    struct fields f = fields_table(top, SOURCE_KIND_NAMES[kind]);
+    if (!f.table)
+        return;
+    bool is_eval = kind == SOURCE_EVAL;
+    struct defaults d = {
+        .kind = kind,
+        .group_size = fields_int(&f, "rollouts_per_example", 1, 1, SETTINGS_MAX_GROUP),
+        .max_examples = read_max_examples(&f, is_eval ? -1 : 16),
+    };
+    json_int_t interval = fields_int(&f, "interval", is_eval ? 100 : 10, 1, MAX_INTERVAL);
+    json_object_set_new(r->file->settings, SOURCE_KIND_NAMES[kind],
+                        json_pack("{sI sb sb}", "interval", interval, "at_start",
+                                  !is_eval || read_at_start(&f), "blocking",
+                                  is_eval && fields_bool(&f, "blocking", false)));
+    if (is_eval && json_array_size(fields_list(&f, "env"))) {
+        d.sampling = read_sampling(r, &f, sampling);
+        read_envs(r, &f, &d);
+        json_decref(d.sampling);
+    } else {
+        mirror_training(r, &f, &d);
+    }
+    fields_close(&f);
+}
+
+static void read_env_ratios(struct reader *r, struct fields *top, struct fields *buffer)
+{
+    json_t *ratios = fields_list(buffer, "env_ratios"), *ratio;
+    if (!ratios || top->err->kind)
+        return;
+    if (json_array_size(ratios) != json_array_size(r->sources))
+        fields_refuse(buffer, "env_ratios", "has %zu numbers for %zu environments; give one each",
+                      json_array_size(ratios), json_array_size(r->sources));
+    size_t index;
+    json_array_foreach (ratios, index, ratio) {
+        double value = json_number_value(ratio);
+        if (value < 1e-9 || value > 1e9)
+            fields_refuse(buffer, "env_ratios", "must hold numbers above 0");
+        if (json_object_get(json_array_get(fields_list(top, "env"), index), "ratio"))
+            fields_refuse(buffer, "env_ratios",
+                          "cannot be combined with an [[env]]'s `ratio`; keep one");
+        json_object_set_new(json_array_get(r->sources, index), "ratio", json_real(value));
+    }
+}
+
+void run_sources_read(struct run_file *file, struct fields *top, struct fields *buffer,
+                      int64_t group_size)
+{
+    struct reader r = {
+        .file = file, .sources = json_array(), .folder = file_folder_of(file->document.path)};
+    json_object_set_new(file->settings, "sources", r.sources);
+    struct defaults d = {
+        .kind = SOURCE_TRAIN, .sampling = read_sampling(&r, top, NULL), .group_size = group_size};
+    fields_require(top, "env");
+    if (!read_envs(&r, top, &d) && fields_any(top, "env"))
+        fields_refuse(top, "env", "is empty; add an [[env]] with an `id`");
+    read_env_ratios(&r, top, buffer);
+    if (file->source_count) {
+        read_rounds(&r, top, SOURCE_EVAL, d.sampling);
+        read_rounds(&r, top, SOURCE_VAL, d.sampling);
+    } else {
+        fields_any(top, "eval");
+        fields_any(top, "val");
+    }
+    json_decref(d.sampling);
+    for (size_t i = 0; i < file->source_count; i++)
+        json_decref(r.opened[i]);
+    free(r.folder);
+}

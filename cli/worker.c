@@ -1,0 +1,80 @@
+/* rollq worker */
+#include "worker/worker.h"
+
+#include "base/log.h"
+#include "base/redis_url.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "worker/access.h"
+
+static bool check_redis_url(const char *text, struct error *err)
+{
+    struct redis_url url = {0};
+    bool ok = !text || redis_url_parse(&url, text, err);
+    redis_url_free(&url);
+    return ok;
+}
+
+int command_worker(int argc, char **argv)
+{
+    struct worker_options options = {.redis_url = getenv("REDIS_URL")};
+    struct flag_list brokers = {0};
+    int64_t concurrency = DEFAULT_CONCURRENCY, held_bytes = 1 << 30;
+    double grace_s = 25, patience_s = 900;
+    const char *key_folder = NULL;
+    bool log_json = false;
+    const struct flag flags[] = {
+        {0, "broker", "ADDRESS", "Default " DEFAULT_BROKER_ADDRESS "; repeat it for standbys",
+         .list = &brokers},
+        {'c', "concurrency", "N", "Rollouts at once (default 256)", .integer = &concurrency,
+         .min = 1, .max = MAX_CONCURRENCY},
+        {0, "redis", "URL", "Default: $REDIS_URL, else the one that the broker names",
+         .text = &options.redis_url},
+        {0, "keys", "FOLDER", "Holds worker.key and broker.pub from `rollq keygen`",
+         .text = &key_folder},
+        {0, "grace", "SECONDS", "Time to finish tasks after SIGTERM (default 25)",
+         .number = &grace_s, .max = 86400},
+        {0, "patience", "SECONDS", "Give up when no broker answers for this long (default 900)",
+         .number = &patience_s, .max = 1e9},
+        {0, "max-held-bytes", "N", "Take no work while more than this awaits Redis (default 1 GiB)",
+         .integer = &held_bytes, .min = 1, .max = 1e15},
+        {0, "stay", NULL, "Keep running after the run ends, and join the next",
+         .on = &options.stay},
+        {0, "log-json", NULL, "Write logs as JSON lines", .on = &log_json},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "worker",
+        .summary = "Runs rollouts for a broker. Exits 0 when drained or when the run is complete.",
+        .example = "rollq worker --broker tcp://127.0.0.1:5570 -c 512",
+        .flags = flags,
+    };
+    int status;
+    if (!flags_parse(&usage, argc, argv, &status))
+        return status;
+    log_set_name("worker");
+    log_set_json(log_json);
+    if (getenv(SUPERVISED_VARIABLE)) {
+        log_set_level(LOG_WARNING);
+        options.quiet = true;
+    }
+    if (!brokers.count)
+        brokers.items[0] = DEFAULT_BROKER_ADDRESS;
+    if (options.redis_url && !*options.redis_url)
+        options.redis_url = NULL;
+
+    struct error err = {0};
+    struct curve_keys *keys = NULL;
+    if (!check_redis_url(options.redis_url, &err) ||
+        (key_folder && !(keys = curve_load(key_folder, "worker", "broker", &err))))
+        return log_failure(&err);
+    options.brokers = brokers.items;
+    options.keys = keys;
+    options.max_rollouts = access_fit_concurrency((size_t)concurrency);
+    options.max_held_bytes = (size_t)held_bytes;
+    options.grace_ms = (uint64_t)(1000 * grace_s);
+    options.patience_ms = (uint64_t)(1000 * patience_s);
+    status = worker_serve(&options);
+    free(keys);
+    return status;
+}
