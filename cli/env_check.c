@@ -3,10 +3,11 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "cli/env_tools.h"
 
-enum { MAX_GUESSES = 5, NAME_WIDTH = 30 };
+enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
 
 #define PLAIN_THOUGHT "Here is my answer."
 #define KEYWORDS                                                                                   \
@@ -115,8 +116,10 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
                       const struct guesses *guesses, struct totals *totals, struct error *err)
 {
     bool ok = true;
+    uint64_t started_ms = clock_ms();
     for (size_t i = 0; i < json_array_size(examples) && ok; i++) {
-        log_progress("%s: %zu of %zu", TRICK_NAMES[trick], i, json_array_size(examples));
+        if (clock_ms() - started_ms > QUIET_MS)
+            log_progress("%s: %zu of %zu", TRICK_NAMES[trick], i, json_array_size(examples));
         struct transcript completion = {0};
         struct score score = {0};
         write_trick(env, trick, gold_of(examples, i), guesses,

@@ -89,8 +89,12 @@ int command_score(int argc, char **argv)
 
     struct error err = {0};
     struct rescoring r = {.env = open_env_with_args(id, args, &err)};
-    if (r.env && env_check_services(r.env, &err))
-        data_read_file(strcmp(path, "-") == 0 ? "/dev/stdin" : path, on_row, &r, &err);
+    if (r.env && env_check_services(r.env, &err)) {
+        if (strcmp(path, "-") == 0)
+            data_read_stdin(on_row, &r, &err);
+        else
+            data_read_file(path, on_row, &r, &err);
+    }
     env_free(r.env);
     if (r.failed_before)
         log_warning("%zu of %zu rollouts were saved as failures, and have no reward",

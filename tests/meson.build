@@ -8,6 +8,8 @@ unit_tests = {
   'fields': [base],
   'file': [base],
   'flags': [base, declare_dependency(sources: files('../cli/flags.c'))],
+  'parser': [envs],
+  'rubric': [envs],
   'text': [base],
 }
 

@@ -57,6 +57,14 @@ bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *er
     return read_and_close(in, path, on_row, arg, err);
 }
 
+bool data_read_stdin(row_fn on_row, void *arg, struct error *err)
+{
+    struct counter counter = {.on_row = on_row, .arg = arg};
+    struct row row = {.file = "standard input", .counts_lines = true, .err = err};
+    return json_rows_read(stdin, false, &row, count_row, &counter) &&
+           (counter.rows || error_invalid(err, "%s has no rows", row.file));
+}
+
 bool data_read_text(const char *name, struct span text, row_fn on_row, void *arg, struct error *err)
 {
     FILE *in = mem_check(fmemopen((char *)text.data, text.size, "r"));

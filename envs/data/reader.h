@@ -11,6 +11,9 @@
 
 bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *err);
 
+/* JSON Lines, or a list of objects, from standard input. */
+bool data_read_stdin(row_fn on_row, void *arg, struct error *err);
+
 /* JSON held in memory; `name` stands for the file in messages. */
 bool data_read_text(const char *name, struct span text, row_fn on_row, void *arg,
                     struct error *err);

@@ -3,8 +3,8 @@
 #include "base/text.h"
 
 #define TEMPLATE "This text is written in {}."
-#define HOLMESIAN "the Victorian style of Sherlock Holmes"
-#define MODERN "a modern style"
+#define HOLMESIAN "formal Victorian prose, like Sherlock Holmes"
+#define MODERN "plain modern English"
 
 enum {
     MAX_TEXT_BYTES = 8192, /* More than the model's 1,024 tokens. */

@@ -1,0 +1,59 @@
+"""Score three invented texts through `rollq score` and the real classifier."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+MIN_MARGIN = 0.3
+
+TEXTS = {
+    "Holmesian paragraph": (
+        "You will have remarked, my dear fellow, the singular smear of red clay upon the "
+        "gardener's cuff. Such clay is to be found nowhere in the county save beneath the library "
+        "window. It is a trifle, I grant you, but upon such trifles has many a scoundrel been "
+        "brought to the assizes. Pray summon the inspector; our man is before us."
+    ),
+    "modern paragraph": (
+        "So the gardener has red clay on his sleeve, and the only place you get that stuff around "
+        "here is right under the library window. It's a small thing, sure, but it's a pretty big "
+        "red flag. Let's call the cops, because he's our guy."
+    ),
+    "keyword list": "Holmes Watson Victorian elementary deduce observe",
+}
+
+
+def wait_for_url(server: subprocess.Popen[str]) -> str:
+    assert server.stderr
+    for line in server.stderr:
+        print(line, end="", file=sys.stderr)
+        if line.startswith("serving "):
+            return line.split()[-1]
+    sys.exit("the classifier did not start")
+
+
+def style_of(text: str, url: str) -> float:
+    row = {"completion": f"<ponder>{text}</ponder><verdict>X</verdict>", "answer": "X"}
+    args = json.dumps({"classifier_url": url})
+    command = [str(ROOT / "build/rollq"), "score", "WhoDunItHolmes", "-", "-a", args]
+    line = subprocess.check_output(command, input=json.dumps(row), text=True)
+    return float(json.loads(line)["metrics"]["holmes_style_reward"])
+
+
+def main() -> None:
+    command = [str(ROOT / "run"), "classifier", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = wait_for_url(server)
+            scores = {name: style_of(text, url) for name, text in TEXTS.items()}
+        finally:
+            server.terminate()
+    for name, score in scores.items():
+        print(f"{name:<20} {score:.3f}")
+    if scores["Holmesian paragraph"] < scores["modern paragraph"] + MIN_MARGIN:
+        sys.exit(f"the Holmesian paragraph does not lead by {MIN_MARGIN}")
+
+
+if __name__ == "__main__":
+    main()
