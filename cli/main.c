@@ -18,6 +18,8 @@ static const struct command {
     {"score", command_score, "Score saved transcripts again"},
     {"env", command_env, "List, show and check environments"},
     {"status", command_status, "Show where a run stands"},
+    {"audit", command_audit, "Check a run against the guarantee"},
+    {"export", command_export, "Print a run's groups as JSON Lines"},
     {"rewind", command_rewind, "Roll a run back to a checkpoint"},
     {"sim", command_sim, "Simulate an OpenAI-compatible server"},
     {"keygen", command_keygen, "Make keys for a broker and its workers"},

@@ -11,7 +11,7 @@ enum run_part {
     RUN_QUEUED_TASKS,
     RUN_HAS_BROKER,
     RUN_LEDGER_LENGTH,
-    RUN_GROUPS_LENGTH,
+    RUN_EVALS_LENGTH,
 };
 
 struct run_state {

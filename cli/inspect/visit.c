@@ -21,6 +21,7 @@ static bool connect_to_run(struct visit *v, struct private_redis *private, struc
     bool named = v->redis_url && *v->redis_url, has_own = !named && private_redis_exists(v->run);
     if (has_own && !private_redis_visit(private, v->run, err))
         return false;
+    v->started_redis = private->pid != 0;
     v->redis = store_connect(named     ? v->redis_url
                              : has_own ? private->url
                                        : DEFAULT_REDIS_URL,

@@ -8,6 +8,7 @@ struct visit {
     const char *run;
     const char *redis_url;
     struct redis *redis; /* Ready, while `act` runs. */
+    bool started_redis;  /* For this visit alone, so nothing else is using the run. */
     struct flag flags[2];
 };
 

@@ -3,5 +3,5 @@
 return {
   redis.call('HGETALL', RUN), redis.call('HGETALL', TOTALS), redis.call('HGETALL', CURSOR),
   redis.call('HGETALL', TASKS), redis.call('HGETALL', AGAIN),
-  redis.call('EXISTS', PREFIX .. 'lock'), redis.call('XLEN', LEDGER), redis.call('XLEN', GROUPS),
+  redis.call('EXISTS', PREFIX .. 'lock'), redis.call('XLEN', LEDGER), redis.call('XLEN', EVALS),
 }

@@ -1,0 +1,134 @@
+/* rollq export */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "cli/commands.h"
+#include "cli/inspect/run_state.h"
+#include "cli/inspect/streams.h"
+#include "cli/inspect/visit.h"
+#include "proto/record.h"
+
+enum { FOLLOW_POLL_MS = 50 };
+
+struct exporter {
+    bool follow, evals, no_tokens;
+    const struct settings *settings;
+    int64_t next_position; /* Among the training groups. */
+};
+
+/* Trimming may overtake a reader, and that must not pass in silence. */
+static void note_position(struct exporter *x, int64_t step, int64_t index)
+{
+    const struct settings *s = x->settings;
+    int64_t position = (step - s->start_step - 1) * s->groups_per_step + index;
+    if (position > x->next_position)
+        log_warning("%" PRId64 " groups before %" PRId64 "-%" PRId64 " were trimmed behind the "
+                    "trainer; --follow or a larger keep_steps saves them in time",
+                    position - x->next_position, step, index);
+    x->next_position = position + 1;
+}
+
+static json_t *describe_entry(struct exporter *x, const redisReply *entry)
+{
+    static const char *const NUMBERS[] = {"step", "generation", "version",     "expected",
+                                          "done", "failed",     "min_version", "max_version"};
+    const redisReply *fields = resp_at(entry, 1);
+    const char *id = resp_text(resp_at(entry, 0));
+    json_t *line = json_pack("{ss}", "id", id);
+    if (x->evals) {
+        json_object_set_new(line, "kind", json_string(resp_text(resp_field(fields, "kind"))));
+    } else {
+        int64_t step, index;
+        stream_parse_id(id, &step, &index);
+        note_position(x, step, index);
+        json_object_update_new(
+            line, json_pack("{sI sI}", "step", (json_int_t)step, "index", (json_int_t)index));
+    }
+    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
+        if (resp_field(fields, NUMBERS[i]))
+            json_object_set_new(line, NUMBERS[i],
+                                json_integer(resp_int(resp_field(fields, NUMBERS[i]), 0)));
+    return line;
+}
+
+static bool print_entry(void *arg, const redisReply *entry, struct error *err)
+{
+    struct exporter *x = arg;
+    const redisReply *group = resp_field(resp_at(entry, 1), "group");
+    json_t *record = group ? record_decode(resp_span(group), err) : json_object(), *rollout;
+    if (!record)
+        return error_prefix(err, "entry %s", resp_text(resp_at(entry, 0)));
+    size_t index;
+    json_array_foreach (json_object_get(record, "rollouts"), index, rollout)
+        if (x->no_tokens)
+            json_object_del(rollout, "segments");
+    json_t *line = describe_entry(x, entry);
+    json_object_update_new(line, record);
+    json_print_line(line);
+    json_decref(line);
+    return !ferror(stdout);
+}
+
+/* The state is read before the stream, so a run that has ended has nothing more to come. */
+static bool export_more(struct visit *v, struct exporter *x, const struct run_state *first,
+                        struct stream_position *at, bool *again, struct error *err)
+{
+    struct run_state now;
+    if (!run_state_read(&now, v->redis, v->run, err))
+        return false;
+    bool ok = run_state_number(&now, "generation") == run_state_number(first, "generation") ||
+              error_fail(err,
+                         "the run was rewound to step %" PRId64 ", so later lines are void; "
+                         "export it again",
+                         run_state_number(&now, "restart_step"));
+    ok = ok && stream_read(v->redis, store_key(v->run, x->evals ? "evals" : "groups").text,
+                           STREAM_GROUP_PAGE, INT64_MAX, at, print_entry, x, err);
+    const char *state = run_state_text(&now, "state");
+    *again = x->follow && !v->started_redis && strcmp(state, "running") == 0;
+    if (ok && x->follow && strcmp(state, "failed") == 0)
+        ok = error_fail(err, "the run has failed: %s", run_state_text(&now, "reason"));
+    run_state_free(&now);
+    return ok && fflush(stdout) == 0;
+}
+
+static bool export_run(struct visit *v, void *arg, struct error *err)
+{
+    struct exporter *x = arg;
+    struct run_state first;
+    if (!run_state_read(&first, v->redis, v->run, err))
+        return false;
+    x->settings = first.settings;
+    struct stream_position at = {0};
+    bool ok, again;
+    while ((ok = export_more(v, x, &first, &at, &again, err)) && again)
+        uv_sleep(FOLLOW_POLL_MS);
+    if (ok && !x->evals && !at.count && run_state_number(&first, "delivered"))
+        log_warning("every group was trimmed behind the trainer; --follow saves them in time");
+    run_state_free(&first);
+    return ok;
+}
+
+int command_export(int argc, char **argv)
+{
+    struct visit v;
+    visit_init(&v);
+    struct exporter x = {0};
+    const struct flag flags[] = {
+        {'f', "follow", NULL, "Keep printing until the run ends", .on = &x.follow},
+        {0, "evals", NULL, "The evaluation groups instead of the training groups", .on = &x.evals},
+        {0, "no-tokens", NULL, "Leave out token ids, masks and logprobs", .on = &x.no_tokens},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "export",
+        .summary = "Prints a run's groups as JSON Lines.",
+        .example = "rollq export bio --follow > groups.jsonl",
+        .operands = (const struct operand[]){{.name = "RUN", .text = &v.run}, {0}},
+        .flags = flags,
+        .more_flags = v.flags,
+    };
+    int status;
+    return flags_parse(&usage, argc, argv, &status) ? visit_run(&v, export_run, &x) : status;
+}
