@@ -1,6 +1,7 @@
 #include "worker/access.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "base/loop.h"
@@ -34,9 +35,12 @@ char **access_headers(const char *key_variable, const char *const *extra, struct
         }
     }
     char **headers = mem_new(count + 2, sizeof *headers);
-    for (size_t i = 0; i < count; i++)
+    bool authorized = false;
+    for (size_t i = 0; i < count; i++) {
         headers[i] = mem_strdup(extra[i]);
-    if (key.size)
+        authorized |= strncasecmp(extra[i], "Authorization:", strlen("Authorization:")) == 0;
+    }
+    if (key.size && !authorized)
         headers[count] = mem_printf("Authorization: Bearer %.*s", SPAN_ARGS(key));
     return headers;
 }
@@ -46,6 +50,25 @@ void access_free_headers(char **headers)
     for (char **line = headers; line && *line; line++)
         free(*line);
     free(headers);
+}
+
+void access_add_remedy(struct error *why, const struct http_reply *reply, const char *key_variable)
+{
+    /* An unset "variable" with an odd name may be the key itself, given in the name's place. */
+    bool plain_name = !key_variable[strspn(key_variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+    if (reply->untrusted)
+        error_set(why, ERROR_FAILED,
+                  "%s; name its certificate authority with --ca-file, or ca_file in a run file",
+                  why->text);
+    else if (getenv(key_variable))
+        error_set(why, ERROR_FAILED, "%s; check the API key in $%s", why->text, key_variable);
+    else if (plain_name)
+        error_set(why, ERROR_FAILED, "%s; put the API key in $%s, which is not set", why->text,
+                  key_variable);
+    else
+        error_set(why, ERROR_FAILED,
+                  "%s; the key's variable is not set (give its name, not the key itself)",
+                  why->text);
 }
 
 size_t access_fit_concurrency(size_t wanted)

@@ -50,7 +50,7 @@ void endpoint_answered(struct endpoint *e)
 /* A refusal is an answer too; the real request will then say what is wrong. */
 static bool shows_health(const struct endpoint *e, const struct http_reply *http, struct error *why)
 {
-    enum verdict verdict = verdict_of(http, e->pool->options.secret, why);
+    enum verdict verdict = verdict_of(http, e->pool->options.headers, why);
     if (verdict != VERDICT_OK)
         return verdict != VERDICT_TRANSIENT;
     struct reply reply = {0};

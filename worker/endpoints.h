@@ -33,7 +33,6 @@ struct endpoints_options {
     const json_t *base_urls;
     struct http_client *http;
     const char *const *headers;
-    const char *secret; /* Kept out of messages; may be NULL. */
     uint64_t timeout_ms;
     void (*on_verdict)(void *arg); /* A probed endpoint was found well, or was ejected. */
     void *arg;

@@ -151,9 +151,11 @@ void read_logprob_entries(reply *out, buf *entry_ids, json::value &value)
 finish read_finish(json::value &value)
 {
     std::string_view reason = value.get_string();
-    if (reason == "length")
+    /* vLLM can cut off a reply that repeats itself. */
+    if (reason == "length" || reason == "repetition")
         return FINISH_LENGTH;
-    bool aborted = reason == "abort" || reason == "error" || reason == "content_filter";
+    bool aborted = reason == "abort" || reason == "error" || reason == "content_filter" ||
+                   reason == "server_interrupted";
     return aborted ? FINISH_ABORTED : FINISH_STOP;
 }
 

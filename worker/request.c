@@ -1,5 +1,20 @@
 #include "worker/request.h"
 
+#include <curl/curl.h>
+#include <strings.h>
+
+const char *request_token_limit_key(const char *base_url)
+{
+    CURLU *url = mem_check(curl_url());
+    char *host = NULL;
+    if (curl_url_set(url, CURLUPART_URL, base_url, 0) == CURLUE_OK)
+        curl_url_get(url, CURLUPART_HOST, &host, 0);
+    bool is_openai = host && strcasecmp(host, "api.openai.com") == 0;
+    curl_free(host);
+    curl_url_cleanup(url);
+    return is_openai ? "max_completion_tokens" : "max_tokens";
+}
+
 bool request_owns_key(const char *key)
 {
     static const char *const OWNED[] = {"model",
@@ -35,7 +50,7 @@ void request_write_opening(struct buf *out, const json_t *prompt, const json_t *
         write_field(out, key, value);
     if (json_array_size(tools))
         write_field(out, "tools", tools);
-    /* SGLang needs the third; the other servers ignore it. */
+    /* The third is for SGLang alone; the other servers ignore it. */
     if (tokens)
         buf_add_text(
             out, "\"logprobs\":true,\"return_token_ids\":true,\"return_prompt_token_ids\":true,");

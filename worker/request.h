@@ -20,5 +20,8 @@ void request_add(struct request *r, const struct message *message);
 /* The whole body, valid until the next call. `cache_salt` may be NULL. */
 struct span request_finish(struct request *r, const char *model, const char *cache_salt);
 
+/* OpenAI's own API refuses "max_tokens" for its newer models; some other servers know no other. */
+const char *request_token_limit_key(const char *base_url);
+
 /* Whether `key` is one that rollq sets itself, and that sampling settings may not. */
 bool request_owns_key(const char *key);

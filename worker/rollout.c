@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <math.h>
 
+#include "worker/prompt_ids.h"
+
 void rollout_start(struct rollout *r, const struct job *job, struct span opening)
 {
     *r = (struct rollout){.need = NEED_MODEL, .job = job};
@@ -161,36 +163,9 @@ static enum uptake take_completion(struct rollout *r, struct span body, struct e
     enum token_fault fault = r->job->tokens ? segments_check_sample(&r->reply, why) : TOKENS_SOUND;
     if (fault)
         return refuse_tokens(r, fault);
-    if (r->job->tokens && r->reply.ids_came_with_logprobs && !r->reply.prompt_ids.size) {
+    if (r->job->tokens && prompt_ids_must_be_fetched(&r->reply)) {
         r->need = NEED_TEMPLATE;
         return UPTAKE_TAKEN;
-    }
-    return finish_turn(r, why);
-}
-
-static enum uptake take_template(struct rollout *r, const json_t *answer, struct error *why)
-{
-    json_t *prompt = json_object_get(answer, "prompt");
-    if (!json_is_string(prompt)) {
-        error_set(why, ERROR_FAILED, "/apply-template gave no prompt");
-        return UPTAKE_GARBLED;
-    }
-    buf_truncate(&r->tokenize_body, 0);
-    buf_add_text(&r->tokenize_body, "{\"add_special\":true,\"parse_special\":true,\"content\":");
-    json_write(&r->tokenize_body, prompt);
-    buf_add_text(&r->tokenize_body, "}");
-    r->need = NEED_TOKENIZE;
-    return UPTAKE_TAKEN;
-}
-
-static enum uptake take_prompt_ids(struct rollout *r, const json_t *answer, struct error *why)
-{
-    size_t index;
-    json_t *token;
-    json_array_foreach (json_object_get(answer, "tokens"), index, token) {
-        uint32_t id = (uint32_t)json_integer_value(token);
-        if (json_is_integer(token))
-            buf_add(&r->reply.prompt_ids, &id, sizeof id);
     }
     return finish_turn(r, why);
 }
@@ -199,14 +174,13 @@ enum uptake rollout_take_answer(struct rollout *r, struct span body, struct erro
 {
     if (r->need == NEED_MODEL)
         return take_completion(r, body, why);
-    assert(r->need == NEED_TEMPLATE || r->need == NEED_TOKENIZE);
-    json_t *answer = json_parse(body, why);
-    enum uptake uptake = UPTAKE_GARBLED;
-    if (answer)
-        uptake = r->need == NEED_TEMPLATE ? take_template(r, answer, why)
-                                          : take_prompt_ids(r, answer, why);
-    json_decref(answer);
-    return uptake;
+    if (r->need == NEED_TOKENIZE)
+        return prompt_ids_take(&r->reply, body, why) ? finish_turn(r, why) : UPTAKE_GARBLED;
+    assert(r->need == NEED_TEMPLATE);
+    if (!prompt_ids_write_request(&r->tokenize_body, body, why))
+        return UPTAKE_GARBLED;
+    r->need = NEED_TOKENIZE;
+    return UPTAKE_TAKEN;
 }
 
 bool rollout_take_overflow(struct rollout *r, struct error *why)

@@ -9,6 +9,7 @@
 enum {
     MAX_PARSED_ERROR_BYTES = 64 * 1024,
     MAX_QUOTED_BYTES = 400,
+    MIN_SECRET_BYTES = 4, /* Blanking a value such as "1" would only garble the message. */
     FIRST_BACKOFF_MS = 250,
     MAX_DOUBLINGS = 6,
     MAX_RETRY_AFTER_S = 120,
@@ -29,15 +30,25 @@ static void add_message(struct buf *out, struct span body)
     json_decref(root);
 }
 
-static void blank_out(struct buf *text, const char *secret)
+static void blank_out(struct buf *text, struct span secret)
 {
-    char *sent = span_dup(text_trim(span_of(secret ? secret : "")));
-    size_t at = 0;
-    while (*sent && (at = text_find(buf_span(text), sent, at)) != TEXT_NOT_FOUND) {
-        memset(text->data + at, '*', strlen(sent));
-        at += strlen(sent);
-    }
+    if (secret.size < MIN_SECRET_BYTES)
+        return;
+    char *sent = span_dup(secret);
+    for (size_t at = 0; (at = text_find(buf_span(text), sent, at)) != TEXT_NOT_FOUND;
+         at += secret.size)
+        memset(text->data + at, '*', secret.size);
     free(sent);
+}
+
+/* A server may quote the whole value, or only the key that follows a word such as "Bearer". */
+static void blank_header(struct buf *text, const char *line)
+{
+    struct span value = text_trim(span_of(line + strcspn(line, ":") + 1));
+    size_t space = text_find_last(value, " ");
+    blank_out(text, value);
+    if (space != TEXT_NOT_FOUND)
+        blank_out(text, span_slice(value, space + 1, value.size));
 }
 
 static bool mentions_overflow(const char *text)
@@ -55,7 +66,7 @@ static bool mentions_overflow(const char *text)
 
 static enum verdict judge_status(long status, const char *body)
 {
-    if (status == 401 || status == 403)
+    if (status == 401 || status == 402 || status == 403)
         return VERDICT_DENIED;
     if (status == 404 || status == 405 || (status >= 300 && status < 400))
         return VERDICT_UNKNOWN_MODEL;
@@ -68,7 +79,8 @@ static enum verdict judge_status(long status, const char *body)
     return names_model ? VERDICT_UNKNOWN_MODEL : VERDICT_REJECTED;
 }
 
-enum verdict verdict_of(const struct http_reply *reply, const char *secret, struct error *why)
+enum verdict verdict_of(const struct http_reply *reply, const char *const *headers,
+                        struct error *why)
 {
     if (reply->status >= 200 && reply->status < 300)
         return VERDICT_OK;
@@ -80,7 +92,8 @@ enum verdict verdict_of(const struct http_reply *reply, const char *secret, stru
     }
     struct buf message = {0};
     add_message(&message, reply->body);
-    blank_out(&message, secret);
+    for (; headers && *headers; headers++)
+        blank_header(&message, *headers);
     error_set(why, ERROR_FAILED, "HTTP %ld%s%.*s", reply->status, message.size ? ": " : "",
               SPAN_ARGS(text_cut(text_trim(buf_span(&message)), MAX_QUOTED_BYTES)));
     buf_free(&message);

@@ -9,12 +9,13 @@ enum verdict {
     VERDICT_OVERFLOW,      /* The conversation does not fit the model's context. */
     VERDICT_REJECTED,      /* This request will never do, though others may. */
     VERDICT_UNKNOWN_MODEL, /* Or a wrong path. */
-    VERDICT_DENIED,        /* No request will do: a wrong key, or an untrusted certificate. */
+    VERDICT_DENIED,        /* No request will do: a wrong key, no credit, a bad certificate. */
 };
 
 /* Unless the verdict is VERDICT_OK, `why` gets the status and the server's own words, with
- * `secret`, which may be NULL, blanked out. */
-enum verdict verdict_of(const struct http_reply *reply, const char *secret, struct error *why);
+ * the values of the request's `headers`, which may be NULL, blanked out. */
+enum verdict verdict_of(const struct http_reply *reply, const char *const *headers,
+                        struct error *why);
 
 /* What the Retry-After header asks for, up to two minutes. `reply` may be NULL. */
 uint64_t verdict_retry_after_ms(const struct http_reply *reply);
