@@ -29,7 +29,7 @@ struct audit {
     struct run_state state;
     const struct settings *settings;
     uint64_t next_seq;
-    uint8_t *seen; /* By seq. */
+    bool *seen; /* By seq. */
     /* By training source and example: times that it was drawn, less times that it is accounted for.
      */
     int32_t *owed[SETTINGS_MAX_SOURCES];
@@ -70,13 +70,15 @@ static uint64_t hash_rewards(const char *list)
 
 static bool note_task(struct audit *a, uint64_t seq, const char *where)
 {
-    if (seq == 0 || seq >= a->next_seq)
+    if (seq == 0 || seq >= a->next_seq) {
         fault(a, "task %" PRIu64 " is %s, but was never admitted", seq, where);
-    else if (a->seen[seq])
+        return false;
+    }
+    bool is_first = !a->seen[seq];
+    a->seen[seq] = true;
+    if (!is_first)
         fault(a, "duplicate: task %" PRIu64 " is %s, but already has an outcome", seq, where);
-    else
-        return a->seen[seq] = 1;
-    return false;
+    return is_first;
 }
 
 static bool is_example(struct audit *a, uint64_t seq, uint32_t source, uint32_t example)
