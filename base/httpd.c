@@ -19,6 +19,7 @@ struct httpd {
     httpd_handler_fn handler;
     void *arg;
     char *url;
+    const char *const *headers;
 };
 
 struct exchange {
@@ -67,6 +68,17 @@ static void resume(struct exchange *x)
     uv_idle_start(x->server->busy, on_busy);
 }
 
+void httpd_set_headers(struct httpd *server, const char *const *headers)
+{
+    server->headers = headers;
+}
+
+const char *httpd_header(const struct httpd_request *request, const char *name)
+{
+    const struct exchange *x = (const struct exchange *)request;
+    return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
+}
+
 void httpd_reply(struct httpd_request *request, unsigned status, const char *content_type,
                  struct buf *body)
 {
@@ -77,6 +89,8 @@ void httpd_reply(struct httpd_request *request, unsigned status, const char *con
     *body = (struct buf){0};
     MHD_add_response_header(x->response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     MHD_add_response_header(x->response, "X-Content-Type-Options", "nosniff");
+    for (const char *const *header = x->server->headers; header && *header; header += 2)
+        MHD_add_response_header(x->response, header[0], header[1]);
     if (!list_empty(&x->suspended))
         resume(x);
 }

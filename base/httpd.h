@@ -31,6 +31,12 @@ void httpd_free(struct httpd *server);
 /* Such as "http://127.0.0.1:8000", with the port that was really bound. */
 const char *httpd_url(const struct httpd *server);
 
+/* Names and values in turn, ending with NULL, to send with every reply. They are borrowed. */
+void httpd_set_headers(struct httpd *server, const char *const *headers);
+
+/* The value of a request's header, or NULL. */
+const char *httpd_header(const struct httpd_request *request, const char *name);
+
 /* Takes the contents of `body`, and leaves it empty. */
 void httpd_reply(struct httpd_request *request, unsigned status, const char *content_type,
                  struct buf *body);

@@ -8,6 +8,7 @@
 #include "base/rng.h"
 #include "base/text.h"
 #include "broker/crew.h"
+#include "broker/monitor/monitor.h"
 #include "broker/progress.h"
 #include "broker/snapshot.h"
 
@@ -41,6 +42,7 @@ struct broker {
     struct scheduler *scheduler;
     struct crew *crew;
     struct progress progress;
+    struct monitor *monitor;
     struct resp_command admissions;
     struct scheduler_view view; /* The latest. */
 
@@ -193,6 +195,7 @@ static void dispatch(struct broker *b)
 static void end_service(struct broker *b, bool failed, const char *reason)
 {
     crew_end(b->crew, failed, reason);
+    b->view = (struct scheduler_view){.delivered = scheduler_position(b->scheduler)->delivered};
     scheduler_free(b->scheduler);
     b->scheduler = NULL;
     b->phase = ENDED;
@@ -212,6 +215,7 @@ static void take_entries(struct broker *b, const redisReply *entries)
         if (ledger_entry_parse(&entry, resp_at(entries, i)) && b->scheduler) {
             scheduler_take_entry(b->scheduler, &entry);
             progress_take_entry(&b->progress, &entry, b->redis_heard_ms);
+            monitor_take_entry(b->monitor, &entry);
         }
         text_copy_printable(b->seen.ledger_id, sizeof b->seen.ledger_id, span_of(entry.id));
         b->seen.ledger_length++;
@@ -231,10 +235,10 @@ static void on_polled(void *arg, const redisReply *reply)
     struct span state = resp_span(resp_at(reply, STATE));
     if (b->phase != ENDED && !span_is(state, "running"))
         end_service(b, !span_is(state, "complete"), resp_text(resp_at(reply, REASON)));
+    int64_t version = b->view.version = resp_int(resp_at(reply, VERSION), -1);
     if (b->phase == ENDED)
         return;
 
-    int64_t version = resp_int(resp_at(reply, VERSION), -1);
     crew_set_policy(b->crew, b->seen.generation, version, resp_span(resp_at(reply, MODEL)));
     scheduler_set_version(b->scheduler, version);
     if (b->phase == LOADED)
@@ -423,6 +427,23 @@ static void on_stop_signal(void *arg, int signal)
     finish(b, b->phase == ENDED ? b->result : BROKER_STOPPED);
 }
 
+static struct sight look(void *arg)
+{
+    const struct broker *b = arg;
+    struct sight sight = {.role = b->standing_by ? ROLE_STANDBY : ROLE_STARTING, .crew = b->crew};
+    if (b->crew) {
+        sight.role = b->phase == ENDED ? ROLE_ENDED : ROLE_SERVING;
+        sight.view = b->scheduler ? scheduler_view(b->scheduler) : b->view;
+        sight.rate = progress_rate(&b->progress, sight.view.delivered, clock_ms());
+    }
+    /* The words in an old view may belong to a worker that has gone. */
+    if (!b->scheduler) {
+        sight.view.wait = b->redis_trouble.kind ? WAIT_REDIS : WAIT_NOTHING;
+        sight.view.trouble = b->redis_trouble.kind ? b->redis_trouble.text : "";
+    }
+    return sight;
+}
+
 enum broker_result broker_serve(const struct broker_options *options, struct error *err)
 {
     struct broker b = {
@@ -439,6 +460,8 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     struct stop_signals *signals = stop_signals_new(on_stop_signal, &b);
     struct timer *tick = timer_new(on_tick, &b);
     timer_start(tick, 0, TICK_MS);
+    b.monitor = monitor_new(
+        &(struct monitor_options){options->exporter, b.settings, options->redis_url, look, &b});
 
     loop_run_until(&b.done);
 
@@ -456,6 +479,7 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     b.crew = NULL;
     b.quiet = !b.calls_pending;
     loop_run_until(&b.quiet);
+    monitor_free(b.monitor);
     redis_watch(b.redis, NULL, NULL);
     buf_free(&b.admissions.arguments);
     return b.result;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/curve.h"
+#include "base/exporter.h"
 #include "proto/store.h"
 
 struct broker_options {
@@ -12,6 +13,8 @@ struct broker_options {
     struct redis *redis;             /* From store_connect. */
     const char *address;
     const struct curve_keys *keys; /* May be NULL. */
+    struct exporter *exporter;     /* May be NULL. */
+    const char *redis_url;         /* For the status page's own connection. */
     bool stay;
     bool quiet_address; /* The address is private to a supervisor, and not worth printing. */
 };

@@ -12,6 +12,7 @@ struct peer {
     struct seq_entry entry; /* Keyed by a hash of the route. */
     struct member member;
     struct buf route;
+    struct buf report;
 };
 
 struct crew {
@@ -58,6 +59,7 @@ void crew_forget(struct crew *crew, struct member *worker)
     struct peer *peer = CONTAINER_OF(worker, struct peer, member);
     seq_map_remove(&crew->peers, &peer->entry);
     buf_free(&peer->route);
+    buf_free(&peer->report);
     free(peer);
 }
 
@@ -97,6 +99,10 @@ static void serve(struct crew *crew, struct peer *peer, struct span route,
         return;
     } else if (message->type == WIRE_STATUS) {
         member_hear(&peer->member, message, clock_ms());
+        if (message->report.size) {
+            buf_truncate(&peer->report, 0);
+            buf_add_span(&peer->report, message->report);
+        }
     } else if (message->type == WIRE_FATAL) {
         char reason[WIRE_MAX_TEXT_BYTES + 1];
         text_copy_printable(reason, sizeof reason, message->text);
@@ -183,6 +189,16 @@ void crew_end(struct crew *crew, bool failed, const char *reason)
 size_t crew_size(const struct crew *crew)
 {
     return crew->peers.count;
+}
+
+void crew_visit(const struct crew *crew,
+                void (*visit)(void *arg, const struct member *worker, struct span report),
+                void *arg)
+{
+    list_foreach (node, &crew->peers.all) {
+        const struct peer *peer = (struct peer *)seq_entry_of(node);
+        visit(arg, &peer->member, buf_span(&peer->report));
+    }
 }
 
 uint64_t crew_malformed(const struct crew *crew)

@@ -40,5 +40,10 @@ void crew_end(struct crew *crew, bool failed, const char *reason);
 /* Workers that have not left. */
 size_t crew_size(const struct crew *crew);
 
+/* Calls back for each worker, with the latest report that it sent. */
+void crew_visit(const struct crew *crew,
+                void (*visit)(void *arg, const struct member *worker, struct span report),
+                void *arg);
+
 /* Messages that were dropped as unreadable. */
 uint64_t crew_malformed(const struct crew *crew);

@@ -4,6 +4,8 @@ broker = declare_dependency(
     'broker',
     'broker.c',
     'crew.c',
+    'monitor/monitor.c',
+    'monitor/tally.c',
     'progress.c',
     'schedule.c',
     'scheduler.c',

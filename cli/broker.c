@@ -24,14 +24,16 @@ static int start(const struct run_arguments *a, struct run_file *file,
 {
     struct error err = {0};
     const char *url = run_redis_url(a, file);
+    char *redis_url = mem_strdup(url ? url : DEFAULT_REDIS_URL);
     char *address = mem_strdup(a->bind      ? a->bind
                                : file->bind ? file->bind
                                             : DEFAULT_BROKER_ADDRESS);
     struct curve_keys *keys = NULL;
     struct settings *settings = NULL;
     if (run_require_endpoints(file, &err) && run_check_bind(a, address, &err) &&
+        (!a->http || (options.exporter = exporter_open(a->http, &err))) &&
         (!a->keys || (keys = curve_load(a->keys, "broker", "worker", &err))))
-        options.redis = store_connect(url ? url : DEFAULT_REDIS_URL, &err);
+        options.redis = store_connect(redis_url, &err);
     if (options.redis)
         settings = run_create_or_resume(file, options.redis, &err);
     run_file_free(file);
@@ -39,9 +41,12 @@ static int start(const struct run_arguments *a, struct run_file *file,
     options.settings = settings;
     options.address = address;
     options.keys = keys;
+    options.redis_url = redis_url;
     int status = settings ? serve(&options) : log_failure(&err);
     settings_free(settings);
     redis_free(options.redis);
+    exporter_free(options.exporter);
+    free(redis_url);
     free(keys);
     free(address);
     return status;

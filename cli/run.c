@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/exporter.h"
 #include "base/log.h"
 #include "base/rng.h"
 #include "cli/commands.h"
@@ -48,6 +49,15 @@ static bool check_endpoints(const struct run_file *file, struct error *err)
     return false;
 }
 
+/* The broker would find out too, but only after Redis and the workers had started. */
+static bool check_http(const char *address, struct error *err)
+{
+    struct exporter *exporter = address ? exporter_open(address, err) : NULL;
+    bool usable = exporter || !address;
+    exporter_free(exporter);
+    return usable;
+}
+
 static void add_option(struct flag_list *argv, const char *name, const char *value)
 {
     if (!value)
@@ -81,6 +91,7 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     add_option(&broker, "--name", a->overrides.name);
     add_option(&broker, "--model", a->overrides.model);
     add_option(&broker, "--keys", a->keys);
+    add_option(&broker, "--http", a->http);
     add_switch(&broker, "--no-trainer", a->overrides.no_trainer);
     add_switch(&broker, "--insecure", a->insecure);
     add_switch(&broker, "--log-json", a->log_json);
@@ -107,7 +118,8 @@ static int run_everything(const struct run_options *o, const struct run_file *fi
     if (o->shared.overrides.base_urls.count > MAX_URL_FLAGS)
         error_set(&err, ERROR_INVALID,
                   "-b can be given at most %d times; list more under [inference]", MAX_URL_FLAGS);
-    if (err.kind || !run_require_endpoints(file, &err) || !check_endpoints(file, &err))
+    if (err.kind || !check_http(o->shared.http, &err) || !run_require_endpoints(file, &err) ||
+        !check_endpoints(file, &err))
         return log_failure(&err);
     const char *url = run_redis_url(&o->shared, file);
     if (url)

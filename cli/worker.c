@@ -21,7 +21,7 @@ int command_worker(int argc, char **argv)
     struct flag_list brokers = {0};
     int64_t concurrency = DEFAULT_CONCURRENCY, held_bytes = 1 << 30;
     double grace_s = 25, patience_s = 900;
-    const char *key_folder = NULL;
+    const char *key_folder = NULL, *http = NULL;
     bool log_json = false;
     const struct flag flags[] = {
         {0, "broker", "ADDRESS", "Default " DEFAULT_BROKER_ADDRESS "; repeat it for standbys",
@@ -40,6 +40,7 @@ int command_worker(int argc, char **argv)
          .integer = &held_bytes, .min = 1, .max = 1e15},
         {0, "stay", NULL, "Keep running after the run ends, and join the next",
          .on = &options.stay},
+        {0, "http", "HOST:PORT", "Serve /metrics, /healthz and /readyz", .text = &http},
         {0, "log-json", NULL, "Write logs as JSON lines", .on = &log_json},
         {0},
     };
@@ -68,6 +69,10 @@ int command_worker(int argc, char **argv)
     if (!check_redis_url(options.redis_url, &err) ||
         (key_folder && !(keys = curve_load(key_folder, "worker", "broker", &err))))
         return log_failure(&err);
+    if (http && !(options.exporter = exporter_open(http, &err))) {
+        free(keys);
+        return log_failure(&err);
+    }
     options.brokers = brokers.items;
     options.keys = keys;
     options.max_rollouts = access_fit_concurrency((size_t)concurrency);
@@ -75,6 +80,7 @@ int command_worker(int argc, char **argv)
     options.grace_ms = (uint64_t)(1000 * grace_s);
     options.patience_ms = (uint64_t)(1000 * patience_s);
     status = worker_serve(&options);
+    exporter_free(options.exporter);
     free(keys);
     return status;
 }

@@ -5,7 +5,7 @@
 #include "base/pack.h"
 #include "base/text.h"
 
-enum { MAX_FIELDS = 4 };
+enum { MAX_FIELDS = 4, ENDPOINT_NUMBERS = 4 };
 
 struct field {
     enum { ABSENT, NUMBER, TEXT, SEQS } kind;
@@ -45,7 +45,7 @@ void wire_encode(struct buf *out, const struct wire_message *message)
 {
     const struct field *layout = LAYOUTS[message->type];
     msgpack_packer packer = pack_into(out);
-    msgpack_pack_array(&packer, 2 + count_fields(layout));
+    msgpack_pack_array(&packer, 2 + count_fields(layout) + (message->report.size > 0));
     msgpack_pack_uint64(&packer, WIRE_VERSION);
     msgpack_pack_uint64(&packer, message->type);
     for (const struct field *field = layout; field->kind != ABSENT; field++) {
@@ -57,6 +57,8 @@ void wire_encode(struct buf *out, const struct wire_message *message)
         else
             pack_bytes(&packer, *(const struct span *)value);
     }
+    if (message->report.size)
+        pack_bytes(&packer, message->report);
 }
 
 static bool is_number(const msgpack_object *object, uint64_t max)
@@ -82,6 +84,15 @@ static bool read_field(void *value, const struct field *field, const msgpack_obj
     return false;
 }
 
+/* A report is optional, so anything else in its place is a field that we do not know. */
+static struct span read_report(const msgpack_object *object)
+{
+    if (object->type != MSGPACK_OBJECT_BIN ||
+        object->via.bin.size > WIRE_MAX_REPORTED * sizeof(struct wire_endpoint))
+        return (struct span){0};
+    return (struct span){object->via.bin.ptr, object->via.bin.size};
+}
+
 static enum wire_verdict read_message(struct wire_message *message, const msgpack_object *object)
 {
     if (object->type != MSGPACK_OBJECT_ARRAY || object->via.array.size < 2)
@@ -100,6 +111,8 @@ static enum wire_verdict read_message(struct wire_message *message, const msgpac
     for (size_t i = 0; i < count; i++)
         if (!read_field((char *)message + layout[i].offset, &layout[i], &items[2 + i]))
             return WIRE_MALFORMED;
+    if (message->type == WIRE_STATUS && object->via.array.size > 2 + count)
+        message->report = read_report(&items[2 + count]);
     return WIRE_OK;
 }
 
@@ -123,4 +136,22 @@ uint64_t wire_seq_at(struct span seqs, size_t index)
     uint64_t little;
     memcpy(&little, seqs.data + index * sizeof little, sizeof little);
     return le64toh(little);
+}
+
+void wire_add_endpoint(struct buf *report, const struct wire_endpoint *endpoint)
+{
+    wire_add_seq(report, endpoint->down);
+    wire_add_seq(report, endpoint->load);
+    wire_add_seq(report, endpoint->answers);
+    wire_add_seq(report, endpoint->latency_ms);
+}
+
+bool wire_endpoint_at(struct span report, size_t index, struct wire_endpoint *endpoint)
+{
+    size_t at = index * ENDPOINT_NUMBERS;
+    if (at + ENDPOINT_NUMBERS > wire_seq_count(report))
+        return false;
+    *endpoint = (struct wire_endpoint){wire_seq_at(report, at), wire_seq_at(report, at + 1),
+                                       wire_seq_at(report, at + 2), wire_seq_at(report, at + 3)};
+    return true;
 }

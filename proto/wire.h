@@ -7,6 +7,8 @@
  *   0 HELLO   name, session, seqs     Who it is, and the tasks it holds from that session.
  *                                     `seqs` is a bin of little-endian 64-bit numbers.
  *   1 STATUS  credit, trouble, text   Credit, heartbeat, and a hint that the ledger has news.
+ *                                     About once a second a `report` follows: a bin with the
+ *                                     numbers of a wire_endpoint for each base URL, like `seqs`.
  *   2 FATAL   text                    The run cannot succeed, for example after a 401.
  *   3 BYE                             It is leaving, and hands back what it holds.
  *
@@ -39,7 +41,7 @@
 
 #include "base/buf.h"
 
-enum { WIRE_VERSION = 1, WIRE_MAX_TEXT_BYTES = 1023 };
+enum { WIRE_VERSION = 1, WIRE_MAX_TEXT_BYTES = 1023, WIRE_MAX_REPORTED = 1024 };
 
 enum wire_type {
     WIRE_HELLO,
@@ -67,7 +69,7 @@ enum wire_trouble {
 /* Each type uses the fields that are listed above. Decoded spans point into the frame. */
 struct wire_message {
     enum wire_type type;
-    struct span name, text, seqs;
+    struct span name, text, seqs, report;
     uint64_t session, credit, trouble, beat_ms, generation, version, seq, source, example, failed;
 };
 
@@ -84,3 +86,13 @@ static inline size_t wire_seq_count(struct span seqs)
 {
     return seqs.size / sizeof(uint64_t);
 }
+
+/* An inference server as one worker finds it. Only the status page uses this. */
+struct wire_endpoint {
+    uint64_t down, load, answers, latency_ms;
+};
+
+void wire_add_endpoint(struct buf *report, const struct wire_endpoint *endpoint);
+
+/* False past the last. */
+bool wire_endpoint_at(struct span report, size_t index, struct wire_endpoint *endpoint);

@@ -15,8 +15,9 @@ struct endpoint {
     char *urls[ROUTES];
     size_t load; /* Rollouts assigned to it. */
     bool down;
-    uint64_t answers; /* Good replies so far, probes included. */
-    uint64_t outages; /* Times it was ejected. */
+    uint64_t answers;  /* Good replies so far, probes included. */
+    uint64_t outages;  /* Times it was ejected. */
+    double latency_ms; /* A moving average. */
     bool gave_tokens;
     unsigned tokenless_replies;
 

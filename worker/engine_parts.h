@@ -40,6 +40,7 @@ struct runner {
     struct remote_call *call;
     struct timer *pause;
     struct endpoint *asked;
+    uint64_t asked_ms;
     uint64_t renamings_when_asked;
     bool model_unknown;
     unsigned failures; /* In a row. */

@@ -6,6 +6,7 @@ worker = declare_dependency(
     'advantage.c',
     'endpoints.c',
     'engine.c',
+    'meters.c',
     'outbox.c',
     'prompt_ids.c',
     'remote.c',

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "worker/access.h"
 #include "worker/engine_parts.h"
+#include "worker/meters.h"
 #include "worker/verdict.h"
 
 enum {
@@ -50,6 +51,8 @@ static void retry(struct runner *r, const struct http_reply *reply, const struct
     struct engine *engine = r->group->engine;
     r->failures++;
     r->group->effort.retries += !out_of_retries(r);
+    if (!out_of_retries(r))
+        meters_add_retry();
     if (r->asked) {
         r->answers_at_failure = r->asked->answers;
         r->outages_at_failure = r->asked->outages;
@@ -108,6 +111,8 @@ static void take_answer(struct runner *r, const struct http_reply *reply)
     }
     error_add_context(&why, "%s", e->base_url);
     r->group->effort.bad_token_replies += uptake != UPTAKE_GARBLED;
+    if (uptake != UPTAKE_GARBLED)
+        meters_add_bad_token_reply();
     if (uptake == UPTAKE_NO_TOKENS && !e->gave_tokens &&
         ++e->tokenless_replies >= TOKENLESS_REPLIES_BEFORE_STOP)
         refuse_tokenless(r, &why);
@@ -128,6 +133,8 @@ static void on_inference_reply(void *arg, const struct http_reply *reply)
 
     switch (verdict) {
     case VERDICT_OK:
+        if (r->rollout.need == NEED_MODEL)
+            meters_add_latency(r->asked, clock_ms() - r->asked_ms);
         take_answer(r, reply);
         break;
     case VERDICT_TRANSIENT:
@@ -194,6 +201,7 @@ static void ask_endpoint(struct runner *r, enum route route)
     if (!r->rollout.record.completion.count)
         r->rollout.record.first_version = g->policy.version;
     r->asked = g->endpoint;
+    r->asked_ms = clock_ms();
     r->renamings_when_asked = now->renamings;
     struct http_request request = {
         .url = r->asked->urls[route],

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/seq_map.h"
 #include "base/text.h"
+#include "worker/meters.h"
 #include "worker/result.h"
 #include "worker/stock.h"
 
@@ -48,6 +49,7 @@ static void on_group_done(void *arg, const struct group_result *group)
     struct result result = {
         .commit = {.seq = t->entry.seq, .source = t->source, .example = t->example}};
     result_fill(&result, s->stock.settings, group);
+    meters_add_group(group);
     t->group = NULL;
     t->parcel = outbox_add_take(s->outbox, &result.commit, on_committed, t);
     result_free(&result);
@@ -233,6 +235,11 @@ void session_list_tasks(const struct session *s, struct buf *seqs)
 {
     list_foreach (node, &s->tasks.all)
         wire_add_seq(seqs, seq_entry_of(node)->seq);
+}
+
+const struct endpoints *session_endpoints(const struct session *s)
+{
+    return s && s->engine ? engine_endpoints(s->engine) : NULL;
 }
 
 size_t session_task_count(const struct session *s)

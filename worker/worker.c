@@ -8,12 +8,14 @@
 #include "base/loop.h"
 #include "base/rng.h"
 #include "base/zsock.h"
+#include "worker/meters.h"
 #include "worker/session.h"
 
 enum {
     SEARCH_BEAT_MS = 50, /* While no broker has answered. */
     SILENCE_MS = 3000,   /* After which the next address, or a new connection, is tried. */
     MAX_BEAT_MS = 1000,
+    REPORT_MS = 900, /* Under a beat, so that an idle worker reports with each. */
 };
 
 struct worker {
@@ -22,7 +24,8 @@ struct worker {
     struct zsock *socket;
     const char *const *broker;
     struct timer *beat, *report, *deadline;
-    uint64_t heard_ms, connected_ms;
+    uint64_t heard_ms, connected_ms, next_report_ms;
+    bool has_heard;
     bool welcomed, warned_of_silence, draining;
     struct session *session;
     uint64_t session_id;
@@ -69,7 +72,14 @@ static void send_status(void *arg)
     /* Repeated with every status, in case the broker was away. */
     if (w->fatal.kind)
         send_message(w, (struct wire_message){.type = WIRE_FATAL, .text = span_of(w->fatal.text)});
+    struct buf report = {0};
+    if (clock_ms() >= w->next_report_ms) {
+        w->next_report_ms = clock_ms() + REPORT_MS;
+        meters_report(&report, session_endpoints(w->session));
+    }
+    status.report = buf_span(&report);
     send_message(w, status);
+    buf_free(&report);
     if (w->draining && (!w->session || !session_task_count(w->session)))
         finish(w, 0);
 }
@@ -212,9 +222,11 @@ static void on_message(void *arg, struct span route, struct span body)
             log_info("the broker at %s answers", *w->broker);
         w->warned_of_silence = false;
         w->heard_ms = clock_ms();
+        w->has_heard = true;
         obey(w, &message);
         break;
     case WIRE_MALFORMED:
+        meters_add_malformed_message();
         log_warning("dropped a malformed message from the broker");
         break;
     case WIRE_OTHER_VERSION:
@@ -284,6 +296,20 @@ static void on_stop_signal(void *arg, int signal)
     on_news(w);
 }
 
+static void write_metrics(void *arg, struct buf *out)
+{
+    const struct worker *w = arg;
+    meters_write(out, session_endpoints(w->session));
+}
+
+static const char *unreadiness(void *arg)
+{
+    const struct worker *w = arg;
+    if (w->draining)
+        return "draining";
+    return w->has_heard && !w->warned_of_silence ? NULL : "waiting for a broker";
+}
+
 int worker_serve(const struct worker_options *options)
 {
     struct worker w = {.options = options, .heard_ms = clock_ms()};
@@ -298,8 +324,16 @@ int worker_serve(const struct worker_options *options)
     connect_to(&w, options->brokers);
     timer_start(w.beat, SEARCH_BEAT_MS, SEARCH_BEAT_MS);
 
+    if (options->exporter) {
+        exporter_set_source(options->exporter,
+                            &(struct exporter_source){write_metrics, unreadiness, NULL, &w});
+        log_info("metrics are at %s/metrics", exporter_url(options->exporter));
+    }
+
     loop_run_until(&w.done);
 
+    if (options->exporter)
+        exporter_set_source(options->exporter, NULL);
     if (w.draining && w.session && session_task_count(w.session))
         log_info("handing back %zu tasks", session_task_count(w.session));
     drop_session(&w);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "base/curve.h"
+#include "base/exporter.h"
 
 struct worker_options {
     const char *const *brokers;    /* Tried in turn; ends with NULL. */
     const struct curve_keys *keys; /* May be NULL. */
     const char *redis_url;         /* NULL to use the one that the broker names. */
+    struct exporter *exporter;     /* May be NULL. */
     size_t max_rollouts;
     size_t max_held_bytes;
     uint64_t grace_ms;    /* To finish tasks after SIGTERM. */

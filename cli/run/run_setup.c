@@ -36,6 +36,8 @@ void run_arguments_init(struct run_arguments *a)
                  .text = &a->keys},
                 {0, "insecure", NULL, "Allow --bind beyond this machine without --keys",
                  .on = &a->insecure},
+                {0, "http", "HOST:PORT", "Serve the status page, /metrics, /healthz and /readyz",
+                 .text = &a->http},
                 {0, "log-json", NULL, "Write logs as JSON lines", .on = &a->log_json},
             },
     };

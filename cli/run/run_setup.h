@@ -9,7 +9,7 @@ enum { RUN_FLAG_COUNT = 12 };
 struct run_arguments {
     const char *path;
     struct run_overrides overrides;
-    const char *bind, *keys;
+    const char *bind, *keys, *http;
     bool check, insecure, log_json;
     struct operand operands[2];
     struct flag flags[RUN_FLAG_COUNT + 1];

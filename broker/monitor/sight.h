@@ -1,0 +1,29 @@
+/* How the broker stands at one instant. */
+#pragma once
+
+#include "broker/crew.h"
+
+enum role {
+    ROLE_STARTING,
+    ROLE_STANDBY,
+    ROLE_SERVING, /* Even while Redis is away, since workers still talk to it. */
+    ROLE_ENDED,
+};
+
+/* The pointers are valid until the loop's next turn. */
+struct sight {
+    enum role role;
+    struct scheduler_view view;
+    const struct crew *crew; /* May be NULL. */
+    double rate;             /* Delivered rollouts a second. */
+};
+
+static inline bool sight_is_active(const struct sight *sight)
+{
+    return sight->role == ROLE_SERVING || sight->role == ROLE_ENDED;
+}
+
+static inline const char *wait_key(enum wait wait)
+{
+    return (const char *[]){"nothing", "trainer", "workers", "inference", "redis"}[wait];
+}

@@ -1,0 +1,74 @@
+#include "broker/monitor/tally.h"
+
+static const double STALENESS_BOUNDS[] = {0, 1, 2, 3, 4, 6, 8, 12, 16, 32};
+
+void tally_init(struct tally *t, const struct settings *settings)
+{
+    *t = (struct tally){
+        .settings = settings,
+        .staleness = {.bounds = STALENESS_BOUNDS, .bound_count = COUNT_OF(STALENESS_BOUNDS)},
+    };
+}
+
+void tally_take_entry(struct tally *t, const struct ledger_entry *entry)
+{
+    if (entry->is_rewind || entry->source >= t->settings->source_count)
+        return;
+    struct source_tally *source = &t->sources[entry->source];
+    source->outcomes[entry->outcome]++;
+    source->rollouts += ledger_sum_rewards(entry->rewards, &source->reward);
+    if (entry->index >= 0 && t->settings->paced)
+        histogram_add(&t->staleness, (double)(entry->step - 1 - entry->version));
+}
+
+static void write_sources(const struct tally *t, struct buf *out)
+{
+    const struct settings *s = t->settings;
+    metrics_describe(out, "groups_total", "counter", "Tasks that ended, by their outcome.");
+    for (size_t i = 0; i < s->source_count; i++)
+        for (int outcome = 0; outcome < OUTCOMES; outcome++)
+            metrics_sample(out, "groups_total",
+                           LABELS("env", s->sources[i].name, "kind",
+                                  SOURCE_KIND_NAMES[s->sources[i].kind], "outcome",
+                                  OUTCOME_NAMES[outcome]),
+                           (double)t->sources[i].outcomes[outcome]);
+    metrics_describe(out, "reward", "summary", "Rewards of scored rollouts, delivered or not.");
+    for (size_t i = 0; i < s->source_count; i++) {
+        const char *const *labels =
+            LABELS("env", s->sources[i].name, "kind", SOURCE_KIND_NAMES[s->sources[i].kind]);
+        metrics_sample(out, "reward_sum", labels, t->sources[i].reward);
+        metrics_sample(out, "reward_count", labels, (double)t->sources[i].rollouts);
+    }
+}
+
+static void write_position(const struct settings *s, const struct scheduler_view *view,
+                           struct buf *out)
+{
+    metrics_gauge(out, "step", "The last full step.",
+                  (double)settings_full_step(s, view->delivered));
+    metrics_gauge(out, "max_steps", "The step at which the run ends.", (double)s->max_steps);
+    metrics_gauge(out, "policy_version", "The announced version, or -1 while one is awaited.",
+                  (double)view->version);
+}
+
+void tally_write(const struct tally *t, const struct sight *sight, struct buf *out)
+{
+    const struct scheduler_view *view = &sight->view;
+    metrics_gauge(out, "demand_rollouts", "Rollouts running or ready to run. Scale workers on it.",
+                  (double)view->demand_rollouts);
+    metrics_gauge(out, "running_rollouts", "Rollouts of admitted tasks that have not ended.",
+                  (double)view->running_rollouts);
+    metrics_gauge(out, "workers", "Workers that have joined.", (double)view->workers);
+    metrics_gauge(out, "broker_active", "1 if this broker holds the run, otherwise 0.",
+                  sight_is_active(sight));
+    metrics_describe(out, "waiting", "gauge", "1 for what the run is waiting for, if anything.");
+    for (enum wait wait = WAIT_TRAINER; wait <= WAIT_REDIS; wait++)
+        metrics_sample(out, "waiting", LABELS("for", wait_key(wait)), view->wait == wait);
+    if (sight_is_active(sight))
+        write_position(t->settings, view, out);
+    write_sources(t, out);
+    metrics_histogram(out, "staleness_steps", "Steps by which a delivered group's weights lagged.",
+                      &t->staleness);
+    metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
+                    sight->crew ? (double)crew_malformed(sight->crew) : 0);
+}
