@@ -11,7 +11,9 @@ enum { DEFAULT_CONCURRENCY = 256, MAX_CONCURRENCY = 100000 };
 
 int command_audit(int argc, char **argv);
 int command_broker(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
+int command_eval(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_rewind(int argc, char **argv);

@@ -1,0 +1,255 @@
+/* rollq doctor: whether an endpoint can serve a training run. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/doctor/trial.h"
+#include "cli/env_tools.h"
+#include "envs/replies.h"
+
+#define QUESTION "What is two plus three? Answer in one short sentence."
+#define TOOL_QUESTION "What is the weather in Paris? Use the get_weather tool."
+#define TOKENS_REMEDY "use a current vLLM, SGLang or llama.cpp, or set tokens = false"
+
+/* The long limit leaves a reasoning model room to think before it calls the tool. */
+enum { SHORT_REPLY_TOKENS = 64, LONG_REPLY_TOKENS = 768 };
+
+enum mark { MARK_OK, MARK_WARN, MARK_FAIL, MARK_SKIP };
+
+struct doctor {
+    struct target target;
+    unsigned failures;
+};
+
+/* Returns whether the check passed. */
+PRINTF_LIKE(4)
+static bool note(struct doctor *d, enum mark mark, const char *check, const char *format, ...)
+{
+    static const char *const MARKS[] = {"ok", "warn", "FAIL", "skip"};
+    char text[2048], printable[sizeof text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    text_copy_printable(printable, sizeof printable, span_of(text));
+    printf("%-5s %-11s %s\n", MARKS[mark], check, printable);
+    fflush(stdout);
+    d->failures += mark == MARK_FAIL;
+    return mark == MARK_OK;
+}
+
+static size_t count_ids(const struct buf *ids)
+{
+    return ids->size / sizeof(uint32_t);
+}
+
+static bool check_reachable(struct doctor *d)
+{
+    struct error why;
+    if (!target_reach(&d->target, &why))
+        return note(d, MARK_FAIL, "reachable", "%s", why.text);
+    return note(d, MARK_OK, "reachable", "%s", target_url(&d->target));
+}
+
+static void refuse_chat(struct doctor *d, const struct trial *t)
+{
+    const char *listed = json_string_value(json_array_get(d->target.listed_models, 0));
+    if (t->verdict == VERDICT_DENIED)
+        note(d, MARK_FAIL, "chat", "%s", t->why.text);
+    else if (t->verdict != VERDICT_UNKNOWN_MODEL)
+        note(d, MARK_FAIL, "chat", "%s; see the server's log", t->why.text);
+    else if (listed)
+        note(d, MARK_FAIL, "chat", "%s; name a model that the server lists, such as -m %s",
+             t->why.text, listed);
+    else
+        note(d, MARK_FAIL, "chat", "%s; check the model's name, and that the URL ends with /v1",
+             t->why.text);
+}
+
+static void check_reasoning(struct doctor *d, const struct message *message)
+{
+    struct span content = buf_span(&message->content);
+    if (message->reasoning.size)
+        note(d, MARK_OK, "reasoning", "in a field of its own; rollq puts it back for scoring");
+    else if (text_count(content, THINK_OPEN) || text_count(content, THINK_CLOSE))
+        note(d, MARK_OK, "reasoning", "inside the reply, in think tags");
+    else
+        note(d, MARK_OK, "reasoning", "none in this reply");
+}
+
+/* As `rollq eval` asks, with none of the fields that a hosted API may refuse. */
+static bool check_chat(struct doctor *d)
+{
+    struct trial t;
+    trial_start(&t, &d->target,
+                &(struct trial_options){.question = QUESTION, .max_tokens = SHORT_REPLY_TOKENS});
+    bool ok = trial_ask(&t);
+    if (ok) {
+        note(d, MARK_OK, "chat", "%s answers", d->target.model);
+        check_reasoning(d, &t.reply.message);
+    } else {
+        refuse_chat(d, &t);
+    }
+    trial_free(&t);
+    return ok;
+}
+
+static bool check_sampled_ids(struct doctor *d, struct trial *t)
+{
+    if (!trial_ask(t))
+        return note(d, MARK_FAIL, "token ids", "%s; " TOKENS_REMEDY, t->why.text);
+    if (!t->reply.ids.size)
+        return note(d, MARK_FAIL, "token ids", "the reply has none; " TOKENS_REMEDY);
+    return note(d, MARK_OK, "token ids", "%zu sampled", count_ids(&t->reply.ids));
+}
+
+static bool check_logprobs(struct doctor *d, struct trial *t)
+{
+    if (segments_check_sample(&t->reply, &t->why) != TOKENS_SOUND)
+        return note(d, MARK_FAIL, "logprobs", "%s; " TOKENS_REMEDY, t->why.text);
+    return note(d, MARK_OK, "logprobs", "a finite one for each token");
+}
+
+static bool check_prompt_ids(struct doctor *d, struct trial *t)
+{
+    if (!trial_get_prompt_ids(t))
+        return note(d, MARK_FAIL, "prompt ids", "%s; " TOKENS_REMEDY, t->why.text);
+    return note(d, MARK_OK, "prompt ids", "%zu, %s", count_ids(&t->reply.prompt_ids),
+                t->prompt_ids_fetched ? "from /apply-template and /tokenize" : "in the reply");
+}
+
+static bool check_tokens(struct doctor *d, struct trial *t)
+{
+    if (!check_sampled_ids(d, t)) {
+        note(d, MARK_SKIP, "logprobs", "needs token ids");
+        note(d, MARK_SKIP, "prompt ids", "needs token ids");
+        return false;
+    }
+    bool has_logprobs = check_logprobs(d, t);
+    return check_prompt_ids(d, t) && has_logprobs;
+}
+
+static bool check_tool_calls(struct doctor *d, struct trial *t)
+{
+    static const char REMEDY[] =
+        "for an environment with tools, use a model trained for them, with "
+        "--enable-auto-tool-choice and --tool-call-parser (vLLM), "
+        "--tool-call-parser (SGLang) or --jinja (llama.cpp)";
+    if (!trial_ask(t))
+        return note(d, MARK_WARN, "tool calls", "%s; %s", t->why.text, REMEDY);
+    if (!t->reply.message.call_count)
+        return note(d, MARK_WARN, "tool calls", "the reply has none; %s", REMEDY);
+    return note(d, MARK_OK, "tool calls", "the model called %s",
+                buf_text(&t->reply.message.calls[0].name));
+}
+
+/* Adds the reply, and then its tools' results or else a second question. */
+static void continue_conversation(struct trial *t)
+{
+    struct message *said = &t->reply.message;
+    for (size_t i = 0; i < said->call_count; i++)
+        if (!said->calls[i].id.size)
+            buf_printf(&said->calls[i].id, "call_%zu", i);
+    request_add(&t->request, said);
+    struct message next = {.role = said->call_count ? CHAT_TOOL : CHAT_USER};
+    buf_add_text(&next.content, said->call_count ? "Sunny." : "And two plus four?");
+    if (!said->call_count)
+        request_add(&t->request, &next);
+    for (size_t i = 0; i < said->call_count; i++) {
+        buf_truncate(&next.tool_call_id, 0);
+        buf_add_span(&next.tool_call_id, buf_span(&said->calls[i].id));
+        request_add(&t->request, &next);
+    }
+    message_free(&next);
+}
+
+static bool add_to_segments(struct trial *t, struct rollout_record *record)
+{
+    if (segments_check_sample(&t->reply, &t->why) != TOKENS_SOUND || !trial_get_prompt_ids(t))
+        return false;
+    segments_add(record, &t->reply);
+    return true;
+}
+
+static void check_second_turn(struct doctor *d, struct trial *t)
+{
+    struct rollout_record record = {0};
+    bool ok = add_to_segments(t, &record);
+    continue_conversation(t);
+    if (!ok || !trial_ask(t) || !add_to_segments(t, &record))
+        note(d, MARK_WARN, "turn two", "%s; if that repeats, use single-turn environments only",
+             t->why.text);
+    else if (record.segment_count == 1)
+        note(d, MARK_OK, "turn two", "its prompt extends turn one, so a rollout is one segment");
+    else
+        note(d, MARK_WARN, "turn two",
+             "its prompt does not extend turn one, so each turn is a segment: still exact, but "
+             "more tokens to train on; use a chat template that leaves earlier turns as they are");
+    segments_free(&record);
+}
+
+static json_t *weather_tool(void)
+{
+    return json_pack("[{ss s{ss ss s{ss s{s{ss}} s[s]}}}]", "type", "function", "function", "name",
+                     "get_weather", "description", "Gives the current weather in a city.",
+                     "parameters", "type", "object", "properties", "city", "type", "string",
+                     "required", "city");
+}
+
+static void check_training(struct doctor *d)
+{
+    struct trial plain, with_tool;
+    trial_start(&plain, &d->target,
+                &(struct trial_options){QUESTION, NULL, SHORT_REPLY_TOKENS, true});
+    bool tokens = check_tokens(d, &plain);
+
+    json_t *tools = weather_tool();
+    trial_start(&with_tool, &d->target,
+                &(struct trial_options){TOOL_QUESTION, tools, LONG_REPLY_TOKENS, tokens});
+    bool calls = check_tool_calls(d, &with_tool);
+    if (tokens)
+        check_second_turn(d, calls ? &with_tool : &plain);
+    else
+        note(d, MARK_SKIP, "turn two", "needs token ids, logprobs and prompt ids");
+    json_decref(tools);
+    trial_free(&with_tool);
+    trial_free(&plain);
+}
+
+static void examine(struct doctor *d, struct error *err)
+{
+    if (!check_reachable(d) || !check_chat(d)) {
+        error_set(err, ERROR_FAILED, "this endpoint cannot be used");
+        return;
+    }
+    check_training(d);
+    if (d->failures)
+        error_set(
+            err, ERROR_FAILED,
+            "this endpoint cannot serve a run with tokens = true; it will do for `rollq eval`");
+    else
+        puts("\nThis endpoint can serve a run with tokens = true.");
+}
+
+int command_doctor(int argc, char **argv)
+{
+    struct doctor d = {0};
+    target_init(&d.target);
+    const struct usage usage = {
+        .command = "doctor",
+        .summary = "Checks, with a few short requests, that an inference server can serve a run\n"
+                   "with tokens = true. Exits 1 if it cannot.",
+        .example = "rollq doctor -b http://localhost:8000/v1",
+        .flags = d.target.flags,
+    };
+    int status;
+    if (flags_parse(&usage, argc, argv, &status)) {
+        struct error err = {0};
+        if (target_resolve(&d.target, &err))
+            examine(&d, &err);
+        status = finish_command(&err);
+    }
+    target_free(&d.target);
+    return status;
+}

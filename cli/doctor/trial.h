@@ -1,0 +1,35 @@
+/* One chat request, made as a run would make it, but once and without retries. */
+#pragma once
+
+#include "cli/target.h"
+#include "worker/request.h"
+#include "worker/segments.h"
+#include "worker/verdict.h"
+
+struct trial {
+    struct request request;
+    struct reply reply;
+    enum verdict verdict;
+    bool prompt_ids_fetched;
+    struct error why; /* Of the last failure. */
+
+    /* Private. */
+    const struct target *target;
+    bool tokens;
+};
+
+struct trial_options {
+    const char *question;
+    const json_t *tools; /* May be NULL. */
+    int max_tokens;
+    bool tokens;
+};
+
+void trial_start(struct trial *t, const struct target *target, const struct trial_options *options);
+void trial_free(struct trial *t);
+
+/* Sends the conversation so far, and replaces `reply`. Blocks, as does the next. */
+bool trial_ask(struct trial *t);
+
+/* Whether the reply has sound prompt ids, after fetching them if the server needs that. */
+bool trial_get_prompt_ids(struct trial *t);

@@ -1,0 +1,189 @@
+/* rollq eval: vf-eval's flags and files, on the engine that training uses. */
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/env_tools.h"
+#include "cli/eval/evaluation.h"
+#include "cli/eval/report.h"
+#include "cli/eval/sampling.h"
+#include "worker/access.h"
+
+enum { MAX_ROLLOUTS_PER_EXAMPLE = 65536, MAX_CONCURRENT = 65536, MAX_OUTAGE_SECONDS = 30 * 86400 };
+
+struct arguments {
+    const char *env_id, *env_args;
+    int64_t examples, rollouts, concurrency, retries;
+    struct sampling_flags sampling;
+    bool save, verbose, without_effect;
+    const char *output_root, *resume;
+    double outage_seconds;
+    struct target target;
+};
+
+static bool parse_arguments(struct arguments *a, int argc, char **argv, int *status)
+{
+    const struct operand operands[] = {{.name = "ENV", .text = &a->env_id}, {0}};
+    const struct flag flags[] = {
+        {'a', "env-args", "JSON", "The environment's arguments", .text = &a->env_args},
+        {'n', "num-examples", "N", "The first N examples, or -1 for all (5)",
+         .integer = &a->examples, .min = -1, .max = INT32_MAX},
+        {'r', "rollouts-per-example", "N", "Rollouts of each example (3)", .integer = &a->rollouts,
+         .min = 1, .max = MAX_ROLLOUTS_PER_EXAMPLE},
+        {'t', "max-tokens", "N", "The token limit for each reply",
+         .integer = &a->sampling.max_tokens, .min = 1, .max = INT32_MAX},
+        {'T', "temperature", "X", "The sampling temperature", .number = &a->sampling.temperature,
+         .min = 0, .max = 100},
+        {'S', "sampling-args", "JSON", "More fields for each request; wins over -t and -T",
+         .text = &a->sampling.json},
+        {'c', "max-concurrent", "N", "Rollouts at once, or -1 for all (32)",
+         .integer = &a->concurrency, .min = -1, .max = MAX_CONCURRENT},
+        {'s', "save-results", NULL, "Save results.jsonl and metadata.json", .on = &a->save},
+        {'o', "output-dir", "DIR", "Save under DIR instead of outputs", .text = &a->output_root},
+        {'R', "resume", "PATH", "Go on with PATH, or the newest unfinished match",
+         .text = &a->resume, .value_optional = true},
+        {0, "max-retries", "N", "Further tries of a failed request (10)", .integer = &a->retries,
+         .min = 0, .max = 100},
+        {0, "outage-seconds", "SECONDS", "How long to wait for a server that went down (600)",
+         .number = &a->outage_seconds, .min = 0, .max = MAX_OUTAGE_SECONDS},
+        {'v', "verbose", NULL, "Log each rollout's reward or error", .on = &a->verbose},
+        {'i', "independent-scoring", NULL, "No effect: rollouts are always scored singly",
+         .on = &a->without_effect},
+        {0},
+    };
+    const struct usage usage = {
+        .command = "eval",
+        .summary = "Runs a model on an environment's evaluation examples and prints its rewards.\n"
+                   "Takes vf-eval's flags, saves vf-eval's files, and needs no Redis.",
+        .example = "rollq eval ai2-arc -b http://localhost:8000/v1 -n 20 -r 3 -t 1024 -s",
+        .operands = operands,
+        .flags = flags,
+        .more_flags = a->target.flags,
+    };
+    return flags_parse(&usage, argc, argv, status);
+}
+
+struct selection {
+    json_t *examples;
+    int64_t limit;
+};
+
+static bool keep_example(void *arg, json_t *example, __attribute__((unused)) struct error *err)
+{
+    struct selection *s = arg;
+    if ((int64_t)json_array_size(s->examples) != s->limit)
+        json_array_append(s->examples, example);
+    return true;
+}
+
+/* Mistakes on the command line come first, and a download comes last. */
+static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
+{
+    if (a->examples == 0)
+        return error_invalid(err, "-n 0 selects no examples; give 1 or more, or -1 for all");
+    if (a->concurrency == 0)
+        return error_invalid(err, "-c 0 would run nothing; give 1 or more, or -1 for all");
+    plan->env = open_env_with_args(a->env_id, a->env_args, err);
+    if (!plan->env || !target_resolve(&a->target, err))
+        return false;
+    plan->env_args = json_parse(span_of(a->env_args), err);
+    plan->rollouts_per_example = (size_t)a->rollouts;
+    plan->base_url = target_url(&a->target);
+    plan->sampling = sampling_from_flags(&a->sampling, plan->base_url, err);
+    if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
+        return false;
+    plan->model = a->target.model;
+    plan->examples = json_array();
+    return env_load(plan->env, ENV_EVAL, keep_example,
+                    &(struct selection){plan->examples, a->examples}, err);
+}
+
+static bool open_archive(struct archive *archive, const struct arguments *a, struct tally *tally,
+                         struct error *err)
+{
+    const char *root = a->output_root ? a->output_root : "outputs";
+    bool search = a->resume && !*a->resume;
+    char *found = search ? archive_find_unfinished(root, tally->plan) : NULL;
+    const char *earlier = search ? found : a->resume;
+    if (search && !found)
+        log_info("no unfinished evaluation under %s has these settings; starting a new one", root);
+    bool ok = earlier ? archive_resume(archive, earlier, tally, err)
+                      : archive_create(archive, root, tally->plan, err);
+    if (ok && earlier)
+        log_info("resuming %s, which has %zu of %zu rollouts", archive->folder, tally->reward.count,
+                 plan_rollouts(tally->plan));
+    else if (ok)
+        log_info("saving to %s", archive->folder);
+    free(found);
+    return ok;
+}
+
+static size_t choose_concurrency(const struct arguments *a, const struct plan *plan)
+{
+    size_t wanted = a->concurrency < 0 ? MAX_CONCURRENT : (size_t)a->concurrency;
+    return access_fit_concurrency(wanted < plan_rollouts(plan) ? wanted : plan_rollouts(plan));
+}
+
+static void conclude(const struct tally *tally, const char *folder, double seconds,
+                     struct error *err)
+{
+    if (tally_finished(tally)) {
+        report_print(tally, seconds);
+        if (folder)
+            printf("Saved:     %s\n", folder);
+    }
+    if (!err->kind && !tally->reward.count)
+        error_set(err, ERROR_FAILED, "every rollout failed");
+    else if (err->kind && folder && tally->reward.count)
+        error_set(err, err->kind, "%s; to go on, repeat the command with -R %s", err->text, folder);
+}
+
+static void evaluate(const struct arguments *a, const struct plan *plan, struct error *err)
+{
+    struct tally tally;
+    struct archive archive = {0};
+    tally_init(&tally, plan);
+    bool saving = a->save || a->output_root || a->resume;
+    if (!saving || open_archive(&archive, a, &tally, err)) {
+        const struct evaluation_options options = {
+            .target = &a->target,
+            .tally = &tally,
+            .archive = saving ? &archive : NULL,
+            .concurrency = choose_concurrency(a, plan),
+            .outage_seconds = a->outage_seconds,
+            .verbose = a->verbose,
+        };
+        double seconds;
+        evaluation_run(&options, &seconds, err);
+        conclude(&tally, archive.folder, seconds, err);
+    }
+    archive_close(&archive);
+    tally_free(&tally);
+}
+
+int command_eval(int argc, char **argv)
+{
+    struct arguments a = {
+        .env_args = "{}",
+        .examples = 5,
+        .rollouts = 3,
+        .concurrency = 32,
+        .retries = 10,
+        .sampling = {.json = "{}", .max_tokens = -1, .temperature = -1},
+        .outage_seconds = 600,
+    };
+    target_init(&a.target);
+    int status;
+    if (parse_arguments(&a, argc, argv, &status)) {
+        a.target.inference.max_retries = (uint32_t)a.retries;
+        struct error err = {0};
+        struct plan plan = {0};
+        if (make_plan(&plan, &a, &err))
+            evaluate(&a, &plan, &err);
+        json_decref(plan.examples);
+        json_decref(plan.sampling);
+        json_decref(plan.env_args);
+        env_free(plan.env);
+        status = finish_command(&err);
+    }
+    target_free(&a.target);
+    return status;
+}

@@ -1,0 +1,200 @@
+#include "cli/eval/evaluation.h"
+
+#include <time.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "cli/eval/metadata.h"
+#include "cli/eval/output.h"
+
+enum { METADATA_INTERVAL_MS = 2000 };
+
+struct slot {
+    struct evaluation *evaluation;
+    size_t example;
+    double start;
+    uint64_t start_ms;
+};
+
+struct evaluation {
+    struct evaluation_options options;
+    const struct plan *plan;
+    struct engine *engine;
+    struct timer *outage;
+    bool in_outage;
+    size_t next_example; /* The one after that whose rollouts are being started. */
+    size_t unstarted;    /* Rollouts of the latter. */
+    size_t running;
+    uint64_t start_ms, metadata_due_ms;
+    bool done;
+    struct error *err;
+};
+
+static void on_rollout_done(void *arg, const struct group_result *result);
+
+static double seconds_since(uint64_t start_ms)
+{
+    return (double)(clock_ms() - start_ms) / 1000;
+}
+
+static double seconds_taken(const struct evaluation *e)
+{
+    const struct archive *archive = e->options.archive;
+    return seconds_since(e->start_ms) + (archive ? archive->earlier_seconds : 0);
+}
+
+static double seconds_since_epoch(void)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* The first reason stands. */
+static void stop_early(struct evaluation *e, const char *reason)
+{
+    if (!e->done)
+        error_set(e->err, ERROR_FAILED, "%s", reason);
+    e->done = true;
+}
+
+static void start_next(struct slot *slot)
+{
+    struct evaluation *e = slot->evaluation;
+    const struct plan *plan = e->plan;
+    while (!e->unstarted && e->next_example < plan_examples(plan))
+        e->unstarted =
+            plan->rollouts_per_example - e->options.tally->examples[e->next_example++].scored;
+    if (!e->unstarted) {
+        e->done = e->running == 0;
+        return;
+    }
+    e->unstarted--;
+    e->running++;
+    *slot = (struct slot){e, e->next_example - 1, seconds_since_epoch(), clock_ms()};
+    struct job job = {
+        .env = plan->env,
+        .example = json_array_get(plan->examples, slot->example),
+        .sampling = plan->sampling,
+        .max_turns = env_max_turns(plan->env),
+    };
+    engine_start(e->engine, &job, 1, on_rollout_done, slot);
+}
+
+static bool save_metadata(struct evaluation *e, struct error *err)
+{
+    e->metadata_due_ms = clock_ms() + METADATA_INTERVAL_MS;
+    return !e->options.archive ||
+           metadata_write(e->options.archive->folder, e->options.tally, seconds_taken(e), err);
+}
+
+static void show_progress(const struct evaluation *e)
+{
+    const struct tally *t = e->options.tally;
+    if (t->reward.count)
+        log_progress("%zu/%zu rollouts, mean reward %.3f, %zu errors", tally_finished(t),
+                     plan_rollouts(e->plan), t->reward.mean, t->failed);
+    else
+        log_progress("%zu/%zu rollouts, none scored yet", t->failed, plan_rollouts(e->plan));
+}
+
+static bool record(struct slot *slot, const struct group_result *result, struct error *err)
+{
+    struct evaluation *e = slot->evaluation;
+    json_t *output =
+        output_of_result(result, slot->example, slot->start, seconds_since(slot->start_ms));
+    bool saved = !e->options.archive || archive_append(e->options.archive, output, err);
+    if (saved)
+        tally_add(e->options.tally, output);
+    json_decref(output);
+    if (result->outcome != GROUP_SCORED && (e->options.verbose || e->options.tally->failed == 1))
+        log_warning("a rollout of example %zu failed: %s", slot->example, result->reason);
+    else if (e->options.verbose)
+        log_info("example %zu: reward %.3f", slot->example, result->rollouts[0]->record.reward);
+    return saved && (clock_ms() < e->metadata_due_ms || save_metadata(e, err));
+}
+
+static void on_rollout_done(void *arg, const struct group_result *result)
+{
+    struct slot *slot = arg;
+    struct evaluation *e = slot->evaluation;
+    struct error why;
+    e->running--;
+    if (e->done)
+        return;
+    if (result->outcome == GROUP_FATAL) {
+        stop_early(e, result->reason);
+    } else if (!record(slot, result, &why)) {
+        stop_early(e, why.text);
+    } else {
+        show_progress(e);
+        start_next(slot);
+    }
+}
+
+static void on_outage_too_long(void *arg)
+{
+    struct evaluation *e = arg;
+    const char *outage = endpoints_outage(engine_endpoints(e->engine));
+    if (!outage)
+        return;
+    struct error why;
+    error_set(&why, ERROR_FAILED, "%s; gave up after %g s (--outage-seconds)", outage,
+              e->options.outage_seconds);
+    stop_early(e, why.text);
+}
+
+static void on_health_change(void *arg)
+{
+    struct evaluation *e = arg;
+    bool in_outage = endpoints_outage(engine_endpoints(e->engine)) != NULL;
+    if (in_outage && !e->in_outage) {
+        log_warning("waiting up to %g s for the server (--outage-seconds)",
+                    e->options.outage_seconds);
+        timer_start(e->outage, (uint64_t)(1000 * e->options.outage_seconds), 0);
+    } else if (!in_outage) {
+        timer_stop(e->outage);
+    }
+    e->in_outage = in_outage;
+}
+
+static void on_signal(void *evaluation, __attribute__((unused)) int signal)
+{
+    stop_early(evaluation, "interrupted");
+}
+
+static void run_rollouts(struct evaluation *e)
+{
+    struct slot *slots = mem_new(e->options.concurrency, sizeof *slots);
+    struct stop_signals *signals = stop_signals_new(on_signal, e);
+    e->outage = timer_new(on_outage_too_long, e);
+    engine_set_policy(e->engine, 0, e->plan->model, NULL);
+    show_progress(e);
+    for (size_t i = 0; i < e->options.concurrency; i++) {
+        slots[i].evaluation = e;
+        start_next(&slots[i]);
+    }
+    loop_run_until(&e->done);
+    log_progress_end();
+    timer_free(e->outage);
+    stop_signals_free(signals);
+    free(slots);
+}
+
+bool evaluation_run(const struct evaluation_options *options, double *seconds, struct error *err)
+{
+    struct evaluation e = {
+        .options = *options, .plan = options->tally->plan, .start_ms = clock_ms(), .err = err};
+    e.engine = engine_new(&(struct engine_options){&options->target->inference,
+                                                   options->target->extra_headers,
+                                                   options->concurrency, on_health_change, &e},
+                          err);
+    if (e.engine && save_metadata(&e, err)) {
+        run_rollouts(&e);
+        struct error secondary;
+        save_metadata(&e, err->kind ? &secondary : err);
+    }
+    engine_free(e.engine);
+    *seconds = seconds_taken(&e);
+    return !err->kind;
+}

@@ -1,0 +1,19 @@
+/* Runs the rollouts that a tally still lacks. Each is an engine group of its own, so that an error
+ * costs one rollout, and only `concurrency` of them exist at a time. */
+#pragma once
+
+#include "cli/eval/archive.h"
+#include "cli/target.h"
+
+struct evaluation_options {
+    const struct target *target;
+    struct tally *tally;
+    struct archive *archive; /* NULL when nothing is saved. */
+    size_t concurrency;
+    double outage_seconds;
+    bool verbose;
+};
+
+/* Blocks. Fails if it had to stop early. Either way `*seconds` is the time taken, with any before
+ * a resume. `err` must start out clear. */
+bool evaluation_run(const struct evaluation_options *options, double *seconds, struct error *err);

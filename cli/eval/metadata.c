@@ -1,0 +1,121 @@
+#include "cli/eval/metadata.h"
+
+#include <stdio.h>
+
+#include "base/document.h"
+#include "base/file.h"
+#include "cli/eval/output.h"
+#include "cli/eval/sampling.h"
+
+#define METADATA_FILE "metadata.json"
+
+static json_t *mean_or_null(const struct moments *m)
+{
+    return m->count ? json_real(m->mean) : json_null();
+}
+
+static void add_pass_rates(json_t *metadata, const struct tally *t)
+{
+    json_t *any = json_object(), *all = json_object();
+    struct pass_rates rates;
+    for (size_t k = 1; tally_pass_rates(t, k, &rates); k *= 2) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", k);
+        json_object_set_new(any, key, json_real(rates.any));
+        json_object_set_new(all, key, json_real(rates.all));
+    }
+    json_object_set_new(metadata, "pass_at_k", any);
+    json_object_set_new(metadata, "pass_all_k", all);
+    json_object_set_new(metadata, "pass_threshold", json_real(PASS_THRESHOLD));
+}
+
+static void add_figures(json_t *metadata, const struct tally *t, double seconds)
+{
+    json_t *means = json_object();
+    for (size_t i = 0; i < t->metric_count; i++)
+        json_object_set_new(means, t->metrics[i].name, json_real(t->metrics[i].values.mean));
+    double error_share = t->failed ? (double)t->failed / (double)tally_finished(t) : 0;
+    json_object_set_new(metadata, "time", json_real(seconds));
+    json_object_set_new(metadata, "avg_reward", mean_or_null(&t->reward));
+    json_object_set_new(metadata, "avg_metrics", means);
+    json_object_set_new(metadata, "avg_error", json_real(error_share));
+    json_object_set_new(metadata, "usage",
+                        json_pack("{sf sf}", "input_tokens", t->input_tokens.mean, "output_tokens",
+                                  t->output_tokens.mean));
+    add_pass_rates(metadata, t);
+}
+
+static json_t *describe_plan(const struct plan *plan)
+{
+    json_t *version = json_pack("{ss sn sn sn}", "vf_version", "rollq " ROLLQ_VERSION, "vf_commit",
+                                "env_version", "env_commit");
+    return mem_check(json_pack("{ss sO ss ss sI sI sO so s[] so}", "env_id", env_name(plan->env),
+                               "env_args", plan->env_args, "model", plan->model, "base_url",
+                               plan->base_url, "num_examples", (json_int_t)plan_examples(plan),
+                               "rollouts_per_example", (json_int_t)plan->rollouts_per_example,
+                               "sampling_args", plan->sampling, "version_info", version,
+                               "state_columns", "tools", output_tools(plan->env)));
+}
+
+bool metadata_write(const char *folder, const struct tally *t, double seconds, struct error *err)
+{
+    json_t *metadata = describe_plan(t->plan);
+    add_figures(metadata, t, seconds);
+    struct buf text = {0};
+    json_write(&text, metadata);
+    buf_add_text(&text, "\n");
+    char *path = file_resolve(folder, METADATA_FILE);
+    bool ok = file_write(path, buf_span(&text), 0644, err);
+    free(path);
+    buf_free(&text);
+    json_decref(metadata);
+    return ok;
+}
+
+/* The key of the first setting that stands in the way, or NULL. The server may change. */
+static const char *find_difference(const json_t *saved, const json_t *wanted)
+{
+    static const char *const FIXED[] = {"env_id", "model", "rollouts_per_example", "env_args"};
+    for (size_t i = 0; i < COUNT_OF(FIXED); i++)
+        if (!json_equal(json_object_get(saved, FIXED[i]), json_object_get(wanted, FIXED[i])))
+            return FIXED[i];
+    if (!sampling_same(json_object_get(saved, "sampling_args"),
+                       json_object_get(wanted, "sampling_args")))
+        return "sampling_args";
+    bool shrinks = json_integer_value(json_object_get(saved, "num_examples")) >
+                   json_integer_value(json_object_get(wanted, "num_examples"));
+    return shrinks ? "num_examples" : NULL;
+}
+
+static bool compare(const json_t *saved, const struct plan *plan, struct error *err)
+{
+    json_t *wanted = describe_plan(plan);
+    const char *key = find_difference(saved, wanted);
+    if (key) {
+        const json_t *before = json_object_get(saved, key);
+        struct buf values = {0};
+        json_write(&values, before ? before : json_null());
+        buf_add_text(&values, " and is now ");
+        json_write(&values, json_object_get(wanted, key));
+        error_set(err, ERROR_INVALID, "`%s` was %s; repeat the earlier settings, or leave out -R",
+                  key, buf_text(&values));
+        buf_free(&values);
+    }
+    json_decref(wanted);
+    return !key;
+}
+
+bool metadata_check(const char *folder, const struct plan *plan, double *seconds, struct error *err)
+{
+    char *path = file_resolve(folder, METADATA_FILE);
+    struct buf text = {0};
+    bool ok = file_read(path, DOCUMENT_MAX_BYTES, &text, err);
+    json_t *saved = ok ? json_parse(buf_span(&text), err) : NULL;
+    if (ok && !(saved && compare(saved, plan, err)))
+        ok = error_prefix(err, "cannot resume from %s", path);
+    *seconds = json_number_value(json_object_get(saved, "time"));
+    json_decref(saved);
+    buf_free(&text);
+    free(path);
+    return ok;
+}

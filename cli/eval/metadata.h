@@ -1,0 +1,11 @@
+/* vf-eval's metadata.json. */
+#pragma once
+
+#include "cli/eval/tally.h"
+
+bool metadata_write(const char *folder, const struct tally *t, double seconds, struct error *err);
+
+/* Checks that the evaluation in `folder` may go on under `plan`, and gives the time it has taken.
+ */
+bool metadata_check(const char *folder, const struct plan *plan, double *seconds,
+                    struct error *err);

@@ -1,0 +1,147 @@
+#include "cli/eval/report.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+enum { MAX_SHOWN_BYTES = 1200, MIN_NAME_WIDTH = 14 };
+
+/* Outside text, with control characters blanked so that it cannot drive the terminal. */
+static void print_line(const char *before, struct span line)
+{
+    char printable[MAX_SHOWN_BYTES + 1];
+    text_copy_printable(printable, sizeof printable, line);
+    printf("%s%s\n", line.size ? before : "", printable);
+}
+
+static void print_lines(struct span text)
+{
+    for (size_t at = 0, end; at < text.size; at = end + 1) {
+        end = text_find(text, "\n", at);
+        end = end == TEXT_NOT_FOUND ? text.size : end;
+        print_line("    ", span_slice(text, at, end));
+    }
+}
+
+/* A long text keeps its end as well, where the question or the answer is. */
+static void print_block(struct span text)
+{
+    text = text_trim(text);
+    if (text.size <= MAX_SHOWN_BYTES) {
+        print_lines(text);
+        return;
+    }
+    struct span head = text_cut(text, MAX_SHOWN_BYTES / 2);
+    size_t tail_at = text_cut(text, text.size - MAX_SHOWN_BYTES / 2).size;
+    print_lines(head);
+    printf("    [... %zu bytes left out ...]\n", tail_at - head.size);
+    print_lines(span_slice(text, tail_at, text.size));
+}
+
+static void print_messages(const json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        const json_t *calls = json_object_get(message, "tool_calls");
+        print_line("  ", json_span(json_object_get(message, "role")));
+        print_block(json_span(json_object_get(message, "reasoning_content")));
+        print_block(json_span(json_object_get(message, "content")));
+        for (size_t j = 0; j < json_array_size(calls); j++)
+            print_line("    calls ", json_span(json_array_get(calls, j)));
+    }
+}
+
+static void print_sample(const json_t *sample)
+{
+    puts("\nSample");
+    print_messages(json_object_get(sample, "prompt"));
+    print_messages(json_object_get(sample, "completion"));
+    print_line("  expected: ", json_span(json_object_get(sample, "answer")));
+    printf("  reward: %.3f\n", json_number_value(json_object_get(sample, "reward")));
+}
+
+static void print_moments(int width, const char *name, const struct moments *m)
+{
+    printf("  %-*s %9.3f %9.3f\n", width, name, m->mean, moments_deviation(m));
+}
+
+static void print_metrics(const struct tally *t)
+{
+    int width = MIN_NAME_WIDTH;
+    for (size_t i = 0; i < t->metric_count; i++)
+        if ((int)strlen(t->metrics[i].name) > width)
+            width = (int)strlen(t->metrics[i].name);
+    printf("\n%-*s %9s %9s\n", width + 2, "Rewards", "mean", "std");
+    print_moments(width, "reward", &t->reward);
+    for (size_t i = 0; i < t->metric_count; i++)
+        print_moments(width, t->metrics[i].name, &t->metrics[i].values);
+    printf("\n%-*s %9s %9s\n", width + 2, "Per rollout", "mean", "std");
+    print_moments(width, "input tokens", &t->input_tokens);
+    print_moments(width, "output tokens", &t->output_tokens);
+    print_moments(width, "seconds", &t->seconds);
+}
+
+static void print_reward_lists(const struct tally *t)
+{
+    size_t rollouts = t->plan->rollouts_per_example;
+    puts("\nReward by example");
+    for (size_t r = 0; r < rollouts; r++) {
+        printf("  r%-2zu", r + 1);
+        for (size_t id = 0; id < plan_examples(t->plan); id++) {
+            if (r < t->examples[id].scored)
+                printf(" %4.2f", t->rewards[id * rollouts + r]);
+            else
+                printf("    -");
+        }
+        putchar('\n');
+    }
+}
+
+static void print_pass_rates(const struct tally *t)
+{
+    printf("\nPassing (reward >= %g)\n", PASS_THRESHOLD);
+    struct pass_rates rates;
+    for (size_t k = 1; tally_pass_rates(t, k, &rates); k *= 2)
+        printf("  pass@%-3zu %.3f    pass^%-3zu %.3f\n", k, rates.any, k, rates.all);
+}
+
+static void print_counts(json_t *counts)
+{
+    const char *text;
+    json_t *count;
+    json_object_foreach (counts, text, count) {
+        printf("  %7" JSON_INTEGER_FORMAT "  ", json_integer_value(count));
+        print_line("", span_of(text));
+    }
+}
+
+static void print_outcomes(const struct tally *t, double seconds)
+{
+    double scored = (double)t->reward.count;
+    printf("\nScored:    %zu of %zu rollouts in %.1f s\n", t->reward.count, plan_rollouts(t->plan),
+           seconds);
+    print_counts(t->stops);
+    printf("Truncated: %.0f (%.1f%%)\n", t->truncated.mean * scored, 100 * t->truncated.mean);
+    printf("Tokens:    %.0f in, %.0f out\n", t->input_tokens.mean * (double)t->input_tokens.count,
+           t->output_tokens.mean * (double)t->output_tokens.count);
+    printf("Errors:    %zu%s\n", t->failed, t->failed ? " (in none of the figures above)" : "");
+    print_counts(t->errors);
+}
+
+void report_print(const struct tally *t, double seconds)
+{
+    const struct plan *plan = t->plan;
+    printf("Environment: %s\n", env_name(plan->env));
+    print_line("Model:       ", span_of(plan->model));
+    print_line("Server:      ", span_of(plan->base_url));
+    printf("Examples:    %zu\nRollouts:    %zu per example\n", plan_examples(plan),
+           plan->rollouts_per_example);
+    if (t->sample) {
+        print_sample(t->sample);
+        if (t->rewards)
+            print_reward_lists(t);
+        print_metrics(t);
+        print_pass_rates(t);
+    }
+    print_outcomes(t, seconds);
+}

@@ -1,0 +1,7 @@
+/* The summary of an evaluation, for people. */
+#pragma once
+
+#include "cli/eval/tally.h"
+
+/* To standard output. */
+void report_print(const struct tally *t, double seconds);

@@ -1,0 +1,53 @@
+/* Running statistics of an evaluation. Failed rollouts are counted, and are in no other figure. */
+#pragma once
+
+#include "cli/eval/plan.h"
+
+#define PASS_THRESHOLD 0.5
+
+enum { TALLY_MAX_ERROR_KINDS = 8 };
+
+struct moments {
+    size_t count;
+    double mean, squares;
+};
+
+struct example_tally {
+    uint32_t scored, passed;
+};
+
+struct tally {
+    const struct plan *plan;
+    struct example_tally *examples;
+    double *rewards; /* By example and then rollout; NULL when there are too many to show. */
+    struct moments reward, truncated, seconds, input_tokens, output_tokens;
+    struct metric_tally {
+        char *name;
+        struct moments values;
+    } metrics[ENV_MAX_METRICS];
+    size_t metric_count;
+    size_t failed;
+    json_t *stops, *errors; /* Counts by text. */
+    json_t *sample;         /* A scored rollout of the first example that has one. */
+};
+
+void tally_init(struct tally *t, const struct plan *plan);
+void tally_free(struct tally *t);
+
+/* The output's example must be in the plan, and must still lack a rollout. */
+void tally_add(struct tally *t, json_t *output);
+
+/* Of the population. */
+double moments_deviation(const struct moments *m);
+
+static inline size_t tally_finished(const struct tally *t)
+{
+    return t->reward.count + t->failed;
+}
+
+struct pass_rates {
+    double any, all; /* pass@k and pass^k. */
+};
+
+/* Over the examples with at least `k` scored rollouts. Returns false if there are none. */
+bool tally_pass_rates(const struct tally *t, size_t k, struct pass_rates *rates);
