@@ -49,18 +49,21 @@ class Store:
     def read(
         self, deadline: float, span: tuple[str, str] | None = None
     ) -> tuple[RunInfo | None, list[Fields]]:
-        """The run, and the groups with IDs in `span`, in one transaction: a rewind cannot come
-        between them."""
+        """The groups with IDs in `span`, and the run as it was just afterwards.
 
-        def transact() -> Any:
-            transaction = self._redis.pipeline()
-            transaction.hgetall(self._prefix + "run")
-            transaction.hget(self._prefix + "policy", "version")
+        Generations only rise, so an unchanged one proves that no rewind came first. MULTI would
+        prove it too, but a full Redis 7.0 refuses MULTI.
+        """
+
+        def fetch() -> Any:
+            pipeline = self._redis.pipeline(transaction=False)
             if span:
-                transaction.xrange(self._prefix + "groups", *span)
-            return transaction.execute()
+                pipeline.xrange(self._prefix + "groups", *span)
+            pipeline.hget(self._prefix + "policy", "version")
+            pipeline.hgetall(self._prefix + "run")
+            return pipeline.execute()
 
-        run, version, *found = self._persist(transact, deadline)
+        *found, version, run = self._persist(fetch, deadline)
         entries = [fields for _, fields in found[0]] if span else []
         return decode_run(run, version) if run else None, entries
 
