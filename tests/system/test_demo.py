@@ -1,0 +1,85 @@
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, free_port, wait_until
+
+
+@pytest.fixture
+def start_demo(rollq, tmp_path):
+    """Nothing can be downloaded or installed: the Hub's address is a closed port."""
+    env = {
+        "PYTHONPATH": f"{ROOT / 'tools'}:{ROOT / 'client'}",
+        "ROLLQ_BINARY": rollq.binary,
+        "ROLLQ_PIXI": "false",
+        "TMPDIR": tmp_path,
+        "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",
+    }
+    return lambda *args: rollq.start_program(sys.executable, "-m", "demo", *args, env=env)
+
+
+def processes_working_in(folder):
+    def works_there(process):
+        try:
+            return (process / "cwd").readlink().is_relative_to(folder)
+        except OSError:
+            return False
+
+    return {process.name for process in Path("/proc").glob("[0-9]*") if works_there(process)}
+
+
+def test_it_shows_a_transcript_and_rewards_from_the_stream(start_demo, tmp_path):
+    demo = start_demo("--sim", "--data", "sample")
+    demo.wait()
+    assert re.search(r"assistant +calls \w+ \{.*\n(.*\n)*  tool ", demo.out)
+    rows = re.findall(r"^  (\d-\d) +\w+ +([01 ]+)$", demo.out, re.MULTILINE)
+    assert [entry for entry, _ in rows] == [f"{s}-{i}" for s in (1, 2) for i in range(2)]
+    rewards = [int(reward) for _, row in rows for reward in row.split()]
+    assert f"Mean reward {sum(rewards) / 16:.2f} over 16 rollouts" in demo.out
+    assert not re.search("so the demo uses|warning", demo.log)
+    assert not processes_working_in(tmp_path)
+
+
+def test_it_says_so_and_goes_on_without_a_model_or_data(start_demo):
+    demo = start_demo()
+    demo.wait()
+    assert re.search(r"^PubMedQA could not .* uses the invented sample\.$", demo.log, re.MULTILINE)
+    assert re.search(r"^llama.cpp could not .* uses the simulator\.$", demo.log, re.MULTILINE)
+    assert "over 16 rollouts" in demo.out
+
+
+def test_it_uses_any_openai_compatible_server(start_demo, start_sim):
+    sim = start_sim("--dialect", "openai", "--model", "theirs")
+    demo = start_demo("-b", sim.url, "--data", "sample")
+    demo.wait()
+    assert "Bio-Search on theirs" in demo.log
+    assert "over 16 rollouts" in demo.out
+
+
+def test_it_never_falls_back_from_what_the_user_gave(start_demo, tmp_path):
+    (tmp_path / "empty.json").write_text("{}")
+    for args, status, message in [
+        (["--sim", "--data", "missing.json"], 2, "missing.json does not exist"),
+        (["--sim", "--data", "empty.json"], 2, "empty.json"),
+        (["-b", f"http://127.0.0.1:{free_port()}/v1", "--data", "sample"], 1, "Check -b"),
+    ]:
+        demo = start_demo(*args)
+        demo.wait(status)
+        assert message in demo.log
+        assert "Traceback" not in demo.log
+        assert demo.out == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_it(start_demo, start_sim, tmp_path, number):
+    sim = start_sim("--delay", 600_000)
+    others = processes_working_in(tmp_path)
+    demo = start_demo("-b", sim.url, "--data", "sample")
+    # The demo, Redis, `rollq run`, the broker and two workers.
+    demo.wait_for(lambda: len(processes_working_in(tmp_path) - others) >= 6, "its processes")
+    demo.signal(number)
+    demo.wait(None)
+    wait_until(lambda: processes_working_in(tmp_path) == others, "the end of its processes")

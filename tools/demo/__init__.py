@@ -1,0 +1,1 @@
+"""`./run demo`: the whole pipeline on one machine, in a few minutes."""

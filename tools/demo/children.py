@@ -1,0 +1,80 @@
+"""The demo's child processes, none of which outlives it."""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+START_TIMEOUT_S = 120
+STOP_TIMEOUT_S = 15
+PR_SET_PDEATHSIG = 1
+
+Command = list[str | Path]
+
+
+class Failed(Exception):
+    """A step of the demo did not work. The message is one line."""
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return int(holder.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def child(command: Command, output: IO[bytes] | int | None) -> Iterator[subprocess.Popen[bytes]]:
+    """A process group of its own keeps Ctrl-C from it, so that children stop in order."""
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        process_group=0,
+        preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM)),
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_TIMEOUT_S)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def complete(command: Command, log: Path, timeout_s: int) -> None:
+    with log.open("wb") as output, child(command, output) as process:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(timeout_s)
+        if process.returncode != 0:
+            raise Failed(f"see {log}")
+
+
+@contextmanager
+def server(command: Command, log: Path, is_ready: Callable[[], bool]) -> Iterator[None]:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    with log.open("wb") as output, child(command, output) as process:
+        while not is_ready():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise Failed(f"{Path(command[0]).name} did not start; see {log}")
+            time.sleep(0.05)
+        yield
