@@ -65,7 +65,7 @@ static int64_t count_characters(struct span text)
 static json_t *write_prompt(struct span title, struct span story)
 {
     struct buf text = {0};
-    buf_printf(&text, "Title: %.*s\n\n", SPAN_ARGS(text_trim(title)));
+    buf_printf(&text, "Title: %.*s\n\n", SPAN_ARGS(title));
     buf_add_span(&text, text_trim(story));
     buf_add_text(&text, "\n\nWho is the culprit?");
     json_t *prompt = prompt_of(SYSTEM_PROMPT, buf_span(&text));
@@ -76,7 +76,7 @@ static json_t *write_prompt(struct span title, struct span story)
 static bool on_story(void *arg, struct row *row)
 {
     struct holmes *holmes = arg;
-    struct span title = row_text(row, "title"), story = row_text(row, "text");
+    struct span title = text_trim(row_text(row, "title")), story = row_text(row, "text");
     json_t *culprits = culprits_read(row_any(row, "culprit_ids"));
     if (!culprits)
         row_refuse(row, "culprit_ids", "must be a list of names, such as ['John Clay']");

@@ -4,7 +4,7 @@
 
 #define TEMPLATE "This text is written in {}."
 #define HOLMESIAN "formal Victorian prose, like Sherlock Holmes"
-#define MODERN "plain modern English"
+#define MODERN "casual modern language"
 
 enum {
     MAX_TEXT_BYTES = 8192, /* More than the model's 1,024 tokens. */
