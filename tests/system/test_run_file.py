@@ -1,0 +1,172 @@
+"""What run files may say, and what the settings do."""
+
+import json
+import re
+
+import pytest
+
+from harness import ROOT
+from mock_model import completion, tool_call
+from pipeline import SAMPLE, Run, numbered_env, write_run_file
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/rl/*.toml")), ids=lambda path: path.name)
+def test_shipped_files_are_valid(rollq, path):
+    assert "is valid" in rollq("run", path, "--check").stdout
+
+
+def test_public_prime_files_pass_once_they_name_our_environments(rollq, shared):
+    paths = sorted(shared.glob("cases/toml/*.toml"))
+    assert len(paths) > 10
+    for path in paths:
+        text = re.sub(r'(?m)^id = ".*"', 'id = "primeintellect/ai2-arc@0.1.0"', path.read_text())
+        ours = rollq.cwd / path.name
+        ours.write_text(re.sub(r"(?m)^args = .*", "", text))
+        foreign = path.name.startswith("security")
+        result = rollq("broker", ours, "--check", "-b", "http://localhost:1/v1", status=2 * foreign)
+        for key in ("trainer", "budget_group", "reward_source", "dataset") if foreign else ():
+            assert f"`{key}`" in result.stderr
+
+
+def test_keys_without_effect_are_named_in_one_notice(rollq):
+    file = write_run_file(
+        rollq.cwd / "run.toml",
+        learning_rate=1e-5,
+        wandb={"project": "p"},
+        buffer={"easy_threshold": 0.8},
+        sampling={"temp_scheduler": {"type": "linear"}},
+        env=[SAMPLE | {"max_total_tokens": 9}],
+    )
+    (notice,) = [
+        line for line in rollq("run", file, "--check").stderr.splitlines() if "wandb" in line
+    ]
+    trainer, unapplied = notice.split("not applied")
+    assert "learning_rate" in trainer
+    for key in ("buffer.easy_threshold", "sampling.temp_scheduler", "env[0].max_total_tokens"):
+        assert key in unapplied
+
+
+REFUSED = [
+    ({"max_step": 3}, "run.toml:6: `max_step` is not a known key; did you mean `max_steps`?"),
+    ({"model": None, "modle": "m"}, "did you mean `model`?"),
+    ({"model": None}, "`model` is missing"),
+    ({"env": None}, "`env` is missing"),
+    ({"env": SAMPLE}, "write [[env]]"),
+    ({"env": [{"id": "ai2-ark"}]}, "ai2-arc"),
+    ({"env": [{"id": "ai2-arc", "args": {"subst": "x"}}]}, "run.toml:5: `env[0].args.subst`"),
+    ({"env": [{"id": "ai2-arc", "args": {"data": "absent.jsonl"}}]}, "absent.jsonl"),
+    ({"env": [SAMPLE | {"group_size": 4}]}, "same size"),
+    ({"env": [SAMPLE | {"name": "a"}] * 2}, "used twice"),
+    ({"env": [SAMPLE | {"ratio": 2}], "buffer": {"env_ratios": [1]}}, "keep one"),
+    ({"buffer": {"env_ratios": [1, 2]}}, "2 numbers for 1 environments"),
+    ({"max_steps": "3"}, "run.toml:2: `max_steps` must be a whole number, not a string"),
+    ({"batch_size": 7}, "no multiple"),
+    ({"max_async_level": 3, "max_off_policy_steps": 2}, "above max_off_policy_steps"),
+    ({"max_inflight_rollouts": 8, "oversampling_factor": 2}, "keep one"),
+    ({"max_inflight_rollouts": 1}, "cover one group"),
+    ({"start_step": 3}, "below max_steps"),
+    ({"seed": 1, "buffer": {"seed": 2}}, "keep one"),
+    ({"loss": "opd"}, "rl, sft"),
+    ({"name": "my run"}, "cannot name a run"),
+    ({"sampling": {"enable_thinking": True, "reasoning_effort": "low"}}, "keep one"),
+    ({"sampling": {"extra_body": {"stream": True}}}, "sets `stream`"),
+    ({"eval": {"eval_base_model": True, "skip_first_step": True}}, "contradicts"),
+    ({"rollouts_per_example": 1, "buffer": {"online_difficulty_filtering": True}}, "every group"),
+    ({"inference": {"base_url": "localhost:8000"}}, "is not a URL"),
+    ({"inference": {"base_url": "http://me:hunter2@localhost/v1"}}, "environment variable"),
+    ({"inference": {"api_key_var": "sk-hunter2"}}, "not a key"),
+]
+
+
+@pytest.mark.parametrize(("settings", "message"), REFUSED)
+def test_wrong_settings_are_refused_with_their_cause(rollq, settings, message):
+    result = rollq("run", write_run_file(rollq.cwd / "run.toml", **settings), "--check", status=2)
+    assert message in result.stderr and len(result.stderr.splitlines()) == 1
+    assert "hunter2" not in result.stderr
+
+
+def test_a_missing_file_broken_toml_and_no_endpoint_are_usage_errors(rollq):
+    assert "absent.toml" in rollq("run", "absent.toml", status=2).stderr
+    (rollq.cwd / "broken.toml").write_text('model = "m"\nmax_steps = = 3\n')
+    assert "broken.toml:2" in rollq("broker", "broken.toml", status=2).stderr
+    assert "pass -b URL" in rollq("run", write_run_file(rollq.cwd / "a.toml"), status=2).stderr
+
+
+def test_a_file_saved_on_windows_finds_its_data_beside_it(rollq):
+    folder = rollq.cwd / "elsewhere"
+    folder.mkdir()
+    env = numbered_env(folder, 5)
+    env["args"]["data"] = env["args"]["data"].name
+    file = write_run_file(folder / "run.toml", env=[env])
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert "5 examples" in rollq("run", file, "--check").stdout
+
+
+def test_sampling_and_turn_limits_reach_each_environment(rollq, redis_server, start_model):
+    model = start_model(lambda body, headers: tool_call("search_abstracts", {"query": "x"}))
+    extra = {"top_k": 20, "chat_template_kwargs": {"style": "plain"}}
+    bio = {"id": "bio-search-l2", "args": {"data": "sample"}, "max_turns": 2}
+    run = Run(
+        rollq,
+        redis_server.url,
+        model.url,
+        sampling={"max_tokens": 99, "temperature": 0.7, "extra_body": extra},
+        env=[
+            SAMPLE | {"name": "effort", "sampling": {"reasoning_effort": "low"}},
+            bio | {"sampling": {"max_tokens": 5, "enable_thinking": False}},
+        ],
+        inference={"logprob_mode": "processed"},
+    )
+    run.complete("-m", "other")
+
+    common = {"max_tokens": 99, "temperature": 0.7} | extra
+    thinking = {"style": "plain", "enable_thinking": False}
+    expected = {
+        "effort": common | {"reasoning_effort": "low"},
+        "bio-search-l2": common | {"max_tokens": 5, "chat_template_kwargs": thinking},
+    }
+    for request in model.requests:
+        sampling = expected["bio-search-l2" if "tools" in request.body else "effort"]
+        assert request.body | sampling | {"model": "other"} == request.body
+    for entry in run.groups():
+        group = entry["group"]
+        assert group["sampling"] == expected[entry["env"]]
+        assert (group["model"], group["logprob_mode"]) == ("other", "processed")
+        if entry["env"] == "bio-search-l2":
+            rollout = group["rollouts"][0]
+            assert (rollout["stop"], rollout["truncated"]) == ("max_turns", False)
+            assert [m["role"] for m in rollout["completion"]] == ["assistant", "tool", "assistant"]
+
+
+def test_advantages_can_be_scaled_and_truncation_can_have_its_own_reward(
+    rollq, redis_server, start_model
+):
+    reasons = ["stop", "stop", "stop", "length"]
+    model = start_model(lambda body, headers: completion(body, r"\boxed{A}", reasons.pop()))
+    env = numbered_env(rollq.cwd, 1) | {"truncation_reward": -1}
+    run = Run(rollq, redis_server.url, model.url, env=[env], scale_advantages=True)
+    run.configure(max_steps=1, batch_size=4, rollouts_per_example=4)
+    run.complete()
+    rollouts = sorted(run.groups()[0]["group"]["rollouts"], key=lambda r: r["reward"])
+    assert [(r["reward"], r["truncated"]) for r in rollouts] == [(-1, True)] + [(1, False)] * 3
+    assert [r["advantage"] for r in rollouts] == pytest.approx([-(3**0.5)] + [3**-0.5] * 3)
+
+
+def test_resuming_takes_more_steps_but_refuses_other_data_or_batches(
+    rollq, redis_server, start_sim
+):
+    env = numbered_env(rollq.cwd, 40)
+    run = Run(rollq, redis_server.url, start_sim().url, env=[env])
+    run.complete()
+    run.configure(batch_size=4)
+    assert "rollouts_per_example was 4 and is now 2" in run.complete(status=2).stderr
+    run.configure(batch_size=8, sampling={"temperature": 1.0})
+    assert "temperature was unset and is now 1.0" in run.complete(status=2).stderr
+
+    run.configure(sampling=None, max_steps=5)
+    run.complete()
+    assert len({g["example"] for g in run.groups()}) == 20
+    data = env["args"]["data"]
+    data.write_text(data.read_text().replace("Question 7?", "Question seven?"))
+    assert "the data or the arguments have changed" in run.complete(status=2).stderr
+    assert json.loads(run.command("status", "--json").stdout)["state"] == "complete"
