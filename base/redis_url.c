@@ -102,6 +102,14 @@ bool redis_url_parse(struct redis_url *url, const char *text, struct error *err)
     return true;
 }
 
+bool redis_url_check(const char *text, struct error *err)
+{
+    struct redis_url url;
+    bool ok = redis_url_parse(&url, text, err);
+    redis_url_free(&url);
+    return ok;
+}
+
 void redis_url_free(struct redis_url *url)
 {
     for (size_t i = 0; i < url->address_count; i++)

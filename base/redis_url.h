@@ -23,4 +23,5 @@ struct redis_url {
 
 /* The error never quotes `text`. On failure `url` is left empty. */
 bool redis_url_parse(struct redis_url *url, const char *text, struct error *err);
+bool redis_url_check(const char *text, struct error *err);
 void redis_url_free(struct redis_url *url);

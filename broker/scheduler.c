@@ -1,16 +1,9 @@
 #include "broker/scheduler.h"
 
-#include <inttypes.h>
-#include <math.h>
-
-#include "base/text.h"
 #include "broker/yield.h"
 
 /* A worker that is alone in its trouble must not keep its tasks from the others for long. */
 enum { MAX_HANDBACK_MS = 30000 };
-
-/* The most suspect_weight that one worker may hold. */
-enum { SUSPECT_ALONE = 8 };
 
 struct task {
     struct seq_entry entry;
@@ -44,28 +37,14 @@ static struct task *task_of(struct list *node)
     return CONTAINER_OF(node, struct task, link);
 }
 
-static struct member *member_of(struct list *node)
+static bool is_withdrawn(const struct task *t)
 {
-    return CONTAINER_OF(node, struct member, link);
-}
-
-/* Pacing */
-
-static int64_t full_step(const struct scheduler *s)
-{
-    return settings_full_step(s->settings, s->now.delivered);
-}
-
-/* Without a trainer no version advances, so evaluations follow the steps instead. */
-static int64_t evaluated_step(const struct scheduler *s)
-{
-    int64_t step = s->settings->paced ? s->now.version : full_step(s);
-    return step < s->settings->max_steps ? step : s->settings->max_steps;
+    return list_empty(&t->link);
 }
 
 static int64_t due(const struct scheduler *s, enum source_kind kind)
 {
-    return schedule_due(&s->now.cursor, s->settings, kind, evaluated_step(s));
+    return pacing_due(s->settings, &s->now, kind);
 }
 
 static bool is_evaluating(const struct scheduler *s, enum source_kind kind)
@@ -73,37 +52,17 @@ static bool is_evaluating(const struct scheduler *s, enum source_kind kind)
     return due(s, kind) || s->open_count[kind] || s->queued_count[kind];
 }
 
-/* How many training tasks may be open. */
 static int64_t training_window(const struct scheduler *s)
 {
-    const struct settings *set = s->settings;
-    if (s->now.version < 0 || (set->rounds[SOURCE_EVAL].blocking && is_evaluating(s, SOURCE_EVAL)))
-        return 0;
-    int64_t last = s->now.version + 1 + set->max_async_level;
-    if (!set->paced || last > set->max_steps)
-        last = set->max_steps;
-    int64_t needed = (last - set->start_step) * set->groups_per_step - s->now.delivered;
-    int64_t window = needed > 0 ? (int64_t)ceil((double)needed * set->oversampling_factor) : 0;
-    int64_t most = set->max_inflight_rollouts / set->sources[0].group_size;
-    return window < most ? window : most;
-}
-
-/* Leases */
-
-/* When a worker is lost, nobody knows which of its examples killed it. Those lost twice or more
- * are spread ever thinner, so that the guilty one runs out of attempts alone. */
-static unsigned suspect_weight(const struct task_info *info)
-{
-    if (info->crashes < 2)
-        return 0;
-    return info->crashes == 2 ? 1 : SUSPECT_ALONE;
+    bool blocked = s->settings->rounds[SOURCE_EVAL].blocking && is_evaluating(s, SOURCE_EVAL);
+    return blocked ? 0 : pacing_window(s->settings, &s->now);
 }
 
 static void lease(struct scheduler *s, struct task *t, struct member *worker)
 {
     t->worker = worker;
     worker->load += source_of(s, &t->info)->group_size;
-    worker->suspects += suspect_weight(&t->info);
+    worker->suspicion += member_suspicion(&t->info);
     list_append(&worker->leases, &t->link);
 }
 
@@ -111,7 +70,7 @@ static void release(struct scheduler *s, struct task *t)
 {
     if (t->worker) {
         t->worker->load -= source_of(s, &t->info)->group_size;
-        t->worker->suspects -= suspect_weight(&t->info);
+        t->worker->suspicion -= member_suspicion(&t->info);
     }
     t->worker = NULL;
     list_remove(&t->link);
@@ -153,8 +112,7 @@ void scheduler_join(struct scheduler *s, struct member *worker, struct span held
     for (size_t i = 0; i < wire_seq_count(held); i++) {
         uint64_t seq = wire_seq_at(held, i);
         struct task *t = (struct task *)seq_map_find(&s->open, seq);
-        bool withdrawn = t && list_empty(&t->link);
-        if (t && !withdrawn && (!t->worker || t->worker == former)) {
+        if (t && !is_withdrawn(t) && (!t->worker || t->worker == former)) {
             release(s, t);
             lease(s, t, worker);
         } else if (!t || t->worker != worker) {
@@ -165,42 +123,19 @@ void scheduler_join(struct scheduler *s, struct member *worker, struct span held
         dismiss(s, former, ENDING_CANCELLED, "it was lost with a connection");
 }
 
-void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms)
-{
-    worker->heard_ms = now_ms;
-    worker->credit = (int64_t)status->credit;
-    if (worker->trouble != status->trouble)
-        worker->troubled_since_ms = now_ms;
-    worker->trouble = (enum wire_trouble)status->trouble;
-    text_copy_printable(worker->trouble_text, sizeof worker->trouble_text, status->text);
-}
-
 void scheduler_leave(struct scheduler *s, struct member *worker)
 {
     dismiss(s, worker, ENDING_CANCELLED, "its worker handed it back");
 }
 
-/* If every worker is in trouble, the one whose trouble is newest. */
-static const struct member *shared_trouble(const struct scheduler *s)
-{
-    const struct member *newest = NULL;
-    list_foreach (node, &s->members) {
-        const struct member *worker = member_of(node);
-        if (!worker->trouble)
-            return NULL;
-        if (!newest || worker->troubled_since_ms > newest->troubled_since_ms)
-            newest = worker;
-    }
-    return newest;
-}
-
 static void check_outage(struct scheduler *s, uint64_t now_ms)
 {
-    const struct member *worker = shared_trouble(s);
+    const struct member *worker = members_shared_trouble(&s->members);
     if (!worker || now_ms - worker->troubled_since_ms < s->settings->outage_ms)
         return;
     /* A full Redis is the trainer's to free, unless the trainer is waiting for us. */
-    if (worker->trouble == TROUBLE_REFUSED && s->settings->paced && full_step(s) > s->now.version)
+    if (worker->trouble == TROUBLE_REFUSED && s->settings->paced &&
+        settings_full_step(s->settings, s->now.delivered) > s->now.version)
         return;
     struct error why;
     error_set(&why, ERROR_FAILED,
@@ -223,7 +158,7 @@ void scheduler_tick(struct scheduler *s, uint64_t now_ms)
 
     uint64_t handback_ms =
         set->outage_ms / 2 < MAX_HANDBACK_MS ? set->outage_ms / 2 : MAX_HANDBACK_MS;
-    bool others_are_well = !shared_trouble(s);
+    bool others_are_well = !members_shared_trouble(&s->members);
     list_foreach (node, &s->members) {
         struct member *worker = member_of(node);
         if (now_ms - worker->heard_ms > set->lease_ms)
@@ -234,8 +169,6 @@ void scheduler_tick(struct scheduler *s, uint64_t now_ms)
     }
     check_outage(s, now_ms);
 }
-
-/* Outcomes */
 
 static struct task *new_task(uint64_t seq, const struct task_info *info)
 {
@@ -270,18 +203,14 @@ void scheduler_restore_queued(struct scheduler *s, uint64_t seq, const struct ta
 /* Saves the inference that the commit script would only throw away. */
 static void withdraw_hopeless(struct scheduler *s)
 {
-    const struct settings *set = s->settings;
     list_foreach (node, &s->open.all) {
         struct task *t = (struct task *)seq_entry_of(node);
-        int64_t age = set->paced ? full_step(s) - t->info.version : 0;
-        if (source_of(s, &t->info)->kind != SOURCE_TRAIN || list_empty(&t->link))
+        if (source_of(s, &t->info)->kind != SOURCE_TRAIN || is_withdrawn(t))
             continue;
-        if (full_step(s) >= set->max_steps)
-            withdraw(s, t, ENDING_SURPLUS, "the last step is full");
-        else if (age > 0 && set->max_async_level == 0)
-            withdraw(s, t, ENDING_SURPLUS, "its step is full");
-        else if (age > set->max_off_policy_steps)
-            withdraw(s, t, ENDING_EXPIRED, "too stale for any step that is still open");
+        enum ending ending;
+        const char *reason = pacing_hopeless(s->settings, &s->now, t->info.version, &ending);
+        if (reason)
+            withdraw(s, t, ending, reason);
     }
 }
 
@@ -307,7 +236,7 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
     if (entry->outcome != OUTCOME_DELIVERED)
         return;
     bool fills_step = ++s->now.delivered % s->settings->groups_per_step == 0;
-    if (fills_step && (s->settings->paced || full_step(s) >= s->settings->max_steps))
+    if (fills_step && (s->settings->paced || pacing_is_done(s->settings, &s->now)))
         withdraw_hopeless(s);
 }
 
@@ -328,27 +257,10 @@ void scheduler_fail(struct scheduler *s, const char *reason)
     close_run(s, reason);
 }
 
-/* Admission */
-
-/* The one with the largest share of its credit free. */
-static struct member *find_worker(const struct scheduler *s, const struct task_info *info)
-{
-    int64_t size = source_of(s, info)->group_size;
-    unsigned weight = suspect_weight(info);
-    struct member *best = NULL;
-    list_foreach (node, &s->members) {
-        struct member *w = member_of(node);
-        bool has_room = w->credit > 0 && (w->load == 0 || w->load + size <= w->credit) &&
-                        (!weight || w->suspects + weight <= SUSPECT_ALONE);
-        if (has_room && (!best || w->load * best->credit < best->load * w->credit))
-            best = w;
-    }
-    return best;
-}
-
 static bool admit(struct scheduler *s, struct task_info info, uint64_t earlier, size_t *limit)
 {
-    struct member *worker = *limit ? find_worker(s, &info) : NULL;
+    struct member *worker =
+        *limit ? members_pick(&s->members, &info, source_of(s, &info)->group_size) : NULL;
     if (!worker)
         return false;
     --*limit;
@@ -373,7 +285,7 @@ static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit
             list_remove(node);
             free(earlier);
             s->queued_count[kind]--;
-        } else if (!suspect_weight(&earlier->info)) {
+        } else if (!member_suspicion(&earlier->info)) {
             return false;
         }
     }
@@ -392,9 +304,8 @@ void scheduler_dispatch(struct scheduler *s, size_t limit)
 {
     if (s->closed || s->now.version < 0)
         return;
-    const struct settings *set = s->settings;
-    if (full_step(s) >= set->max_steps && evaluated_step(s) == set->max_steps &&
-        !is_evaluating(s, SOURCE_EVAL) && !is_evaluating(s, SOURCE_VAL))
+    if (pacing_is_done(s->settings, &s->now) && !is_evaluating(s, SOURCE_EVAL) &&
+        !is_evaluating(s, SOURCE_VAL))
         close_run(s, NULL);
     /* Evaluations go first, so that they meet the weights that they are named for. */
     else if (admit_kind(s, SOURCE_EVAL, &limit) && admit_kind(s, SOURCE_VAL, &limit))
@@ -434,7 +345,7 @@ struct scheduler_view scheduler_view(const struct scheduler *s)
     };
     list_foreach (node, &s->members)
         view.workers++;
-    const struct member *troubled = shared_trouble(s);
+    const struct member *troubled = members_shared_trouble(&s->members);
     if (troubled) {
         view.wait = troubled->trouble == TROUBLE_INFERENCE ? WAIT_INFERENCE : WAIT_REDIS;
         view.trouble = troubled->trouble_text;

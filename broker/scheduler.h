@@ -6,21 +6,8 @@
 #pragma once
 
 #include "base/seq_map.h"
-#include "broker/schedule.h"
-#include "proto/wire.h"
-
-/* A worker. The caller owns it and fills in `name`; the rest is the scheduler's. */
-struct member {
-    struct list link;
-    char name[128];
-    struct list leases;
-    int64_t credit, load; /* In rollouts. */
-    unsigned suspects;    /* Its tasks whose examples have been on several lost workers. */
-    uint64_t heard_ms;
-    enum wire_trouble trouble;
-    uint64_t troubled_since_ms;
-    char trouble_text[WIRE_MAX_TEXT_BYTES + 1];
-};
+#include "broker/member.h"
+#include "broker/pacing.h"
 
 /* None of these may call the scheduler. */
 struct scheduler_effects {
@@ -33,14 +20,6 @@ struct scheduler_effects {
     void (*dismiss)(void *arg, struct member *worker, bool lost);
     void (*close)(void *arg, const char *failure); /* NULL when the run is complete. */
     void *arg;
-};
-
-/* How far the run has come. */
-struct run_position {
-    struct cursor cursor;
-    uint64_t next_seq;
-    int64_t delivered;
-    int64_t version; /* -1 while the trainer's first announcement is awaited. */
 };
 
 struct scheduler;
@@ -58,7 +37,6 @@ void scheduler_restore_queued(struct scheduler *s, uint64_t seq, const struct ta
 /* `held` lists the tasks that the worker has, as in HELLO. A member of the same name is replaced.
  */
 void scheduler_join(struct scheduler *s, struct member *worker, struct span held, uint64_t now_ms);
-void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms);
 void scheduler_leave(struct scheduler *s, struct member *worker);
 
 void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry);

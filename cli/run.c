@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/curve.h"
 #include "base/exporter.h"
 #include "base/log.h"
 #include "base/rng.h"
@@ -111,17 +112,26 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     return status;
 }
 
-static int run_everything(const struct run_options *o, const struct run_file *file)
+/* What every child would otherwise complain of, each in its own words. */
+static bool check_shared_input(const struct run_arguments *a, const char *url, struct error *err)
 {
     enum { MAX_URL_FLAGS = (FLAGS_MAX_REPEATS - 32) / 2 };
+    if (a->overrides.base_urls.count > MAX_URL_FLAGS)
+        return error_invalid(err, "-b can be given at most %d times; list more under [inference]",
+                             MAX_URL_FLAGS);
+    struct curve_keys *keys = a->keys ? curve_load(a->keys, "worker", "broker", err) : NULL;
+    bool ok = keys || !a->keys;
+    free(keys);
+    return ok && (!url || redis_url_check(url, err));
+}
+
+static int run_everything(const struct run_options *o, const struct run_file *file)
+{
     struct error err = {0};
-    if (o->shared.overrides.base_urls.count > MAX_URL_FLAGS)
-        error_set(&err, ERROR_INVALID,
-                  "-b can be given at most %d times; list more under [inference]", MAX_URL_FLAGS);
-    if (err.kind || !check_http(o->shared.http, &err) || !run_require_endpoints(file, &err) ||
-        !check_endpoints(file, &err))
-        return log_failure(&err);
     const char *url = run_redis_url(&o->shared, file);
+    if (!check_shared_input(&o->shared, url, &err) || !run_require_endpoints(file, &err) ||
+        !check_http(o->shared.http, &err) || !check_endpoints(file, &err))
+        return log_failure(&err);
     if (url)
         return supervise_run(o, file, url);
 

@@ -7,14 +7,6 @@
 #include "cli/flags.h"
 #include "worker/access.h"
 
-static bool check_redis_url(const char *text, struct error *err)
-{
-    struct redis_url url = {0};
-    bool ok = !text || redis_url_parse(&url, text, err);
-    redis_url_free(&url);
-    return ok;
-}
-
 int command_worker(int argc, char **argv)
 {
     struct worker_options options = {.redis_url = getenv("REDIS_URL")};
@@ -66,7 +58,7 @@ int command_worker(int argc, char **argv)
 
     struct error err = {0};
     struct curve_keys *keys = NULL;
-    if (!check_redis_url(options.redis_url, &err) ||
+    if ((options.redis_url && !redis_url_check(options.redis_url, &err)) ||
         (key_folder && !(keys = curve_load(key_folder, "worker", "broker", &err))))
         return log_failure(&err);
     if (http && !(options.exporter = exporter_open(http, &err))) {

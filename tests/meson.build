@@ -1,3 +1,4 @@
+subdir('fuzz')
 subdir('programs')
 
 cmocka = dependency('cmocka')
@@ -9,8 +10,12 @@ unit_tests = {
   'file': [base],
   'flags': [base, declare_dependency(sources: files('../cli/flags.c'))],
   'parser': [envs],
+  'redis_url': [base],
   'rubric': [envs],
+  'schedule': [broker],
+  'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
   'text': [base],
+  'wire': [proto],
 }
 
 foreach name, folders : unit_tests

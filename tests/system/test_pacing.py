@@ -118,12 +118,12 @@ def test_a_hopeless_group_is_cancelled_early_and_then_has_a_place_kept(
     run = Run(rollq, redis_server.url, start_model(handler).url, env=[env], max_steps=8)
     run.configure(batch_size=2, rollouts_per_example=1, max_off_policy_steps=1)
     process = run.start("-w", 1)
-    run.train(last=1)
-    run.take(2)
+    wait_until(lambda: len(run.groups()) == 3, "every group but the slow one")
+    run.announce(1)
     (expired,) = wait_until(lambda: run.ledger("expired"), "the expiry")
     assert (expired["example"], expired["version"]) == (slow[0], 0)
 
-    wait_until(lambda: gates[2].waiting, "the second try")
+    wait_until(lambda: gates[2].waiting and run.groups(3), "the second try and its neighbour")
     run.announce(2)
     wait_until(lambda: len(slow) == 9 and run.open_tasks() == 3, "the next step's groups to finish")
     assert len(run.groups(3)) == 1
@@ -132,7 +132,8 @@ def test_a_hopeless_group_is_cancelled_early_and_then_has_a_place_kept(
     run.train(3)
     process.wait()
     gates[1].open()
-    assert run.outcomes() == {"delivered": 16, "expired": 1}
+    own = [entry["outcome"] for entry in run.ledger() if entry["example"] == slow[0]]
+    assert own == ["expired", "delivered"]
 
 
 @pytest.mark.parametrize("level", [0, 1])

@@ -1,0 +1,38 @@
+/* A worker as the scheduler sees it: its credit, its load and its health. */
+#pragma once
+
+#include "base/list.h"
+#include "proto/ledger.h"
+#include "proto/wire.h"
+
+/* The caller owns it and fills in `name`; the rest is the scheduler's. */
+struct member {
+    struct list link;
+    char name[128];
+    struct list leases;
+    int64_t credit, load; /* In rollouts. */
+    unsigned suspicion;   /* The sum of member_suspicion over its tasks. */
+    uint64_t heard_ms;
+    enum wire_trouble trouble;
+    uint64_t troubled_since_ms;
+    char trouble_text[WIRE_MAX_TEXT_BYTES + 1];
+};
+
+static inline struct member *member_of(struct list *node)
+{
+    return CONTAINER_OF(node, struct member, link);
+}
+
+void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms);
+
+/* When a worker is lost, nobody knows which of its examples killed it. Those lost twice or more
+ * weigh more and more, and a worker bears only so much, so that the guilty one runs out of
+ * attempts alone. */
+unsigned member_suspicion(const struct task_info *task);
+
+/* Among those with room for `task`, the one with the largest share of its credit free, or NULL. */
+struct member *members_pick(const struct list *members, const struct task_info *task,
+                            int64_t rollouts);
+
+/* If every member is in trouble, the one whose trouble is newest; otherwise NULL. */
+const struct member *members_shared_trouble(const struct list *members);

@@ -1,0 +1,20 @@
+/* What the fuzz targets share. */
+#pragma once
+
+#include <stdint.h>
+
+#include "envs/env.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Unlike assert, it cannot be compiled out. */
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+/* An environment on its sample, with its first training example. It is never freed. */
+struct sample {
+    struct env *env;
+    json_t *example;
+};
+
+/* `args` is JSON. Does nothing if `sample` is loaded already. */
+void sample_load(struct sample *sample, const char *id, const char *args);

@@ -1,0 +1,65 @@
+/* Each line is a server's reply to one Bio-Search rollout. Whatever they hold, every request must
+ * be valid JSON, and a scored rollout must give a whole record. */
+#include "base/text.h"
+#include "tests/fuzz/fixture.h"
+#include "worker/rollout.h"
+
+static void check_request(struct rollout *r)
+{
+    struct error err;
+    json_t *request = json_parse(rollout_body(r, "model", "salt"), &err);
+    REQUIRE(request);
+    json_decref(request);
+}
+
+static void check_record(const struct rollout *r, const struct job *job)
+{
+    const struct rollout_record *rollouts[] = {&r->record};
+    struct buf bytes = {0};
+    record_encode(&bytes, &(struct group_record){.env = "env",
+                                                 .content = job->example,
+                                                 .model = "model",
+                                                 .logprob_mode = "raw",
+                                                 .with_segments = true,
+                                                 .rollouts = rollouts,
+                                                 .rollout_count = 1});
+    struct error err;
+    json_t *record = record_decode(buf_span(&bytes), &err);
+    REQUIRE(record);
+    json_decref(record);
+    buf_free(&bytes);
+}
+
+static void converse(const struct job *job, struct span lines)
+{
+    struct buf opening = {0};
+    request_write_opening(&opening, json_object_get(job->example, "prompt"), NULL, NULL,
+                          job->tokens);
+    struct rollout r;
+    rollout_start(&r, job, buf_span(&opening));
+    for (size_t at = 0, end; at < lines.size && r.need < NEED_REMOTE; at = end + 1) {
+        end = text_find(lines, "\n", at);
+        end = end == TEXT_NOT_FOUND ? lines.size : end;
+        char *padded = memcpy(mem_new(end - at + HTTP_BODY_PADDING, 1), lines.data + at, end - at);
+        struct error why;
+        if (rollout_take_answer(&r, (struct span){padded, end - at}, &why) == UPTAKE_TAKEN &&
+            r.need < NEED_REMOTE)
+            check_request(&r);
+        free(padded);
+    }
+    if (r.need == NEED_NOTHING)
+        check_record(&r, job);
+    rollout_free(&r);
+    buf_free(&opening);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct sample bio;
+    sample_load(&bio, "bio-search-l2", "{}");
+    for (int tokens = 0; tokens < 2; tokens++)
+        converse(
+            &(struct job){.env = bio.env, .example = bio.example, .max_turns = 3, .tokens = tokens},
+            (struct span){(const char *)data, size});
+    return 0;
+}
