@@ -30,7 +30,7 @@ struct monitor *monitor_new(const struct monitor_options *options)
         return NULL;
     struct monitor *m = mem_new(1, sizeof *m);
     m->options = *options;
-    tally_init(&m->tally, options->settings);
+    tally_begin(&m->tally, options->settings);
     exporter_set_source(options->exporter,
                         &(struct exporter_source){write_metrics, unreadiness, NULL, m});
     log_info("metrics are at %s/metrics", exporter_url(options->exporter));

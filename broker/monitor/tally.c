@@ -2,7 +2,7 @@
 
 static const double STALENESS_BOUNDS[] = {0, 1, 2, 3, 4, 6, 8, 12, 16, 32};
 
-void tally_init(struct tally *t, const struct settings *settings)
+void tally_begin(struct tally *t, const struct settings *settings)
 {
     *t = (struct tally){
         .settings = settings,

@@ -14,6 +14,6 @@ struct tally {
     struct histogram staleness;
 };
 
-void tally_init(struct tally *t, const struct settings *settings);
+void tally_begin(struct tally *t, const struct settings *settings);
 void tally_take_entry(struct tally *t, const struct ledger_entry *entry);
 void tally_write(const struct tally *t, const struct sight *sight, struct buf *out);
