@@ -235,7 +235,8 @@ static void on_polled(void *arg, const redisReply *reply)
     struct span state = resp_span(resp_at(reply, STATE));
     if (b->phase != ENDED && !span_is(state, "running"))
         end_service(b, !span_is(state, "complete"), resp_text(resp_at(reply, REASON)));
-    int64_t version = b->view.version = resp_int(resp_at(reply, VERSION), -1);
+    int64_t version = resp_int(resp_at(reply, VERSION), -1);
+    b->view.version = b->seen.version = version;
     if (b->phase == ENDED)
         return;
 
@@ -317,7 +318,8 @@ static void compare_with_memory(struct broker *b, const struct snapshot *found)
     b->seen = *found;
     if (!lost)
         return;
-    log_error("Redis came back without %" PRId64 " writes that it had acknowledged. The run goes "
+    log_error("Redis came back without writes that it had acknowledged (at least %" PRId64
+              "). The run goes "
               "on from what is left, but a step that the trainer has read may be filled again. "
               "`appendfsync always` prevents this on one server",
               lost);
@@ -355,8 +357,21 @@ static void on_claimed(void *arg, const redisReply *reply)
         finish(b, BROKER_BROKEN);
 }
 
+static void on_last_entry(void *arg, const redisReply *reply)
+{
+    struct broker *b = arg;
+    b->quiet = --b->calls_pending == 0;
+    b->seen.ledger_id_lost = reply && !resp_is_error(reply) && !resp_count(reply);
+}
+
 static void claim(struct broker *b)
 {
+    /* Workers may already have made up the ledger's length with results that they held. */
+    if (b->seen.ledger_length) {
+        struct resp_command lookup = RESP("XRANGE", store_key(b->settings->name, "ledger").text,
+                                          b->seen.ledger_id, b->seen.ledger_id);
+        call(b, &lookup, on_last_entry);
+    }
     struct resp_command command = operation(b, "claim");
     add_lock_time(&command, b);
     /* Starting a broker is how a user resumes a run that has ended. Taking over is not. */

@@ -113,6 +113,21 @@ static void serve(struct crew *crew, struct peer *peer, struct span route,
     crew->options.on_news(crew->options.arg);
 }
 
+/* A broker without Redis keeps only the workers that have none either. The rest hear silence and
+ * look for a standby, which may have taken over. */
+static void answer_idly(struct crew *crew, struct peer *peer, struct span route,
+                        const struct wire_message *message)
+{
+    if (message->type == WIRE_BYE) {
+        if (peer)
+            crew_forget(crew, &peer->member);
+    } else if (crew->end.size) {
+        zsock_send(crew->socket, route, buf_span(&crew->end));
+    } else if (crew->policy.size && message->trouble == TROUBLE_REDIS) {
+        zsock_send(crew->socket, route, buf_span(&crew->policy));
+    }
+}
+
 static void count_malformed(struct crew *crew, enum wire_verdict verdict)
 {
     /* At the first, second, fourth and so on, so that a flood cannot fill the log. */
@@ -139,10 +154,8 @@ static void on_message(void *arg, struct span route, struct span body)
     struct peer *peer = (struct peer *)seq_map_find(&crew->peers, route_key(route));
     if (crew->scheduler)
         serve(crew, peer, route, &message);
-    else if (message.type != WIRE_BYE && (crew->end.size || crew->policy.size))
-        zsock_send(crew->socket, route, buf_span(crew->end.size ? &crew->end : &crew->policy));
-    else if (peer)
-        crew_forget(crew, &peer->member);
+    else
+        answer_idly(crew, peer, route, &message);
 }
 
 void crew_attach(struct crew *crew, struct scheduler *scheduler)

@@ -21,8 +21,8 @@ void crew_free(struct crew *crew);
 
 const char *crew_address(const struct crew *crew);
 
-/* Forgets every worker, and asks them to introduce themselves to `scheduler`. With NULL, they are
- * only told that the broker is alive. */
+/* Forgets every worker, and asks them to introduce themselves to `scheduler`. With NULL, nobody
+ * is served. */
 void crew_attach(struct crew *crew, struct scheduler *scheduler);
 
 /* Tells every worker, if it is news. */

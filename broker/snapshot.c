@@ -26,6 +26,7 @@ struct snapshot snapshot_read(const redisReply *claim)
     struct snapshot found = {
         .session = session_of(resp_at(claim, RUN)),
         .generation = run_number(claim, "generation"),
+        .version = run_number(claim, "version"),
         .restart_step = run_number(claim, "restart_step"),
         .next_seq = (uint64_t)run_number(claim, "next_seq"),
         .ledger_length = resp_int(resp_at(claim, LEDGER_LENGTH), 0),
@@ -39,7 +40,12 @@ int64_t snapshot_shortfall(const struct snapshot *found, const struct snapshot *
 {
     int64_t admissions = (int64_t)(remembered->next_seq - found->next_seq);
     int64_t outcomes = remembered->ledger_length - found->ledger_length;
-    return (admissions > 0 ? admissions : 0) + (outcomes > 0 ? outcomes : 0);
+    if (remembered->ledger_id_lost && outcomes < 1)
+        outcomes = 1;
+    bool policy_lost = found->generation == remembered->generation
+                           ? remembered->session && found->version < remembered->version
+                           : found->generation < remembered->generation;
+    return (admissions > 0 ? admissions : 0) + (outcomes > 0 ? outcomes : 0) + policy_lost;
 }
 
 struct stored_task {

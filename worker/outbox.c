@@ -68,7 +68,8 @@ static void note_refusal(struct outbox *outbox, const redisReply *reply)
 {
     if (resp_is_error(reply) && !outbox->refusal[0])
         log_warning("Redis refuses results, so they are held: %s", resp_text(reply));
-    if (reply)
+    /* A nearly full Redis says "ready" and then refuses the group, which is no recovery. */
+    if (reply && !span_is(resp_span(reply), "ready"))
         text_copy_printable(outbox->refusal, sizeof outbox->refusal,
                             resp_is_error(reply) ? resp_span(reply) : span_of(""));
 }
@@ -93,14 +94,18 @@ static void on_reply(void *arg, const redisReply *reply)
     }
 }
 
-static void retry_held(void *arg)
+void outbox_retry(struct outbox *outbox)
 {
-    struct outbox *outbox = arg;
     if (!redis_ready(outbox->redis))
         return;
     timer_stop(outbox->retry);
     list_foreach (node, &outbox->held)
         send_parcel(CONTAINER_OF(node, struct parcel, link), false);
+}
+
+static void on_retry_due(void *outbox)
+{
+    outbox_retry(outbox);
 }
 
 struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, parcel_done_fn on_done,
@@ -157,7 +162,7 @@ struct outbox *outbox_new(struct redis *redis, const char *run)
     struct outbox *outbox = mem_new(1, sizeof *outbox);
     outbox->redis = redis;
     outbox->run = run;
-    outbox->retry = timer_new(retry_held, outbox);
+    outbox->retry = timer_new(on_retry_due, outbox);
     list_init(&outbox->sent);
     list_init(&outbox->held);
     return outbox;

@@ -37,6 +37,9 @@ struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, par
 /* Gives up on a parcel, with no callback. */
 void outbox_forget(struct parcel *parcel);
 
+/* Sends what is held now, rather than at the next retry. */
+void outbox_retry(struct outbox *outbox);
+
 size_t outbox_bytes(const struct outbox *outbox);
 
 /* Redis's words if it is refusing commits, otherwise NULL. */

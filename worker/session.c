@@ -182,8 +182,11 @@ static void on_redis_change(void *arg)
     if (redis_ready(s->redis)) {
         if (s->warned_of_redis)
             log_info("Redis answers again");
+        if (s->reached_redis)
+            s->options.on_redis_back(s->options.arg);
         s->reached_redis = true;
         s->warned_of_redis = false;
+        outbox_retry(s->outbox);
         stock_fetch(&s->stock);
         list_foreach (node, &s->tasks.all)
             fetch_example((struct task *)seq_entry_of(node));

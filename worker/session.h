@@ -17,6 +17,7 @@ struct session_options {
     void (*on_fatal)(void *arg, const char *reason);             /* The run cannot succeed. */
     void (*on_broken)(void *arg, const struct error *err);       /* This worker cannot take part. */
     void (*on_over)(void *arg, bool failed, const char *reason); /* See session_check_run. */
+    void (*on_redis_back)(void *arg); /* The connection was lost, and there is a new one. */
     void *arg;
 };
 

@@ -13,7 +13,9 @@
 
 enum {
     SEARCH_BEAT_MS = 50, /* While no broker has answered. */
-    SILENCE_MS = 3000,   /* After which the next address, or a new connection, is tried. */
+    /* After three missed beats, within these bounds, the next address is tried. */
+    MIN_SILENCE_MS = 1000,
+    MAX_SILENCE_MS = 3000,
     MAX_BEAT_MS = 1000,
     REPORT_MS = 900, /* Under a beat, so that an idle worker reports with each. */
 };
@@ -24,8 +26,10 @@ struct worker {
     struct zsock *socket;
     const char *const *broker;
     struct timer *beat, *report, *deadline;
-    uint64_t heard_ms, connected_ms, next_report_ms;
-    bool has_heard;
+    uint64_t beat_ms, silence_limit_ms, next_report_ms;
+    /* Counted in beats rather than by the clock, so that our own freeze is not blamed on others. */
+    uint64_t silent_ms, connection_silent_ms;
+    bool has_heard, must_reconcile;
     bool welcomed, warned_of_silence, draining;
     struct session *session;
     uint64_t session_id;
@@ -119,6 +123,15 @@ static void on_over(void *arg, bool failed, const char *reason)
         finish(w, failed ? ERROR_FAILED : 0);
     w->session_over = w->session != NULL;
     w->welcomed = false;
+    send_message(w, (struct wire_message){.type = WIRE_BYE});
+}
+
+/* The last connection may have led to a primary that was since deposed. What was committed there
+ * is still open for the broker, which learns that we no longer hold it from a new connection. */
+static void on_redis_back(void *arg)
+{
+    struct worker *w = arg;
+    w->must_reconcile = true;
 }
 
 static void say_hello(struct worker *w)
@@ -149,6 +162,7 @@ static void open_session(struct worker *w, const struct wire_message *welcome)
         .on_fatal = on_fatal,
         .on_broken = on_broken,
         .on_over = on_over,
+        .on_redis_back = on_redis_back,
         .arg = w,
     };
     struct error err;
@@ -167,9 +181,10 @@ static void take_welcome(struct worker *w, const struct wire_message *welcome)
 {
     if (!w->session || w->session_over || welcome->session != w->session_id)
         open_session(w, welcome);
-    uint64_t beat_ms =
+    w->beat_ms =
         welcome->beat_ms && welcome->beat_ms < MAX_BEAT_MS ? welcome->beat_ms : MAX_BEAT_MS;
-    timer_start(w->beat, beat_ms, beat_ms);
+    w->silence_limit_ms = 3 * w->beat_ms > MIN_SILENCE_MS ? 3 * w->beat_ms : MIN_SILENCE_MS;
+    timer_start(w->beat, w->beat_ms, w->beat_ms);
     w->welcomed = true;
     on_news(w);
 }
@@ -199,7 +214,6 @@ static void obey(struct worker *w, const struct wire_message *m)
         char *reason = span_dup(m->text);
         on_over(w, m->failed, reason);
         free(reason);
-        send_message(w, (struct wire_message){.type = WIRE_BYE});
         break;
     }
     case WIRE_HELLO:
@@ -221,7 +235,7 @@ static void on_message(void *arg, struct span route, struct span body)
         if (w->warned_of_silence)
             log_info("the broker at %s answers", *w->broker);
         w->warned_of_silence = false;
-        w->heard_ms = clock_ms();
+        w->silent_ms = w->connection_silent_ms = 0;
         w->has_heard = true;
         obey(w, &message);
         break;
@@ -248,19 +262,22 @@ static void connect_to(struct worker *w, const char *const *broker)
     w->socket = socket;
     w->broker = broker;
     w->welcomed = false;
-    w->connected_ms = clock_ms();
+    w->must_reconcile = false;
+    w->connection_silent_ms = 0;
 }
 
-static void handle_silence(struct worker *w, uint64_t silent_ms)
+static void handle_silence(struct worker *w)
 {
-    if (!w->options->stay && silent_ms > w->options->patience_ms) {
+    w->silent_ms += w->beat_ms;
+    w->connection_silent_ms += w->beat_ms;
+    if (!w->options->stay && w->silent_ms - w->beat_ms > w->options->patience_ms) {
         log_error("no broker has answered at %s for %" PRIu64 " s; check the address, and the "
                   "keys if it uses any",
-                  *w->broker, silent_ms / 1000);
+                  *w->broker, w->silent_ms / 1000);
         finish(w, ERROR_FAILED);
         return;
     }
-    if (silent_ms < SILENCE_MS || clock_ms() - w->connected_ms < SILENCE_MS)
+    if (w->connection_silent_ms < w->silence_limit_ms)
         return;
     if (!w->warned_of_silence && !w->options->quiet)
         log_warning("waiting for a broker at %s; if one is running, check the address and the keys",
@@ -274,7 +291,9 @@ static void handle_silence(struct worker *w, uint64_t silent_ms)
 static void on_beat(void *arg)
 {
     struct worker *w = arg;
-    handle_silence(w, clock_ms() - w->heard_ms);
+    handle_silence(w);
+    if (w->must_reconcile)
+        connect_to(w, w->broker);
     send_status(w);
 }
 
@@ -312,7 +331,8 @@ static const char *unreadiness(void *arg)
 
 int worker_serve(const struct worker_options *options)
 {
-    struct worker w = {.options = options, .heard_ms = clock_ms()};
+    struct worker w = {
+        .options = options, .beat_ms = SEARCH_BEAT_MS, .silence_limit_ms = MAX_SILENCE_MS};
     char host[64] = "";
     gethostname(host, sizeof host - 1);
     /* Containers can share both host name and process id. */
