@@ -79,6 +79,16 @@ static void on_ready(uv_poll_t *watcher, int status, int events)
         c->events.on_close(c->events.arg, "the connection was closed");
 }
 
+static void report_failure(struct channel *c, CURLcode result)
+{
+    char *why = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE
+                    ? mem_printf(CHANNEL_UNTRUSTED " (%s)", c->failure)
+                    : mem_strdup(c->failure);
+    bool vague = result == CURLE_COULDNT_CONNECT || !*why;
+    c->events.on_close(c->events.arg, vague ? "nothing accepts connections there" : why);
+    free(why);
+}
+
 static void continue_connecting(void *arg)
 {
     struct channel *c = arg;
@@ -93,8 +103,7 @@ static void continue_connecting(void *arg)
     if (done->data.result == CURLE_OK)
         curl_easy_getinfo(c->easy, CURLINFO_ACTIVESOCKET, &fd);
     if (fd == CURL_SOCKET_BAD) {
-        bool vague = done->data.result == CURLE_COULDNT_CONNECT || !c->failure[0];
-        c->events.on_close(c->events.arg, vague ? "nothing accepts connections there" : c->failure);
+        report_failure(c, done->data.result);
         return;
     }
     c->watcher = mem_new(1, sizeof *c->watcher);

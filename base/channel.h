@@ -6,6 +6,9 @@
 
 struct channel;
 
+/* How the `why` of on_close begins when the server's certificate is the reason. */
+#define CHANNEL_UNTRUSTED "its certificate cannot be verified"
+
 /* Each may free the channel. After `on_close` that is all there is left to do with it. */
 struct channel_events {
     void (*on_data)(void *arg, struct span data);

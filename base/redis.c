@@ -64,14 +64,30 @@ static void close_channel(struct redis *r)
     timer_stop(r->watchdog);
 }
 
+/* NULL unless the settings are at fault, so that waiting is unlikely to help. */
+static const char *remedy_for(const char *why)
+{
+    static const char PASSWORD[] = "give the user and password in the URL, or in REDIS_USERNAME "
+                                   "and REDIS_PASSWORD";
+    static const char *const REMEDIES[][2] = {
+        {"WRONGPASS", PASSWORD},
+        {"NOAUTH", PASSWORD},
+        {"NOPERM", "grant the user what docs/security.md lists"},
+        {CHANNEL_UNTRUSTED, "check the host's name, and name its authority in REDIS_CA_FILE"},
+    };
+    for (size_t i = 0; i < COUNT_OF(REMEDIES); i++)
+        if (text_starts_with(span_of(why), REMEDIES[i][0]))
+            return REMEDIES[i][1];
+    return NULL;
+}
+
 static void drop(void *arg, const char *why)
 {
     struct redis *r = arg;
-    bool unauthorised = strstr(why, "WRONGPASS") || strstr(why, "NOAUTH");
-    error_set(&r->problem, unauthorised ? ERROR_INVALID : ERROR_FAILED,
-              "cannot use Redis at %s: %s; %s", r->url.shown, why,
-              unauthorised ? "give the password in the URL or in REDIS_PASSWORD"
-                           : "check that it is running and that the URL is right");
+    const char *remedy = remedy_for(why);
+    error_set(&r->problem, remedy ? ERROR_INVALID : ERROR_FAILED, "cannot use Redis at %s: %s; %s",
+              r->url.shown, why,
+              remedy ? remedy : "check that it is running and that the URL is right");
     /* One sentinel being away is no news while others remain to be asked. */
     bool more_sentinels = r->phase == ASKING_SENTINEL && r->attempts % r->url.address_count;
     close_channel(r);
