@@ -54,6 +54,15 @@ void fields_refuse(struct fields *f, const char *key, const char *format, ...)
     free(path);
 }
 
+void fields_blame(const struct fields *f, const char *key, const char *words, struct error *err)
+{
+    struct error cause = *err;
+    struct fields place = *f;
+    place.err = err;
+    err->kind = ERROR_NONE;
+    fields_refuse(&place, key, "%s %s", words, cause.text);
+}
+
 static bool is_known(const struct fields *f, const char *key)
 {
     for (size_t i = 0; i < f->known_count; i++)
@@ -165,6 +174,17 @@ json_t *fields_list(struct fields *f, const char *key)
         free(path);
     }
     return expect(f, key, value, json_is_array(value), "a list");
+}
+
+json_t *fields_names(struct fields *f, const char *key)
+{
+    json_t *list = fields_any(f, key);
+    bool ok = json_array_size(list) > 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        ok &= json_is_string(json_array_get(list, i));
+    if (list && !ok)
+        fields_refuse(f, key, "must be a list of one or more strings");
+    return ok ? list : NULL;
 }
 
 static struct fields descend(struct fields *f, const char *step, json_t *table)

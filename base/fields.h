@@ -44,6 +44,9 @@ int fields_choice(struct fields *f, const char *key, const char *const *choices,
 json_t *fields_object(struct fields *f, const char *key);
 json_t *fields_list(struct fields *f, const char *key);
 
+/* A list of one or more strings, or NULL. */
+json_t *fields_names(struct fields *f, const char *key);
+
 /* A nested table, or one element of a list of tables. Close it as well. */
 struct fields fields_table(struct fields *f, const char *key);
 struct fields fields_item(struct fields *f, const char *key, size_t index);
@@ -54,5 +57,9 @@ void fields_require(struct fields *f, const char *key);
 /* Records "FILE:LINE: `path.key` PROBLEM" unless an earlier problem stands. A NULL `key` means
  * the table itself. */
 void fields_refuse(struct fields *f, const char *key, const char *format, ...) PRINTF_LIKE(3);
+
+/* For a problem that shows after `f` was closed: rewrites `err` as "FILE:LINE: `path.key` WORDS
+ * TEXT". */
+void fields_blame(const struct fields *f, const char *key, const char *words, struct error *err);
 
 bool fields_close(struct fields *f);

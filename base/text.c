@@ -170,3 +170,14 @@ bool text_is_utf8(struct span text)
         text = span_slice(text, decode(text, &code), text.size);
     return code >= 0;
 }
+
+void text_blank_out(struct buf *text, struct span secret)
+{
+    if (secret.size < TEXT_MIN_SECRET_BYTES)
+        return;
+    char *sent = span_dup(secret);
+    for (size_t at = 0; (at = text_find(buf_span(text), sent, at)) != TEXT_NOT_FOUND;
+         at += secret.size)
+        memset(text->data + at, '*', secret.size);
+    free(sent);
+}

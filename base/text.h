@@ -40,3 +40,9 @@ bool text_to_int(struct span text, int64_t *value);
 const char *text_nearest(const char *name, const char *const *candidates, size_t count);
 
 bool text_is_utf8(struct span text);
+
+/* Anything shorter is likelier to be an ordinary word than a secret. */
+enum { TEXT_MIN_SECRET_BYTES = 4 };
+
+/* Overwrites every occurrence of `secret` with asterisks. */
+void text_blank_out(struct buf *text, struct span secret);

@@ -9,7 +9,6 @@
 enum {
     MAX_PARSED_ERROR_BYTES = 64 * 1024,
     MAX_QUOTED_BYTES = 400,
-    MIN_SECRET_BYTES = 4, /* Blanking a value such as "1" would only garble the message. */
     FIRST_BACKOFF_MS = 250,
     MAX_DOUBLINGS = 6,
     MAX_RETRY_AFTER_S = 120,
@@ -30,25 +29,14 @@ static void add_message(struct buf *out, struct span body)
     json_decref(root);
 }
 
-static void blank_out(struct buf *text, struct span secret)
-{
-    if (secret.size < MIN_SECRET_BYTES)
-        return;
-    char *sent = span_dup(secret);
-    for (size_t at = 0; (at = text_find(buf_span(text), sent, at)) != TEXT_NOT_FOUND;
-         at += secret.size)
-        memset(text->data + at, '*', secret.size);
-    free(sent);
-}
-
 /* A server may quote the whole value, or only the key that follows a word such as "Bearer". */
 static void blank_header(struct buf *text, const char *line)
 {
     struct span value = text_trim(span_of(line + strcspn(line, ":") + 1));
     size_t space = text_find_last(value, " ");
-    blank_out(text, value);
+    text_blank_out(text, value);
     if (space != TEXT_NOT_FOUND)
-        blank_out(text, span_slice(value, space + 1, value.size));
+        text_blank_out(text, span_slice(value, space + 1, value.size));
 }
 
 static bool mentions_overflow(const char *text)
