@@ -24,6 +24,7 @@ from .errors import (
 from .evals import EvalRound
 from .feed import Feed
 from .records import FORMAT, Group, Rollout, RunInfo, Segment
+from .scoring import Scorer, scorer
 
 __all__ = [
     "FORMAT",
@@ -41,10 +42,12 @@ __all__ = [
     "Rollout",
     "RunFailed",
     "RunInfo",
+    "Scorer",
     "Segment",
     "StepTrimmed",
     "Timeout",
     "UnevenShares",
     "Unreachable",
     "UnsupportedFormat",
+    "scorer",
 ]
