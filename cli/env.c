@@ -1,10 +1,12 @@
-/* rollq env: list, show and check environments. */
+/* rollq env: list, show, check and start environments. */
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/env_check.h"
+#include "cli/env_init.h"
 #include "cli/env_tools.h"
 #include "cli/flags.h"
 
@@ -79,6 +81,25 @@ static int run_show(int argc, char **argv)
     return finish_command(&err);
 }
 
+/* A user's own file has had no other test, so the split that was not asked for is read too. */
+static bool check_other_split(struct env *env, enum env_split split, struct error *err)
+{
+    struct listing none = {.limit = 0};
+    return !env_is_custom(env) ||
+           env_load(env, split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN, on_example, &none, err);
+}
+
+static void print_tools(const struct env *env)
+{
+    const json_t *tools = env_tools(env);
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        char name[128];
+        text_copy_printable(name, sizeof name, json_span(json_object_get(function, "name")));
+        printf("%s%s%s", i ? "" : "Tools: ", name, i + 1 < json_array_size(tools) ? ", " : ".\n");
+    }
+}
+
 static int run_check(int argc, char **argv)
 {
     const struct usage usage = {
@@ -95,8 +116,9 @@ static int run_check(int argc, char **argv)
         return status;
     struct error err = {0};
     listing.kept = json_array();
-    if (env_check_services(env, &err) && env_load(env, split, on_example, &listing, &err))
-        check_rewards(env, listing.kept, &err);
+    if (env_check_services(env, &err) && env_load(env, split, on_example, &listing, &err) &&
+        check_other_split(env, split, &err) && check_rewards(env, listing.kept, &err))
+        print_tools(env);
     json_decref(listing.kept);
     env_free(env);
     return finish_command(&err);
@@ -125,7 +147,8 @@ static const struct {
 } ACTIONS[] = {
     {"list", run_list, "List the built-in environments"},
     {"show", run_show, "Print an environment's examples"},
-    {"check", run_check, "Show whether its reward can be gamed"},
+    {"check", run_check, "Validate it, and show whether its reward can be gamed"},
+    {"init", run_env_init, "Write a starter for an environment of your own"},
 };
 
 static void print_actions(FILE *out)

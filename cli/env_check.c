@@ -177,7 +177,7 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
         json_decref(totals[trick].metrics);
     buf_free(&guesses.joined);
-    if (ok && totals[GOLD].wrong)
+    if (ok && totals[GOLD].wrong && env_has_gold(env))
         return error_fail(err,
                           "the gold answer is marked wrong on %zu of %zu examples, first on "
                           "example %zu; see it with `rollq env show`",

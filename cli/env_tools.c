@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/loop.h"
+#include "worker/verdict.h"
 
 enum { MAX_TRIES = 4, FIRST_PAUSE_MS = 100, PAUSE_GROWTH = 3 };
 
@@ -56,10 +57,7 @@ static void on_reply(void *arg, const struct http_reply *reply)
     if (++s->failures < MAX_TRIES)
         return;
     s->status = ENV_FAILED;
-    if (reply->status)
-        error_set(s->err, ERROR_FAILED, "HTTP %ld", reply->status);
-    else
-        error_set(s->err, ERROR_FAILED, "%s", reply->failure);
+    verdict_of(reply, s->exchange.request.headers, s->err);
     error_add_context(s->err, "the scorer at %s failed %d times", s->exchange.request.url,
                       MAX_TRIES);
 }
@@ -78,7 +76,7 @@ bool score_and_wait(struct env *env, const json_t *example, const struct transcr
         }
         http_send_and_wait(NULL, &s.exchange.request, on_reply, &s);
     }
-    buf_free(&s.exchange.body);
+    env_exchange_reset(&s.exchange);
     return s.status == ENV_DONE;
 }
 

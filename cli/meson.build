@@ -6,6 +6,7 @@ cli_sources = files(
   'endpoint_file.c',
   'env.c',
   'env_check.c',
+  'env_init.c',
   'env_tools.c',
   'eval.c',
   'eval/archive.c',
@@ -39,4 +40,9 @@ cli_sources = files(
   'status.c',
   'target.c',
   'worker.c',
+)
+cli_sources += custom_target(
+  input: ['starter/env.toml', 'starter/run.toml', 'starter/train.jsonl', 'starter/test.jsonl'],
+  output: 'starter.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
 )

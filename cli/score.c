@@ -89,7 +89,7 @@ int command_score(int argc, char **argv)
 
     struct error err = {0};
     struct rescoring r = {.env = open_env_with_args(id, args, &err)};
-    if (r.env && env_check_services(r.env, &err)) {
+    if (r.env && env_check_scorers(r.env, &err)) {
         if (strcmp(path, "-") == 0)
             data_read_stdin(on_row, &r, &err);
         else

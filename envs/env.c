@@ -1,14 +1,35 @@
+#include <ctype.h>
+#include <strings.h>
+#include <unistd.h>
+
 #include "base/text.h"
+#include "envs/custom/custom.h"
 #include "envs/registry.h"
 
-struct env *env_open(const char *id, struct fields *args, const char *folder)
+enum { MAX_NAME_BYTES = 64 };
+
+bool env_is_valid_name(const char *name)
 {
-    const struct env_type *type = args->err->kind ? NULL : registry_find(id, args->err);
-    if (!type)
-        return NULL;
+    size_t size = 0;
+    while (isalnum((unsigned char)name[size]) || (name[size] && strchr("._-", name[size])))
+        size++;
+    return size && size <= MAX_NAME_BYTES && !name[size];
+}
+
+static bool is_file(const char *id)
+{
+    const char *dot = strrchr(id, '.');
+    return dot && strcasecmp(dot, ".toml") == 0;
+}
+
+static struct env *open_type_take(const struct env_type *type, struct document definition,
+                                  struct fields *args, const char *folder)
+{
     struct env *env = mem_new(1, sizeof *env);
     *env = (struct env){
         .type = type,
+        .name = type->name,
+        .definition = definition,
         .args = mem_check(args->table ? json_deep_copy(args->table) : json_object()),
         .state = mem_new(1, type->state_size + 1),
         .max_turns = 1,
@@ -18,12 +39,37 @@ struct env *env_open(const char *id, struct fields *args, const char *folder)
     struct fields own = *args;
     own.table = env->args;
     env->data = data_source_from_args(&own, folder);
+    env->downloads = env->data.kind == DATA_HUB;
     type->open(env, &own);
     env->rubric.parser.strict = fields_bool(&own, "strict", env->rubric.parser.strict);
     if (fields_close(&own))
         return env;
     env_free(env);
     return NULL;
+}
+
+static struct env *open_file(const char *id, struct fields *args, const char *folder)
+{
+    char *path = data_resolve_path(folder, id);
+    struct document definition;
+    bool ok = access(path, F_OK) == 0
+                  ? document_load(&definition, path, args->err)
+                  : error_invalid(args->err,
+                                  "there is no file %s; check the path, or start one with "
+                                  "`rollq env init NAME`",
+                                  path);
+    free(path);
+    return ok ? open_type_take(&CUSTOM_TYPE, definition, args, folder) : NULL;
+}
+
+struct env *env_open(const char *id, struct fields *args, const char *folder)
+{
+    if (args->err->kind)
+        return NULL;
+    if (is_file(id))
+        return open_file(id, args, folder);
+    const struct env_type *type = registry_find(id, args->err);
+    return type ? open_type_take(type, (struct document){0}, args, folder) : NULL;
 }
 
 void env_free(struct env *env)
@@ -34,6 +80,7 @@ void env_free(struct env *env)
         env->type->close(env);
     json_decref(env->tools);
     json_decref(env->args);
+    document_free(&env->definition);
     free(env->state);
     data_source_free(&env->data);
     free(env);
@@ -41,7 +88,22 @@ void env_free(struct env *env)
 
 const char *env_name(const struct env *env)
 {
-    return env->type->name;
+    return env->name;
+}
+
+bool env_is_custom(const struct env *env)
+{
+    return env->type == &CUSTOM_TYPE;
+}
+
+bool env_downloads(const struct env *env)
+{
+    return env->downloads;
+}
+
+bool env_has_gold(const struct env *env)
+{
+    return !env->rubric.ignores_gold;
 }
 
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
@@ -63,16 +125,26 @@ bool env_load(struct env *env, enum env_split split, env_example_fn on_example, 
     return true;
 }
 
-bool env_check_services(struct env *env, struct error *err)
+bool env_check_scorers(struct env *env, struct error *err)
 {
     return !env->type->check_services || env->type->check_services(env, err);
 }
 
-/* The frozen form is a line of JSON with the name and the arguments, and then any corpus. */
+bool env_check_services(struct env *env, struct error *err)
+{
+    return env_check_scorers(env, err) &&
+           (!env->type->list_tools || env->type->list_tools(env, err));
+}
+
+/* The frozen form is a line of JSON with the name, the arguments and any definition, and then any
+ * corpus. */
 void env_freeze(const struct env *env, struct buf *out)
 {
     json_t *header = json_pack("{ss so}", "name", env_name(env), "args", json_copy(env->args));
     json_object_del(json_object_get(header, "args"), "data");
+    if (env->definition.root)
+        json_object_set_new(header, "definition",
+                            custom_portable_definition(env->definition.root, env_name(env)));
     char *line = mem_check(json_dumps(header, JSON_COMPACT | JSON_SORT_KEYS));
     buf_printf(out, "%s\n", line);
     free(line);
@@ -88,7 +160,10 @@ static struct env *open_header(struct span line, struct error *err)
         return NULL;
     const char *name = json_text_at(header, "name");
     struct fields args = fields_of_json(json_object_get(header, "args"), "args", err);
-    struct env *env = env_open(name ? name : "", &args, ".");
+    struct document definition = {.root = json_incref(json_object_get(header, "definition"))};
+    const struct env_type *type =
+        definition.root ? &CUSTOM_TYPE : registry_find(name ? name : "", err);
+    struct env *env = type ? open_type_take(type, definition, &args, ".") : NULL;
     json_decref(header);
     return env;
 }
@@ -114,6 +189,13 @@ json_t *env_tools(const struct env *env)
 unsigned env_max_turns(const struct env *env)
 {
     return env->max_turns;
+}
+
+void env_exchange_reset(struct env_exchange *exchange)
+{
+    buf_free(&exchange->body);
+    free(exchange->memory);
+    *exchange = (struct env_exchange){0};
 }
 
 enum env_status env_call_tool(struct env *env, const struct tool_call *call,

@@ -18,13 +18,26 @@ enum env_split { ENV_TRAIN, ENV_EVAL };
 /* The built-in environments, from index 0. Returns false past the last. */
 bool env_describe(size_t index, const char **name, const char **summary);
 
-/* Finds the environment that `id` names and checks `args`, which it closes; problems go to
- * `args->err`. Paths are relative to `folder`. Loads no data. */
+/* What a user may name an environment or a metric. */
+#define ENV_NAME_RULE "1 to 64 letters, digits, '.', '_' or '-'"
+bool env_is_valid_name(const char *name);
+
+/* Finds the environment that `id` names, a built-in one or a TOML file, and checks `args`, which it
+ * closes; problems go to `args->err`. Paths are relative to `folder`. Loads no data. */
 struct env *env_open(const char *id, struct fields *args, const char *folder);
 void env_free(struct env *env);
 
 /* The proper spelling, without owner or version. */
 const char *env_name(const struct env *env);
+
+/* Whether a TOML file defines it. */
+bool env_is_custom(const struct env *env);
+
+/* Whether env_load may download. */
+bool env_downloads(const struct env *env);
+
+/* Whether a reply with the gold answer must have a `correctness` of 1. */
+bool env_has_gold(const struct env *env);
 
 /* Returning false stops the loading, and the callback sets `err`. The example is borrowed. */
 typedef bool (*env_example_fn)(void *arg, json_t *example, struct error *err);
@@ -34,8 +47,12 @@ typedef bool (*env_example_fn)(void *arg, json_t *example, struct error *err);
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
               struct error *err);
 
-/* Checks that what the environment will call during rollouts is set up and answers. Blocks. */
+/* Checks that what the environment will call during rollouts is set up and answers, and learns
+ * the tools of any tool server. Blocks. Call it before any rollout, and before env_freeze. */
 bool env_check_services(struct env *env, struct error *err);
+
+/* The part of that which scoring needs. */
+bool env_check_scorers(struct env *env, struct error *err);
 
 /* Appends everything a worker needs besides the examples, any corpus included. Call it after
  * env_load. The bytes hold no path and no secret, and are the same for the same data and
@@ -58,14 +75,18 @@ enum env_status {
     ENV_FAILED, /* The rollout gets no reward; `err` says why. */
 };
 
-/* Zeroed before the first call for each tool call and each scoring; the engine frees `body`. */
+/* Zeroed before the first call for each tool call and each scoring, and reset after the last. */
 struct env_exchange {
     const struct http_reply *reply; /* In: NULL the first time. */
     unsigned stage;                 /* The environment's own bookmark. */
-    struct http_request request;    /* Out. Its strings must last as long as the environment. */
+    struct http_request request;    /* Out. Its strings must last until the next call. */
     struct buf body;                /* Out: storage that `request.body` may point into. */
     unsigned max_concurrent;        /* Out: requests to this URL at once, from one process. */
+    void *memory;                   /* The environment's own heap block, or NULL. */
 };
+
+/* Frees `body` and `memory`, and zeroes the rest. */
+void env_exchange_reset(struct env_exchange *exchange);
 
 /* Appends what the model is told to `result`. A mistake of the model's, such as broken arguments
  * or an unknown tool, is ENV_DONE with a short error as the result. */

@@ -9,11 +9,14 @@
 struct env {
     const struct env_type *type;
     json_t *args; /* A copy, so strings read from the arguments last as long as this. */
+    struct document definition; /* For one from a file. Its `path` is NULL once thawed. */
     struct data_source data;
     void *state; /* `state_size` bytes, zeroed. */
 
     /* For `open` to fill in. `rubric.parser.strict` is set afterwards, from the arguments. */
     struct rubric rubric;
+    const char *name;        /* Starts as the type's. */
+    bool downloads;          /* Starts as whether `data` is absent. */
     json_t *tools;           /* Owned. */
     unsigned max_turns;      /* Starts as 1. */
     int64_t max_examples[2]; /* By split. Each starts as -1, which means all. */
@@ -43,6 +46,7 @@ struct env_type {
     /* The rest are optional. `close` frees what the state points to, even after a failure. */
     void (*close)(struct env *env);
     bool (*check_services)(struct env *env, struct error *err);
+    bool (*list_tools)(struct env *env, struct error *err); /* For tools that a server defines. */
 
     /* The arguments are frozen for every type; these add a corpus. `thaw` follows `open`, and
      * must copy what it keeps. */

@@ -16,6 +16,7 @@ subdir('data')
 subdir('arc')
 subdir('bio_search')
 subdir('contract_nli')
+subdir('custom')
 subdir('holmes')
 subdir('scifact')
 

@@ -4,10 +4,19 @@
 #include "envs/boxed.h"
 #include "envs/xml.h"
 
+bool parser_has_field(const struct parser *parser, const char *tag)
+{
+    for (size_t i = 0; parser->fields[i][0]; i++)
+        for (const char *const *name = parser->fields[i]; *name; name++)
+            if (strcmp(*name, tag) == 0)
+                return true;
+    return false;
+}
+
 /* The part of a reply in which the answer may stand. */
 static struct span answer_part(const struct parser *parser, struct span reply)
 {
-    if (parser->think == THINK_IGNORED && (!parser->strict || xml_has_field(parser, "think")))
+    if (parser->think == THINK_IGNORED && (!parser->strict || parser_has_field(parser, "think")))
         return reply;
     struct span rest = reply_after_thought(reply);
     if (parser->think == THINK_REQUIRED && rest.size == reply.size)
@@ -18,7 +27,7 @@ static struct span answer_part(const struct parser *parser, struct span reply)
 bool parser_field(const struct parser *parser, const struct replies *replies, const char *tag,
                   struct span *text)
 {
-    if (!xml_has_field(parser, tag))
+    if (!parser_has_field(parser, tag))
         return false;
     for (size_t i = replies->count; i-- > 0;) {
         struct span part = answer_part(parser, replies->texts[i]);
@@ -26,6 +35,13 @@ bool parser_field(const struct parser *parser, const struct replies *replies, co
             return !parser->strict || xml_occurs_once(part, tag);
     }
     return false;
+}
+
+static struct span last_line(struct span text)
+{
+    text = text_trim(text);
+    size_t newline = text_find_last(text, "\n");
+    return newline == TEXT_NOT_FOUND ? text : span_slice(text, newline + 1, text.size);
 }
 
 bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer)
@@ -38,6 +54,9 @@ bool parser_answer(const struct parser *parser, const struct replies *replies, s
         return true;
     case EXTRACT_BOXED:
         return boxed_find(*answer, answer) || !parser->strict;
+    case EXTRACT_LAST_LINE:
+        *answer = last_line(*answer);
+        return true;
     case EXTRACT_XML:
         return parser_field(parser, replies, parser->answer_field, answer);
     }

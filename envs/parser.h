@@ -18,6 +18,7 @@ enum parser_extract {
     EXTRACT_TEXT,
     EXTRACT_BOXED,
     EXTRACT_XML,
+    EXTRACT_LAST_LINE, /* The last line that is not blank. */
 };
 
 struct parser {
@@ -36,6 +37,8 @@ bool parser_answer(const struct parser *parser, const struct replies *replies, s
 /* The same for another XML field. */
 bool parser_field(const struct parser *parser, const struct replies *replies, const char *tag,
                   struct span *text);
+
+bool parser_has_field(const struct parser *parser, const char *tag);
 
 /* The form in which an answer is compared: trimmed and, if a boxed parser is strict, without a
  * text macro around it or an option's wording after its label. */

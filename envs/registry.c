@@ -45,7 +45,9 @@ static void refuse(const char *id, const char *name, struct error *err)
     if (nearest)
         error_set(err, ERROR_INVALID, "unknown environment \"%s\"; did you mean %s?", id, nearest);
     else
-        error_set(err, ERROR_INVALID, "unknown environment \"%s\"; `rollq env list` names them",
+        error_set(err, ERROR_INVALID,
+                  "unknown environment \"%s\"; `rollq env list` names the built-in ones, and your "
+                  "own is the path of its .toml file",
                   id);
 }
 

@@ -11,12 +11,23 @@ void rubric_add(struct rubric *rubric, struct reward reward)
     rubric->rewards[rubric->count++] = reward;
 }
 
+bool rubric_has(const struct rubric *rubric, const char *name)
+{
+    for (size_t i = 0; i < rubric->count; i++)
+        if (strcmp(rubric->rewards[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 bool score_add_metric(struct score *score, const char *name, double value, struct error *err)
 {
     if (!isfinite(value))
         return error_fail(err, "the metric `%s` is not a finite number", name);
     if (score->metric_count == ENV_MAX_METRICS)
         return error_fail(err, "a rollout can have at most %d metrics", ENV_MAX_METRICS);
+    for (size_t i = 0; i < score->metric_count; i++)
+        if (strcmp(score->metrics[i].name, name) == 0)
+            return error_fail(err, "two metrics are named `%s`; rename one", name);
     score->metrics[score->metric_count++] = (struct metric){name, value};
     return true;
 }
@@ -48,8 +59,9 @@ static enum env_status measure(const struct reward *reward, const struct attempt
                                struct env_exchange *exchange, double *value, struct score *score,
                                struct error *err)
 {
-    if (reward->measure) {
-        *value = reward->measure(attempt);
+    if (!reward->ask) {
+        *value = reward->measure ? reward->measure(attempt)
+                                 : reward->measure_with(reward->service, attempt);
         return ENV_DONE;
     }
     const struct http_reply *reply = exchange->reply;
@@ -74,7 +86,7 @@ static enum env_status apply_rewards(const struct rubric *rubric, const struct a
         if (!score_add_metric(score, reward->name, value, err))
             return ENV_FAILED;
         score->reward += reward->weight * value;
-        if (exchange->stage == 0)
+        if (exchange->stage == rubric->verdict)
             score->correctness = value;
     }
     return ENV_DONE;
@@ -112,4 +124,25 @@ double reward_format(const struct attempt *attempt)
 double reward_has_box(const struct attempt *attempt)
 {
     return parser_finds_box(attempt->parser, attempt->replies);
+}
+
+double attempt_count_calls(const struct attempt *attempt, const char *tool)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < attempt->completion->count; i++) {
+        const struct message *message = &attempt->completion->messages[i];
+        for (size_t j = 0; j < message->call_count; j++)
+            count += !tool || span_is(buf_span(&message->calls[j].name), tool);
+    }
+    return (double)count;
+}
+
+double reward_turns(const struct attempt *attempt)
+{
+    return (double)attempt->replies->count;
+}
+
+double reward_tool_calls(const struct attempt *attempt)
+{
+    return attempt_count_calls(attempt, NULL);
 }

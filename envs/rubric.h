@@ -17,11 +17,12 @@ struct attempt {
     struct span gold;   /* Trimmed. */
 };
 
-/* Either `measure` is set, or `ask` and `read` are. */
+/* One of `measure` and `measure_with` is set, or else `ask` and `read` are. */
 struct reward {
     const char *name;
     double weight;
     double (*measure)(const struct attempt *attempt);
+    double (*measure_with)(const void *service, const struct attempt *attempt);
 
     /* Fills in the request of `exchange`. Returning false means that there is nothing to ask
      * about, and the metric is 0. */
@@ -29,13 +30,15 @@ struct reward {
     /* Sets `value` from the service's reply. It may add unweighted metrics to `score`. */
     bool (*read)(void *service, const struct http_reply *reply, double *value, struct score *score,
                  struct error *err);
-    void *service;
+    void *service; /* The reward's own settings and state. */
 };
 
 struct rubric {
     struct parser parser;
-    struct reward rewards[RUBRIC_MAX_REWARDS]; /* The first says whether the answer is right. */
+    struct reward rewards[RUBRIC_MAX_REWARDS];
     size_t count;
+    size_t verdict;    /* The reward that says whether the answer is right. */
+    bool ignores_gold; /* That reward need not give 1 to the gold answer. */
 };
 
 static inline struct reward reward_of(const char *name, double weight,
@@ -45,16 +48,22 @@ static inline struct reward reward_of(const char *name, double weight,
 }
 
 void rubric_add(struct rubric *rubric, struct reward reward);
+bool rubric_has(const struct rubric *rubric, const char *name);
 
 /* As env_score. */
 enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
                              const struct transcript *completion, struct env_exchange *exchange,
                              struct score *score, struct error *err);
 
-/* Fails if `value` is not finite or there are too many metrics. */
+/* Fails if `value` is not finite, the name is taken or there are too many metrics. */
 bool score_add_metric(struct score *score, const char *name, double value, struct error *err);
 
 /* Measures that several environments share. */
 double reward_exact(const struct attempt *attempt);
 double reward_format(const struct attempt *attempt);
 double reward_has_box(const struct attempt *attempt);
+double reward_turns(const struct attempt *attempt);
+double reward_tool_calls(const struct attempt *attempt);
+
+/* A NULL `tool` counts them all. */
+double attempt_count_calls(const struct attempt *attempt, const char *tool);

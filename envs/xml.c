@@ -37,15 +37,6 @@ bool xml_occurs_once(struct span text, const char *tag)
     return text_count(text, tags.open) == 1 && text_count(text, tags.close) == 1;
 }
 
-bool xml_has_field(const struct parser *parser, const char *tag)
-{
-    for (size_t i = 0; parser->fields[i][0]; i++)
-        for (const char *const *name = parser->fields[i]; *name; name++)
-            if (strcmp(*name, tag) == 0)
-                return true;
-    return false;
-}
-
 double xml_partial_credit(const struct parser *parser, struct span reply)
 {
     reply = text_trim(reply);

@@ -10,8 +10,6 @@ bool xml_find(struct span text, const char *tag, struct span *content);
 /* Whether there is exactly one opening and one closing tag. */
 bool xml_occurs_once(struct span text, const char *tag);
 
-bool xml_has_field(const struct parser *parser, const char *tag);
-
 /* The format reward of verifiers' XMLParser. */
 double xml_partial_credit(const struct parser *parser, struct span reply);
 

@@ -11,15 +11,9 @@ void rollout_start(struct rollout *r, const struct job *job, struct span opening
     request_start(&r->request, opening);
 }
 
-static void reset_exchange(struct rollout *r)
-{
-    buf_free(&r->exchange.body);
-    r->exchange = (struct env_exchange){0};
-}
-
 void rollout_free(struct rollout *r)
 {
-    reset_exchange(r);
+    env_exchange_reset(&r->exchange);
     transcript_free(&r->record.completion);
     segments_free(&r->record);
     buf_free(&r->score.parsed);
@@ -41,7 +35,7 @@ static bool settle(struct rollout *r, enum env_status status)
     r->exchange.reply = NULL;
     switch (status) {
     case ENV_DONE:
-        reset_exchange(r);
+        env_exchange_reset(&r->exchange);
         return true;
     case ENV_CALL:
         r->need = NEED_REMOTE;

@@ -172,7 +172,7 @@ static void on_remote_reply(void *arg, const struct http_reply *reply)
     struct runner *r = arg;
     r->call = NULL;
     struct error why;
-    enum verdict verdict = verdict_of(reply, NULL, &why);
+    enum verdict verdict = verdict_of(reply, r->rollout.exchange.request.headers, &why);
     if (verdict != VERDICT_TRANSIENT && reply->status) {
         rollout_take_remote(&r->rollout, reply, &why);
         carry_on(r, &why);

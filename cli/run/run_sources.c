@@ -98,7 +98,6 @@ static void open_env(struct reader *r, struct fields *f, const char *id,
     struct fields args = fields_table(f, "args");
     size_t count = r->file->source_count;
     r->opened[count] = json_pack("[s O?]", id, args.table);
-    planned->is_local = json_object_get(args.table, "data") || text_ends_with(span_of(id), ".toml");
     for (size_t i = 0; i < count && !planned->env; i++)
         if (json_equal(r->opened[i], r->opened[count]))
             planned->env = r->file->sources[i].env;
@@ -174,6 +173,7 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
     const char *id = read_id(&f), *kind = SOURCE_KIND_NAMES[d->kind];
     if (id)
         open_env(r, &f, id, planned);
+    planned->is_local = planned->env && !env_downloads(planned->env);
     r->file->source_count++;
     planned->split = d->kind == SOURCE_TRAIN ? ENV_TRAIN : ENV_EVAL;
     planned->max_examples = d->kind == SOURCE_TRAIN ? -1 : read_max_examples(&f, d->max_examples);

@@ -2,20 +2,10 @@
 #include <strings.h>
 
 #include "envs/bio_search/examples.h"
-#include "envs/bio_search/sample.h"
+#include "envs/bio_search/papers.h"
 #include "envs/bio_search/tools.h"
 
 enum { DEFAULT_SEED = 42, DEFAULT_TURNS = 10, MAX_TURNS = 1000 };
-
-#define HUB_PATH "pqa_labeled/train-00000-of-00001.parquet"
-
-static const struct data_table PAPERS = {
-    .paths = (const char *const[]){"ori_pqal.json", "data/ori_pqal.json", HUB_PATH, NULL},
-    .hub = {.repo = "qiaojin/PubMedQA",
-            .path = HUB_PATH,
-            .sha256 = "3d56bd1abc11884579ecc3aab9dd3cdfce8b7cf54715daeca93b8022b7be231c"},
-    .sample = sample_jsonl,
-};
 
 struct bio_search {
     uint64_t seed;
@@ -31,47 +21,25 @@ static double correct_answer(const struct attempt *attempt)
            strncasecmp(given.data, gold.data, gold.size) == 0;
 }
 
-/* A NULL `tool` counts them all. */
-static double count_calls(const struct attempt *attempt, const char *tool)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < attempt->completion->count; i++) {
-        const struct message *message = &attempt->completion->messages[i];
-        for (size_t j = 0; j < message->call_count; j++)
-            count += !tool || span_is(buf_span(&message->calls[j].name), tool);
-    }
-    return (double)count;
-}
-
-static double num_turns(const struct attempt *attempt)
-{
-    return (double)attempt->replies->count;
-}
-
-static double total_calls(const struct attempt *attempt)
-{
-    return count_calls(attempt, NULL);
-}
-
 static double search_calls(const struct attempt *attempt)
 {
-    return count_calls(attempt, BIO_SEARCH_TOOL);
+    return attempt_count_calls(attempt, BIO_SEARCH_TOOL);
 }
 
 static double abstract_calls(const struct attempt *attempt)
 {
-    return count_calls(attempt, BIO_ABSTRACT_TOOL);
+    return attempt_count_calls(attempt, BIO_ABSTRACT_TOOL);
 }
 
 static double mesh_calls(const struct attempt *attempt)
 {
-    return count_calls(attempt, BIO_MESH_TOOL);
+    return attempt_count_calls(attempt, BIO_MESH_TOOL);
 }
 
 static const struct reward REWARDS[] = {
     {.name = "correct_answer", .weight = 1, .measure = correct_answer},
-    {.name = "num_turns", .measure = num_turns},
-    {.name = "total_tool_calls", .measure = total_calls},
+    {.name = "num_turns", .measure = reward_turns},
+    {.name = "total_tool_calls", .measure = reward_tool_calls},
     {.name = BIO_SEARCH_TOOL "_calls", .measure = search_calls},
     {.name = BIO_ABSTRACT_TOOL "_calls", .measure = abstract_calls},
     {.name = BIO_MESH_TOOL "_calls", .measure = mesh_calls},
@@ -109,10 +77,8 @@ static bool load(struct env *env, enum env_split split, struct example_sink *sin
 {
     struct bio_search *bio = env->state;
     if (!bio->tools) {
-        if (!data_read(&env->data, &PAPERS, corpus_add_row, &bio->corpus, err)) {
-            corpus_free(&bio->corpus);
+        if (!papers_read(&env->data, &bio->corpus, err))
             return false;
-        }
         ready_tools(bio);
     }
     struct questions questions = questions_draw(&bio->corpus, bio->seed, split);

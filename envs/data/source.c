@@ -12,6 +12,13 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+char *data_resolve_path(const char *folder, const char *path)
+{
+    const char *home = getenv("HOME");
+    bool in_home = home && text_starts_with(span_of(path), "~/");
+    return in_home ? file_resolve(home, path + 2) : file_resolve(folder, path);
+}
+
 struct data_source data_source_from_args(struct fields *args, const char *folder)
 {
     const char *given = fields_string(args, "data", NULL);
@@ -21,11 +28,7 @@ struct data_source data_source_from_args(struct fields *args, const char *folder
         return (struct data_source){.kind = DATA_SAMPLE};
     if (!*given)
         fields_refuse(args, "data", "is empty; give a file, a folder or \"sample\"");
-    /* No shell has seen a path that comes from TOML or JSON. */
-    const char *home = getenv("HOME");
-    bool in_home = home && text_starts_with(span_of(given), "~/");
-    char *path = in_home ? file_resolve(home, given + 2) : file_resolve(folder, given);
-    return (struct data_source){.kind = DATA_PATH, .path = path};
+    return (struct data_source){.kind = DATA_PATH, .path = data_resolve_path(folder, given)};
 }
 
 void data_source_free(struct data_source *source)

@@ -17,6 +17,9 @@ struct data_table {
     const char *sample; /* Compiled-in JSON Lines. */
 };
 
+/* As file_resolve, and "~/" is the home folder: no shell has seen a path from TOML or JSON. */
+char *data_resolve_path(const char *folder, const char *path);
+
 /* Reads the argument `data`, which is relative to `folder`. Touches no file. */
 struct data_source data_source_from_args(struct fields *args, const char *folder);
 void data_source_free(struct data_source *source);

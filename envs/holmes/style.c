@@ -103,7 +103,7 @@ bool classifier_check(struct classifier *classifier, struct error *err)
     struct check check = {classifier, err, false};
     write_request(classifier, span_of("Pray take a seat."), &exchange);
     http_send_and_wait(NULL, &exchange.request, on_check_reply, &check);
-    buf_free(&exchange.body);
+    env_exchange_reset(&exchange);
     return check.ok ||
            error_invalid(err,
                          "%s. Start one with `./run classifier`, point `classifier_url` at a "

@@ -30,8 +30,10 @@ static struct trial trial_new(void)
     struct trial t = {.example = json_pack("{ss}", "answer", "B")};
     t.rubric.parser.extract = EXTRACT_BOXED;
     rubric_add(&t.rubric, reward_of("right", 2, reward_exact));
-    rubric_add(&t.rubric, (struct reward){"one", 4, NULL, ask, read_number, "first"});
-    rubric_add(&t.rubric, (struct reward){"two", 8, NULL, ask, read_number, "second"});
+    rubric_add(&t.rubric,
+               (struct reward){"one", 4, .ask = ask, .read = read_number, .service = "first"});
+    rubric_add(&t.rubric,
+               (struct reward){"two", 8, .ask = ask, .read = read_number, .service = "second"});
     buf_add_text(&transcript_add(&t.completion, CHAT_ASSISTANT)->content, "\\boxed{\\text{B}}");
     return t;
 }

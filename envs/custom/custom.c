@@ -1,0 +1,183 @@
+#include "envs/custom/custom.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "envs/custom/dataset.h"
+#include "envs/custom/grading.h"
+#include "envs/custom/prompt.h"
+#include "envs/custom/toolbox.h"
+
+enum { TURNS_WITH_TOOLS = 10, MAX_TURNS = 1000 };
+
+struct custom {
+    char *name;
+    struct dataset dataset;
+    struct prompt_plan prompt;
+    struct grading grading;
+    struct toolbox toolbox;
+    struct example_sink *sink;
+};
+
+static char *read_name(struct fields *top, const char *path)
+{
+    const char *given = fields_string(top, "name", NULL);
+    const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    char *name = given ? mem_strdup(given)
+                       : span_dup((struct span){file, text_find_last(span_of(file), ".")});
+    if (!env_is_valid_name(name))
+        fields_refuse(top, "name", "must be " ENV_NAME_RULE);
+    return name;
+}
+
+static void read_examples_part(struct env *env, struct fields *top)
+{
+    struct custom *c = env->state;
+    c->dataset = dataset_open(top);
+    c->prompt = prompt_plan_open(top);
+    if (c->grading.comparison_count && c->prompt.place.table && !c->prompt.answer.count)
+        fields_refuse(&c->prompt.place, "answer",
+                      "is missing, and a reward compares with it; add one like \"{{answer}}\"");
+}
+
+static void add_tool_metrics(struct env *env, struct fields *top)
+{
+    const struct reward metrics[] = {reward_of("num_turns", 0, reward_turns),
+                                     reward_of("total_tool_calls", 0, reward_tool_calls)};
+    for (size_t i = 0; i < COUNT_OF(metrics); i++) {
+        if (rubric_has(&env->rubric, metrics[i].name))
+            fields_refuse(top, "reward", "uses the name \"%s\", which tools bring; choose another",
+                          metrics[i].name);
+        rubric_add(&env->rubric, metrics[i]);
+    }
+}
+
+static void read_definition(struct env *env, struct error *err)
+{
+    struct custom *c = env->state;
+    const char *path = env->definition.path;
+    struct fields top = path ? fields_of_document(&env->definition, err)
+                             : fields_of_json(env->definition.root, "", err);
+    if (json_object_get(top.table, "env"))
+        fields_refuse(&top, "env", "belongs in a run file; give the environment's own file here");
+    env->name = c->name = read_name(&top, path ? path : ".toml");
+    grading_open(&c->grading, &top, &env->rubric);
+    if (path)
+        read_examples_part(env, &top);
+
+    char *folder = file_folder_of(path ? path : "");
+    toolbox_open(&c->toolbox, &top, folder);
+    free(folder);
+    if (c->toolbox.count) {
+        env->tools = mem_check(json_array());
+        env->max_turns = TURNS_WITH_TOOLS;
+        add_tool_metrics(env, &top);
+    }
+    env->max_turns = (unsigned)fields_int(&top, "max_turns", env->max_turns, 1, MAX_TURNS);
+    env->downloads = dataset_is_remote(&c->dataset, env) || toolbox_is_remote(&c->toolbox);
+    fields_close(&top);
+}
+
+static void open_env(struct env *env, struct fields *args)
+{
+    read_definition(env, args->err);
+    env_read_split_limits(env, args);
+    env->max_turns = (unsigned)fields_int(args, "max_turns", env->max_turns, 1, MAX_TURNS);
+    if (env->data.kind == DATA_SAMPLE)
+        fields_refuse(args, "data", "is \"sample\", which only built-in environments have");
+}
+
+static void close_env(struct env *env)
+{
+    struct custom *c = env->state;
+    prompt_plan_free(&c->prompt);
+    grading_free(&c->grading);
+    toolbox_free(&c->toolbox);
+    free(c->name);
+}
+
+static bool on_row(void *arg, struct row *row)
+{
+    const struct custom *c = arg;
+    json_t *prompt = prompt_plan_messages(&c->prompt, row);
+    struct buf gold = {0};
+    prompt_plan_answer(&c->prompt, row, &gold);
+    json_t *info = dataset_info(&c->dataset, row);
+    grading_prepare(&c->grading, row, &gold, info);
+    bool ok =
+        row_ok(row) && example_emit_take(c->sink, json_incref(prompt), text_trim(buf_span(&gold)),
+                                         json_incref(info), row->err);
+    json_decref(prompt);
+    json_decref(info);
+    buf_free(&gold);
+    return ok;
+}
+
+static bool load(struct env *env, enum env_split split, struct example_sink *sink,
+                 struct error *err)
+{
+    struct custom *c = env->state;
+    c->sink = sink;
+    return toolbox_load(&c->toolbox, err) && dataset_read(&c->dataset, env, split, on_row, c, err);
+}
+
+static bool check_scorers(struct env *env, struct error *err)
+{
+    const struct custom *c = env->state;
+    for (size_t i = 0; i < c->grading.scorer_count; i++)
+        if (!scorer_check(&c->grading.scorers[i], err))
+            return false;
+    return true;
+}
+
+static bool list_tools(struct env *env, struct error *err)
+{
+    struct custom *c = env->state;
+    return toolbox_list(&c->toolbox, env->tools, err);
+}
+
+json_t *custom_portable_definition(const json_t *definition, const char *name)
+{
+    json_t *copy = mem_check(json_deep_copy(definition)), *source;
+    json_object_set_new(copy, "name", json_string(name));
+    json_object_del(copy, "data");
+    json_object_del(copy, "prompt");
+    size_t index;
+    json_array_foreach (json_object_get(copy, "tools"), index, source)
+        json_object_del(source, "data");
+    return copy;
+}
+
+static void freeze(const struct env *env, struct buf *out)
+{
+    const struct custom *c = env->state;
+    toolbox_freeze(&c->toolbox, out);
+}
+
+static bool thaw(struct env *env, struct span frozen, struct error *err)
+{
+    struct custom *c = env->state;
+    for (size_t i = 0; i < c->grading.scorer_count; i++)
+        if (!service_check_key(&c->grading.scorers[i].service, err))
+            return false;
+    return toolbox_thaw(&c->toolbox, frozen, env->tools, err);
+}
+
+static enum env_status call_tool(struct env *env, const struct tool_call *call,
+                                 struct env_exchange *exchange, struct buf *result,
+                                 struct error *err)
+{
+    struct custom *c = env->state;
+    return toolbox_call(&c->toolbox, call, exchange, result, err);
+}
+
+const struct env_type CUSTOM_TYPE = {
+    .state_size = sizeof(struct custom),
+    .open = open_env,
+    .load = load,
+    .close = close_env,
+    .check_services = check_scorers,
+    .list_tools = list_tools,
+    .freeze = freeze,
+    .thaw = thaw,
+    .call_tool = call_tool,
+};

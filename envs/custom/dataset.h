@@ -1,0 +1,23 @@
+/* The [data] table: the files that hold each split, on this machine or on the Hub. */
+#pragma once
+
+#include "envs/env_type.h"
+
+/* Borrows from the environment's definition. */
+struct dataset {
+    struct fields place; /* For blaming a line later on. */
+    json_t *files[2];    /* By split: a name or a list of names. */
+    const char *hub, *revision;
+    json_t *info_fields; /* NULL keeps the whole row. */
+};
+
+struct dataset dataset_open(struct fields *top);
+
+/* Whether reading it may download. */
+bool dataset_is_remote(const struct dataset *d, const struct env *env);
+
+bool dataset_read(const struct dataset *d, const struct env *env, enum env_split split,
+                  row_fn on_row, void *arg, struct error *err);
+
+/* A new object: what an example keeps of `row`. Problems go to `row->err`. */
+json_t *dataset_info(const struct dataset *d, struct row *row);

@@ -1,0 +1,15 @@
+envs_sources += files(
+  'answers.c',
+  'custom.c',
+  'dataset.c',
+  'grading.c',
+  'jsonrpc.c',
+  'mcp.c',
+  'mcp_tools.c',
+  'number.c',
+  'prompt.c',
+  'scorer.c',
+  'service.c',
+  'template.c',
+  'toolbox.c',
+)

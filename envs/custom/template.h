@@ -1,0 +1,24 @@
+/* Text with placeholders that a row fills in. A template is parsed once, so a row's values are
+ * never themselves expanded.
+ *
+ *   {{a.b[0]}}                       a field, which every row must have
+ *   {{a?}}                           a field that may be missing or empty
+ *   {{#each a}} {{a[i]}} {{/each}}   once for each item of a list
+ *   {{"{{"}}                         two opening braces */
+#pragma once
+
+#include "base/fields.h"
+#include "envs/data/row.h"
+
+/* Starts as {0}, which is the empty template. */
+struct text_template {
+    struct template_part *parts;
+    size_t count, capacity;
+};
+
+/* Parses the string at `key`, which must outlive the template. */
+struct text_template template_read(struct fields *f, const char *key);
+void template_free(struct text_template *t);
+
+/* Strings go in as they are, and anything else as JSON. Problems go to `row->err`. */
+void template_fill(const struct text_template *t, struct row *row, struct buf *out);

@@ -1,0 +1,210 @@
+#include "envs/custom/toolbox.h"
+
+#include "base/text.h"
+#include "envs/bio_search/papers.h"
+#include "envs/custom/mcp_tools.h"
+
+enum source_type { SOURCE_MCP, SOURCE_BIO_SEARCH };
+static const char *const SOURCE_TYPES[] = {"mcp", "bio_search", NULL};
+
+static void open_source(struct toolbox *box, struct fields f, const char *folder)
+{
+    struct tool_source *source = &box->sources[box->count++];
+    source->place = f;
+    source->is_mcp = fields_choice(&f, "type", SOURCE_TYPES, SOURCE_MCP) == SOURCE_MCP;
+    source->only = fields_names(&f, "only");
+    if (source->is_mcp) {
+        source->mcp.service = service_open(&f, "MCP server");
+    } else if (box->has_bio_search) {
+        fields_refuse(&f, NULL, "names bio_search a second time; remove one");
+    } else {
+        box->has_bio_search = true;
+        box->papers = data_source_from_args(&f, folder);
+        box->expose_decision = fields_bool(&f, "expose_decision", true);
+    }
+    fields_close(&f);
+}
+
+void toolbox_open(struct toolbox *box, struct fields *top, const char *folder)
+{
+    size_t count = json_array_size(fields_list(top, "tools"));
+    if (count > TOOLBOX_MAX_SOURCES)
+        fields_refuse(top, "tools", "has more than the limit of %d tables", TOOLBOX_MAX_SOURCES);
+    for (size_t i = 0; i < count && !top->err->kind; i++)
+        open_source(box, fields_item(top, "tools", i), folder);
+}
+
+void toolbox_free(struct toolbox *box)
+{
+    for (size_t i = 0; i < box->count; i++) {
+        service_free(&box->sources[i].mcp.service);
+        json_decref(box->sources[i].tools);
+    }
+    bio_tools_free(box->bio_tools);
+    corpus_free(&box->corpus);
+    data_source_free(&box->papers);
+}
+
+bool toolbox_is_remote(const struct toolbox *box)
+{
+    return box->has_bio_search && box->papers.kind == DATA_HUB;
+}
+
+static void ready_bio_tools(struct toolbox *box)
+{
+    corpus_finish(&box->corpus);
+    box->bio_tools = bio_tools_new(&box->corpus, box->expose_decision);
+}
+
+static bool blame_papers(const struct toolbox *box, struct error *err)
+{
+    const struct tool_source *source = box->sources;
+    while (source->is_mcp)
+        source++;
+    if (err->kind == ERROR_INVALID)
+        fields_blame(&source->place, "data", "cannot be used:", err);
+    return false;
+}
+
+bool toolbox_load(struct toolbox *box, struct error *err)
+{
+    if (!box->has_bio_search || box->bio_tools)
+        return true;
+    if (!papers_read(&box->papers, &box->corpus, err))
+        return blame_papers(box, err);
+    ready_bio_tools(box);
+    return true;
+}
+
+static const char *name_of(const json_t *tool)
+{
+    return json_span(json_object_get(json_object_get(tool, "function"), "name")).data;
+}
+
+static json_t *find_tool(const json_t *tools, struct span name)
+{
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (span_is(name, name_of(json_array_get(tools, i))))
+            return json_array_get(tools, i);
+    return NULL;
+}
+
+static void join_names(const json_t *tools, struct buf *out)
+{
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        buf_printf(out, "%s%s", i ? ", " : "", name_of(json_array_get(tools, i)));
+}
+
+/* A new list. */
+static json_t *choose_tools(json_t *all, const json_t *only, struct fields *place)
+{
+    if (!only)
+        return json_incref(all);
+    json_t *chosen = mem_check(json_array());
+    struct buf names = {0};
+    join_names(all, &names);
+    for (size_t i = 0; i < json_array_size(only); i++) {
+        struct span name = json_span(json_array_get(only, i));
+        if (json_array_append(chosen, find_tool(all, name)) != 0)
+            fields_refuse(place, "only", "names \"%s\", but the tools are: %s", name.data,
+                          buf_text(&names));
+    }
+    buf_free(&names);
+    return chosen;
+}
+
+static void list_source(const struct toolbox *box, struct tool_source *source, struct fields *place)
+{
+    json_t *all = source->is_mcp ? mcp_tools_list(&source->mcp, place->err)
+                                 : bio_tools_define(box->expose_decision);
+    if (all && !json_array_size(all))
+        fields_refuse(place, NULL, "names a server that has no tools");
+    if (all)
+        source->tools = choose_tools(all, source->only, place);
+    json_decref(all);
+}
+
+static void offer(const struct tool_source *source, json_t *offered, struct fields *place)
+{
+    size_t index;
+    json_t *tool;
+    json_array_foreach (source->tools, index, tool) {
+        if (find_tool(offered, span_of(name_of(tool))))
+            fields_refuse(place, NULL, "offers a second tool named \"%s\"; choose with `only`",
+                          name_of(tool));
+        json_array_append(offered, tool);
+    }
+}
+
+bool toolbox_list(struct toolbox *box, json_t *offered, struct error *err)
+{
+    json_array_clear(offered);
+    for (size_t i = 0; i < box->count && !err->kind; i++) {
+        struct tool_source *source = &box->sources[i];
+        struct fields place = source->place;
+        place.err = err;
+        if (service_check_key(&source->mcp.service, err) && !source->tools)
+            list_source(box, source, &place);
+        offer(source, offered, &place);
+    }
+    return !err->kind;
+}
+
+void toolbox_freeze(const struct toolbox *box, struct buf *out)
+{
+    json_t *lists = mem_check(json_array());
+    for (size_t i = 0; i < box->count; i++)
+        json_array_append(lists, box->sources[i].tools);
+    json_write(out, lists);
+    json_decref(lists);
+    buf_add_text(out, "\n");
+    corpus_write(&box->corpus, out);
+}
+
+bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, struct error *err)
+{
+    size_t end = text_find(frozen, "\n", 0);
+    json_t *lists = end == TEXT_NOT_FOUND ? NULL : json_parse(span_slice(frozen, 0, end), err);
+    bool complete = lists && json_array_size(lists) == box->count;
+    for (size_t i = 0; i < box->count; i++)
+        box->sources[i].tools = json_incref(json_array_get(lists, i));
+    json_decref(lists);
+    if (!complete)
+        return error_invalid(err, "its list of tools is damaged");
+    if (box->has_bio_search) {
+        struct span corpus = span_slice(frozen, end + 1, frozen.size);
+        if (!data_read_text("corpus.jsonl", corpus, corpus_add_row, &box->corpus, err))
+            return false;
+        ready_bio_tools(box);
+    }
+    return toolbox_list(box, offered, err);
+}
+
+static void refuse_unknown(const struct toolbox *box, struct buf *result)
+{
+    struct buf text = {0};
+    buf_add_text(&text, "Unknown tool. The tools are: ");
+    for (size_t i = 0; i < box->count; i++) {
+        join_names(box->sources[i].tools, &text);
+        buf_add_text(&text, i + 1 < box->count ? ", " : ".");
+    }
+    buf_add_text(result, "{\"error\":");
+    json_write_string(result, buf_span(&text));
+    buf_add_text(result, "}");
+    buf_free(&text);
+}
+
+enum env_status toolbox_call(struct toolbox *box, const struct tool_call *call,
+                             struct env_exchange *exchange, struct buf *result, struct error *err)
+{
+    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++) {
+        if (!find_tool(source->tools, buf_span(&call->name)))
+            continue;
+        if (source->is_mcp)
+            return mcp_tools_call(&source->mcp, call, exchange, result, err);
+        bio_tools_call(box->bio_tools, call, result);
+        return ENV_DONE;
+    }
+    refuse_unknown(box, result);
+    return ENV_DONE;
+}
