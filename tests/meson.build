@@ -5,16 +5,22 @@ cmocka = dependency('cmocka')
 
 # Each name is tests/unit/test_NAME.c, with the folders that it links.
 unit_tests = {
+  'advantage': [worker],
   'document': [base],
   'fields': [base],
   'file': [base],
   'flags': [base, declare_dependency(sources: files('../cli/flags.c'))],
   'parser': [envs],
   'redis_url': [base],
+  'reply': [worker],
+  'request': [worker],
+  'rollout': [worker],
   'rubric': [envs],
   'schedule': [broker],
   'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
+  'segments': [worker],
   'text': [base],
+  'verdict': [worker],
   'wire': [proto],
 }
 

@@ -105,12 +105,19 @@ void request_add(struct request *r, const struct message *message)
     r->open_size = out->size;
 }
 
+/* vLLM refuses a longer salt. Its end is kept, because the version is there. */
+static struct span usable_salt(struct span salt)
+{
+    enum { MAX_SALT_BYTES = 128 };
+    return span_slice(salt, salt.size > MAX_SALT_BYTES ? salt.size - MAX_SALT_BYTES : 0, salt.size);
+}
+
 struct span request_finish(struct request *r, const char *model, const char *cache_salt)
 {
     buf_truncate(&r->text, r->open_size);
     write_text(&r->text, "],\"model\":", span_of(model));
     if (cache_salt)
-        write_text(&r->text, ",\"cache_salt\":", span_of(cache_salt));
+        write_text(&r->text, ",\"cache_salt\":", usable_salt(span_of(cache_salt)));
     buf_add_text(&r->text, "}");
     return buf_span(&r->text);
 }
