@@ -99,7 +99,11 @@ static void complete(struct http_transfer *t, CURLcode result)
             t->too_large ? "the reply is over the size limit" : curl_easy_strerror(result);
         reply.untrusted =
             result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
-        reply.unreachable = result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST;
+        long sent_bytes = 0;
+        curl_easy_getinfo(t->easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
+        reply.unreachable = result == CURLE_COULDNT_CONNECT ||
+                            result == CURLE_COULDNT_RESOLVE_HOST ||
+                            (result == CURLE_OPERATION_TIMEDOUT && !sent_bytes);
     }
     t->on_done(t->arg, &reply);
     recycle(t);

@@ -33,7 +33,8 @@ void pack_json(msgpack_packer *p, const json_t *value)
     size_t index;
     const char *key;
     json_t *child;
-    switch (value ? json_typeof(value) : JSON_NULL) {
+    json_type type = value ? json_typeof(value) : JSON_NULL;
+    switch (type) {
     case JSON_OBJECT:
         msgpack_pack_map(p, json_object_size(value));
         json_object_foreach ((json_t *)value, key, child) {

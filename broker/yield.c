@@ -43,11 +43,12 @@ bool yield_note_outcome(struct yield *y, const struct ledger_entry *entry, int64
         y->all_unparsable += span_is(reason, REASON_ALL_UNPARSABLE);
     } else if (entry->outcome == OUTCOME_FAILED && text_starts_with(reason, REASON_TOO_LONG)) {
         y->too_long++;
-    } else if (entry->outcome == OUTCOME_FAILED && ++y->failed >= FAILURES_BEFORE_STOP &&
-               2 * y->failed > y->drawn) {
-        return error_fail(why,
-                          "more than half of the recent examples have failed, the last with: %s",
-                          entry->reason);
+    } else if (entry->outcome == OUTCOME_FAILED) {
+        y->failed++;
+        if (y->failed >= FAILURES_BEFORE_STOP && 2 * y->failed > y->drawn)
+            return error_fail(
+                why, "more than half of the recent examples have failed, the last with: %s",
+                entry->reason);
     }
     return check_barren(y, max_barren, why);
 }

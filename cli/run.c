@@ -13,7 +13,7 @@
 #include "cli/run/supervisor.h"
 #include "worker/endpoints.h"
 
-enum { PROBE_TIMEOUT_MS = 10000, MAX_PROBE_BYTES = 1 << 20 };
+enum { PROBE_TIMEOUT_MS = 5000, MAX_PROBE_BYTES = 1 << 20 };
 
 struct run_options {
     struct run_arguments shared;

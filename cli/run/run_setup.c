@@ -147,11 +147,12 @@ static bool settle_budget(json_t *tuning, int64_t max_memory, struct error *err)
 
 /* Returns the `format` and `settings` of the run as it then stands. */
 static redisReply *create_unless_present(const struct run_data *data, const struct settings *s,
-                                         struct redis *redis, struct error *err)
+                                         struct redis *redis, bool *existed, struct error *err)
 {
     redisReply *found =
         redis_call(redis, RESP("HMGET", store_key(s->name, "run").text, "format", "settings"), err);
-    if (!found || resp_span(resp_at(found, 0)).size)
+    *existed = resp_span(resp_at(found, 0)).size > 0;
+    if (!found || *existed)
         return found;
     freeReplyObject(found);
     if (!run_data_upload(data, s, redis, err))
@@ -179,12 +180,17 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
         run_data_load(&data, file, false, err) &&
         settle_budget(tuning_of(file), inspect_redis(redis), err))
         wanted = settings_from_json(file->settings, err);
-    redisReply *found = wanted ? create_unless_present(&data, wanted, redis, err) : NULL;
+    bool existed = false;
+    redisReply *found = wanted ? create_unless_present(&data, wanted, redis, &existed, err) : NULL;
     if (found)
         stored = store_read_settings(wanted->name, resp_at(found, 0), resp_at(found, 1), err);
     if (!stored || !settings_compatible(stored, wanted, err)) {
         settings_free(wanted);
         wanted = NULL;
+    } else if (existed) {
+        log_info("the run \"%s\" exists, and goes on from where it stands; another --name would "
+                 "start afresh",
+                 wanted->name);
     }
     settings_free(stored);
     freeReplyObject(found);

@@ -88,7 +88,9 @@ def test_export_follows_a_run_that_is_trimmed_behind_it(run):
     groups = []
     for step in (1, 2, 3):
         groups += run.take(step)
-        follower.wait_for(lambda: follower.out.count("\n") >= len(groups), "the step's lines")
+        follower.wait_for(
+            lambda lines=4 * step: follower.out.count("\n") >= lines, "the step's lines"
+        )
         run.announce(step)
     process.wait()
     follower.wait()

@@ -340,6 +340,14 @@ def test_progress_is_redrawn_on_a_terminal_and_plain_elsewhere(rollq, redis_serv
     )
 
 
+def test_a_server_that_never_accepts_the_connection_counts_as_unreachable(rollq, redis_server):
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):  # Fills the queue, so the next is ignored.
+            run = Run(rollq, redis_server.url, f"http://127.0.0.1:{address[1]}/v1")
+            assert "cannot reach the inference server" in only_error(run.complete(status=1))
+
+
 def only_error(result):
     (line,) = [line for line in result.stderr.splitlines() if ": error: " in line]
     return line

@@ -195,8 +195,10 @@ static bool work_on(uint64_t seq, bool stormy)
 
 static void run_worker(struct worker *worker, bool stormy)
 {
-    if (worker->frozen_ticks && worker->frozen_ticks--)
+    if (worker->frozen_ticks) {
+        worker->frozen_ticks--;
         return;
+    }
     if (!worker->member)
         say_hello(worker);
     member_hear(worker->member, &(struct wire_message){.credit = worker->credit}, w.now_ms);
