@@ -184,7 +184,7 @@ def test_verifiers_loads_what_was_saved(rollq, start_sim):
     saving = pytest.importorskip("verifiers.utils.save_utils")
     from verifiers.types import GenerateMetadata, Tool, ToolCall
     from verifiers.utils.eval_utils import print_results
-    from verifiers.utils.metric_utils import compute_pass_at_k
+    from verifiers.utils.metric_utils import PassAtKMetric
 
     rollq("eval", "bio-search-l2", "-a", '{"data": "sample"}', "-b", start_sim().url, "-s")
     metadata, outputs = saved_metadata(rollq), saving.load_outputs(saved_folder(rollq))
@@ -193,7 +193,9 @@ def test_verifiers_loads_what_was_saved(rollq, start_sim):
     assert set(metadata) == set(GenerateMetadata.__annotations__) - {"date", "path_to_save"}
     assert Tool(**metadata["tools"][0]).name == "search_abstracts"
     assert ToolCall.model_validate_json(outputs[0]["completion"][0]["tool_calls"][0]).name
-    pass_at_k, pass_all_k = compute_pass_at_k(outputs, 3)
+    passing = PassAtKMetric(3)
+    passing.add_outputs(outputs)
+    pass_at_k, pass_all_k = passing.compute()
     assert metadata["pass_at_k"] == pytest.approx(pass_at_k)
     assert metadata["pass_all_k"] == pytest.approx(pass_all_k)
     print_results({"outputs": outputs, "metadata": metadata})
