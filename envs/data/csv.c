@@ -66,15 +66,16 @@ static bool on_cells(void *arg, struct row *line)
     return ok;
 }
 
-/* The header comes as a row like any other, so that no text from the file enters the query. Only
- * the cells that a short row lacks are null. */
+/* The header comes as a row like any other, so that no text from the file enters the query.
+ * Short rows are not padded: that needs `parallel = false`, with which duckdb holds the whole file
+ * and silently drops all that follows an unclosed quote. */
 static void write_query(struct buf *query, struct csv_layout layout)
 {
     buf_printf(query,
                "SELECT [*COLUMNS(*)] AS cells FROM read_csv(" DUCKDB_INPUT
                ", auto_detect = false, header = false, delim = '%c', quote = '\"', "
-               "escape = '\"', skip = %zu, null_padding = true, nullstr = chr(1), "
-               "parallel = false, max_line_size = %d, buffer_size = %d, columns = {",
+               "escape = '\"', skip = %zu, nullstr = chr(1), "
+               "max_line_size = %d, buffer_size = %d, columns = {",
                layout.separator, layout.rows_above_header, MAX_ROW_BYTES, 2 * MAX_ROW_BYTES);
     for (size_t i = 0; i < layout.columns; i++)
         buf_printf(query, "%sc%zu: 'VARCHAR'", i ? ", " : "", i);
@@ -109,6 +110,10 @@ bool csv_read(FILE *in, bool prefer_tab, struct row *row, row_fn on_row, void *a
     write_query(&query, layout);
     struct table table = {.on_row = on_row, .arg = arg};
     bool ok = duckdb_read(in, query.data, row, on_cells, &table);
+    if (!ok && strstr(row->err->text, "state machine reached an invalid state"))
+        error_set(row->err, ERROR_INVALID,
+                  "%s mixes kinds of line ending, or has a stray quote; save it again as CSV",
+                  row->file);
     json_decref(table.names);
     buf_free(&query);
     return ok;

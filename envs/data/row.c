@@ -1,5 +1,6 @@
 #include "envs/data/row.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
@@ -108,6 +109,9 @@ struct span row_text(struct row *row, const char *field)
 int64_t row_int(struct row *row, const char *field)
 {
     json_t *value = row_find(row, field);
+    double real = json_real_value(value); /* pandas writes 12 as 12.0 in a column with gaps. */
+    if (json_is_real(value) && fabs(real) <= 0x1p53 && real == floor(real))
+        return (int64_t)real;
     if (!json_is_string(value))
         return json_integer_value(expect(row, field, JSON_INTEGER, "a whole number"));
     int64_t number = 0;
