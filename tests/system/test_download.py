@@ -1,0 +1,147 @@
+"""Downloads, from a local server with the Hub's URL layout."""
+
+import json
+import subprocess
+import threading
+from hashlib import sha256
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+BODY = b'{"n":1}\n{"n":2}\n'
+FILE = ("owner/set", "main", "a b/rows.jsonl")
+URL = "/datasets/owner/set/resolve/main/a%20b/rows.jsonl"
+TOKEN = "hf_not_a_real_token"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append((self.path, self.headers["Authorization"]))
+        status, headers, body = self.server.routes.get(self.path, (404, {}, b""))
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(body)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body[:4])
+        self.server.may_finish.wait()
+        self.wfile.write(body[4:])
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def start_server():
+    servers = []
+
+    def start():
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.routes, server.requests, server.may_finish = {}, [], threading.Event()
+        server.may_finish.set()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.may_finish.set()
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def hub(start_server, rollq):
+    server = start_server()
+    rollq.env |= {"HF_ENDPOINT": server.url + "/", "HF_TOKEN": TOKEN, "no_proxy": "*"}
+    return server
+
+
+def fetch(rollq, *file, env=None):
+    return rollq.start_program(rollq.binary.parent / "tests/programs/read_rows", *file, env=env)
+
+
+def output(process):
+    process.wait()
+    return process.out.encode()
+
+
+def cached(rollq):
+    files = Path(rollq.env["XDG_CACHE_HOME"]).rglob("*")
+    return [path.name for path in files if path.is_file() and path.suffix != ".lock"]
+
+
+def test_a_file_is_downloaded_once_and_the_token_stays_with_its_server(rollq, hub, start_server):
+    mirror = start_server()
+    hub.routes[URL] = (307, {"Location": "/moved"}, b"")
+    hub.routes["/moved"] = (302, {"Location": f"{mirror.url}/blob"}, b"")
+    mirror.routes["/blob"] = (200, {}, BODY)
+    for _ in range(2):
+        assert output(fetch(rollq, *FILE, sha256(BODY).hexdigest())) == BODY
+    assert hub.requests == [(URL, f"Bearer {TOKEN}"), ("/moved", f"Bearer {TOKEN}")]
+    assert mirror.requests == [("/blob", None)]
+
+
+def test_parquet_is_cached_as_json_lines(rollq, hub, tmp_path):
+    sql = "COPY (SELECT range AS n FROM range(1, 3)) TO 'a.parquet'"
+    subprocess.run(["duckdb", "-c", sql], cwd=tmp_path, check=True)
+    url = "/datasets/owner/set/resolve/refs%2Fconvert%2Fparquet/train/0000.parquet"
+    hub.routes[url] = (200, {}, (tmp_path / "a.parquet").read_bytes())
+    assert output(fetch(rollq, "owner/set", "refs/convert/parquet", "train/0000.parquet")) == BODY
+    assert cached(rollq) == ["0000.parquet.jsonl"]
+
+
+@pytest.mark.parametrize(
+    "reply, cause",
+    [
+        ((404, {}, b""), "HTTP 404"),
+        ((401, {}, b""), "needs HF_TOKEN"),
+        ((200, {}, BODY + b"\n"), "SHA-256"),
+        ((200, {"Content-Length": 99}, BODY), "partial file"),
+        ((200, {"Content-Length": 1 << 40}, BODY), "limit of 16 GiB"),
+        ((200, {"Content-Type": "text/html"}, b"<p>"), "web page"),
+        ((302, {"Location": URL}, b""), "redirects"),
+    ],
+)
+def test_a_failed_download_names_data_and_caches_nothing(rollq, hub, reply, cause):
+    hub.routes[URL] = reply
+    process = fetch(rollq, *FILE, sha256(BODY).hexdigest())
+    process.wait(status=1)
+    assert cause in process.log and "`data`" in process.log and TOKEN not in process.log
+    assert not process.out and not cached(rollq)
+
+
+def test_a_waiting_process_takes_over_from_a_killed_one_and_serves_the_rest(rollq, hub):
+    hub.routes[URL] = (200, {}, BODY)
+    hub.may_finish.clear()
+    first = fetch(rollq, *FILE)
+    first.wait_for_log("[#####...............]")
+    others = [fetch(rollq, *FILE) for _ in range(3)]
+    for process in others:
+        process.wait_for_log("waiting for another process")
+    first.kill()
+    hub.may_finish.set()
+    assert [output(process) for process in others] == [BODY] * 3
+    assert len(hub.requests) == 2 and cached(rollq) == ["rows.jsonl"]
+
+
+def test_bad_names_and_variables_are_refused_before_any_request(rollq, hub):
+    for file, env, cause in [
+        (("owner/set", "main", "../rows.jsonl"), {}, "not a name on the Hub"),
+        (FILE, {"HF_TOKEN": "a\nb"}, "HF_TOKEN"),
+        (FILE, {"HF_ENDPOINT": "not a url"}, "HF_ENDPOINT"),
+    ]:
+        process = fetch(rollq, *file, env=env)
+        process.wait(status=2)
+        assert cause in process.log
+    assert not hub.requests
+
+
+def test_bio_search_downloads_its_pinned_file(rollq, hub, shared):
+    path = "pqa_labeled/train-00000-of-00001.parquet"
+    local = shared / "data/pubmedqa/hub-parquet" / path
+    assert "`data`" in rollq("env", "show", "bio-search-l2", status=1).stderr
+    hub.routes[f"/datasets/qiaojin/PubMedQA/resolve/main/{path}"] = (200, {}, local.read_bytes())
+    expected = rollq("env", "show", "bio-search-l2", "-a", json.dumps({"data": str(local)})).stdout
+    assert rollq("env", "show", "bio-search-l2").stdout == expected
