@@ -1,3 +1,4 @@
+subdir('bench')
 subdir('fuzz')
 subdir('programs')
 

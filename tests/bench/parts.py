@@ -1,0 +1,161 @@
+"""The targets that need no peer. Each function yields verdicts."""
+
+import http.server
+import json
+import queue
+import resource
+import statistics
+import threading
+import time
+import timeit
+
+import rollq.records
+import with_rollq
+from stage import GROUP, PATIENCE, PROGRAMS, Meter, Verdict, cpu_seconds, megabytes
+
+UNUSED_URL = "http://127.0.0.1:9/v1"
+NO_DATA = "ROLLQ_TEST_DATA is not set"
+
+
+def search(stage, runs):
+    folder = stage.data("pubmedqa")
+    if not folder:
+        yield Verdict("search_abstracts", "under 100 µs, and 95% first", NO_DATA, None)
+        return
+    papers = json.loads((folder / "ori_pqal.json").read_text())
+    queries = [json.dumps({"query": paper["QUESTION"]}) for paper in papers.values()]
+
+    def ask(data, repeats):
+        calls = "".join(f"search_abstracts {query}\n" for query in queries) * repeats
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        arguments = ["bio-search-l2", json.dumps({"data": str(data)})]
+        tool = stage.rollq.start_program(PROGRAMS / "programs/call_tools", *arguments, input=calls)
+        tool.wait()
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, tool.out
+
+    # The difference leaves loading out.
+    seconds = statistics.median(ask(folder, 50)[0] - ask(folder, 0)[0] for _ in range(runs))
+    us = seconds / (50 * len(queries)) * 1e6
+    yield Verdict("search_abstracts: CPU", "under 100 µs", f"{us:.0f} µs", us < 100)
+
+    untitled = stage.folder / "untitled.json"
+    untitled.write_text(json.dumps({k: p | {"QUESTION": "What?"} for k, p in papers.items()}))
+    hits = [json.loads(line) for line in ask(untitled, 1)[1].splitlines()]
+    share = statistics.mean(
+        bool(found) and found[0]["pmid"] == pmid for found, pmid in zip(hits, papers, strict=True)
+    )
+    yield Verdict("search_abstracts: own abstract first", "95%", f"{share:.1%}", share >= 0.95)
+
+
+def broker(stage, runs, workers=500, tasks=1_000_000):
+    """One long run. The first tenth is the warm-up, in which the workers connect."""
+    with stage.run(UNUSED_URL, batch_size=1000 * GROUP, max_steps=tasks // 1000) as run:
+        process = run.start_broker("--no-trainer", "--stay")
+        process.wait_for_log("serving the run")
+        crew = run.rollq.start_program(
+            PROGRAMS / "bench/stand_ins", run.address, run.redis_url, run.name, workers
+        )
+
+        def reach(goal):
+            crew.wait_for(lambda: int(run.field("delivered")) >= goal, f"{goal} tasks", PATIENCE)
+            return int(run.field("delivered")), megabytes(process.pid)
+
+        first, early_mb = reach(tasks // 10)
+        meter = Meter(stage, process.pid)
+        last, late_mb = reach(tasks)
+        cost, count = meter.read(), last - first
+        assert run.redis.xlen(run.key("ledger")) == tasks, "some tasks were served twice"
+
+    rate, wall = count / cost.cpu, count / cost.seconds
+    yield Verdict("Broker: tasks per second of its CPU", "20,000", f"{rate:,.0f}", rate >= 20000)
+    result = f"{wall:,.0f}, with Redis {cost.redis_cpu / cost.seconds:.0%} busy"
+    yield Verdict("Broker: tasks per second, with Redis", "20,000", result, wall >= 20000)
+    result = f"{early_mb:.1f} to {late_mb:.1f} MB"
+    yield Verdict("Broker: memory over a million tasks", "flat", result, late_mb < 1.1 * early_mb)
+
+
+def scaling(stage, runs):
+    questions = stage.questions(64, words=10)
+
+    def examples(count):
+        with stage.run(UNUSED_URL, env=[stage.questions(count, words=10)]) as run:
+            process = run.start_broker()
+            process.wait_for_log("serving the run", PATIENCE)
+            assert run.redis.hlen(*run.redis.keys(run.key("examples:*"))) == count
+            return cpu_seconds(process.pid), megabytes(process.pid)
+
+    def rollouts(tokens, count, steps):
+        with stage.sim(tokens, 64) as url:
+            cost, _ = with_rollq.measure(stage, url, questions, True, 64, count, steps)
+        return cost.cpu + cost.redis_cpu, cost.peak_mb
+
+    for name, size, repeats, measure in [
+        ("examples", 100_000, 1, examples),
+        ("steps", 50, 1, lambda steps: rollouts(64, 2 * GROUP, steps)),
+        ("reply tokens", 2000, runs, lambda tokens: rollouts(tokens, 256, 1)),
+    ]:
+        (cpu, mb), (more_cpu, more_mb) = (
+            sorted(measure(n) for _ in range(repeats))[repeats // 2] for n in (size, 10 * size)
+        )
+        yield Verdict(
+            f"{size:,} to {10 * size:,} {name}",
+            "about 10x (at most 12x)",
+            f"{more_cpu / cpu:.1f}x CPU ({more_cpu:.1f} s), {mb:.0f} to {more_mb:.0f} MB",
+            more_cpu <= 12 * cpu and more_mb <= 10 * mb,
+        )
+
+
+def startup(stage, runs):
+    arrivals = queue.Queue()
+
+    class Listener(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"data": [{"id": "m"}]}')
+
+        def do_POST(self):
+            arrivals.put(time.monotonic())
+            self.rfile.read()
+
+        def log_message(self, *_):
+            pass
+
+    def time_to_first_request(env, data, url):
+        arguments = ["-a", json.dumps({"data": str(data)}), "-b", url, "-m", "m", "-c", 1]
+        start = time.monotonic()
+        process = stage.rollq.start("eval", env, *arguments)
+        seconds = arrivals.get(timeout=30) - start
+        process.kill()
+        return seconds
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Listener) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        for env, name in [
+            ("ai2-arc", "arc"),
+            ("contract-nli-env", "contract-nli"),
+            ("OpenMed_SciFact", "scifact"),
+            ("bio-search-l2", "pubmedqa"),
+        ]:
+            measure, target = f"rollq eval {env}: first request", "under 100 ms"
+            if not (data := stage.data(name)):
+                yield Verdict(measure, target, NO_DATA, None)
+                continue
+            times = [time_to_first_request(env, data, url) for _ in range(3 * runs)]
+            ms = 1000 * statistics.median(times)
+            yield Verdict(measure, target, f"{ms:.0f} ms", ms < 100)
+        server.shutdown()
+
+
+def client(stage, runs):
+    with stage.sim(1000, 64) as url:
+        with_rollq.measure(stage, url, stage.questions(64, words=440), True, 64, 512)
+    entries = [fields for _, fields in stage.redis.client.xrange("rollq:{test}:groups")]
+
+    def decode():
+        return rollq.Batch(2, [rollq.records.decode_group(entry) for entry in entries]).padded()
+
+    seconds = statistics.median(timeit.repeat(decode, number=1, repeat=5 * runs))
+    rate = decode().attention_mask.sum() / seconds / 1e6
+    yield Verdict("Client: decode and pad", "20M tokens/s", f"{rate:.0f}M", bool(rate > 20))

@@ -1,0 +1,94 @@
+/* Usage: stand_ins BROKER REDIS_URL RUN COUNT
+ *
+ * Workers that speak the wire protocol, each on its own connection, and commit a one-byte group for
+ * every task at once. They share one connection to Redis, and run until they are killed. */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/loop.h"
+#include "base/text.h"
+#include "base/zsock.h"
+#include "proto/store.h"
+#include "proto/wire.h"
+#include "worker/outbox.h"
+
+enum { CREDIT = 64, BEAT_MS = 1000 };
+
+struct stand_in {
+    char name[32];
+    struct zsock *socket;
+    struct timer *status;
+    struct outbox *outbox;
+};
+
+static void send_message(struct stand_in *s, struct wire_message message)
+{
+    struct buf frame = {0};
+    wire_encode(&frame, &message);
+    zsock_send(s->socket, span_of(""), buf_span(&frame));
+    buf_free(&frame);
+}
+
+static void send_status(void *stand_in)
+{
+    send_message(stand_in,
+                 (struct wire_message){.type = WIRE_STATUS, .credit = CREDIT, .text = span_of("")});
+}
+
+/* As in a real worker, one status covers the news of a turn of the loop. */
+static void on_news(void *arg)
+{
+    struct stand_in *s = arg;
+    timer_start(s->status, 0, BEAT_MS);
+}
+
+static void commit_task(struct stand_in *s, const struct wire_message *task)
+{
+    struct commit commit = {.seq = task->seq,
+                            .source = (uint32_t)task->source,
+                            .example = (uint32_t)task->example,
+                            .ending = ENDING_DELIVERED,
+                            .rewards = span_of("[]")};
+    buf_add_text(&commit.group, "-");
+    outbox_add_take(s->outbox, &commit, on_news, s);
+}
+
+static void on_message(void *arg, struct span route, struct span body)
+{
+    (void)route;
+    struct stand_in *s = arg;
+    struct wire_message m;
+    if (wire_decode(&m, body) != WIRE_OK)
+        abort();
+    if (m.type == WIRE_WHO)
+        send_message(s, (struct wire_message){
+                            .type = WIRE_HELLO, .name = span_of(s->name), .seqs = span_of("")});
+    else if (m.type == WIRE_WELCOME)
+        on_news(s);
+    else if (m.type == WIRE_TASK)
+        commit_task(s, &m);
+}
+
+int main(int argc, char **argv)
+{
+    int64_t count;
+    if (argc != 5 || !text_to_int(span_of(argv[4]), &count))
+        return ERROR_INVALID;
+    loop_raise_file_limit();
+    struct error err = {0};
+    struct redis *redis = store_connect(argv[2], &err);
+    if (!redis)
+        return log_failure(&err);
+    struct outbox *outbox = outbox_new(redis, argv[3]);
+    for (int i = 0; i < count; i++) {
+        struct stand_in *s = mem_new(1, sizeof *s);
+        snprintf(s->name, sizeof s->name, "stand-in-%d", i);
+        s->outbox = outbox;
+        s->status = timer_new(send_status, s);
+        s->socket = zsock_connect(argv[1], NULL, on_message, s, &err);
+        if (!s->socket)
+            return log_failure(&err);
+        on_news(s);
+    }
+    loop_run_until(&(bool){false});
+}

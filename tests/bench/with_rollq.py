@@ -1,0 +1,50 @@
+"""rollq: a broker and one worker, with this process as the trainer."""
+
+import time
+
+from stage import GROUP, PATIENCE, Meter, cpu_seconds, megabytes
+
+# A worker beats eight times a lease, and one that is silent for a lease loses its tasks.
+LEASE_SECONDS = 2
+
+
+def is_idle(process):
+    before = cpu_seconds(process.pid)
+    time.sleep(0.1)
+    return cpu_seconds(process.pid) - before < 0.002
+
+
+def measure(stage, url, env, tokens, in_flight, count, steps=1):
+    """Returns the cost of `steps` steps of `count` rollouts, and the groups still in the stream.
+
+    The cost also has `worker_mb`, and `silences`: how often broker or worker missed the other.
+    """
+    # A run that starts from a checkpoint admits nothing until that step is announced.
+    with stage.run(
+        url,
+        env=[env],
+        batch_size=count,
+        start_step=1,
+        max_steps=1 + steps,
+        max_async_level=4,
+        inference={"tokens": tokens},
+        broker={"lease_seconds": LEASE_SECONDS},
+    ) as run:
+        broker = run.start_broker()
+        broker.wait_for_log("serving the run")
+        worker = run.start_worker("-c", in_flight)
+        worker.wait_for_log("joined the run")
+        worker.wait_for(lambda: is_idle(worker), "end of its start-up")
+
+        def train():
+            full = int(run.field("delivered")) * GROUP // count
+            if full < steps:
+                run.announce(1 + full)
+            return full == steps
+
+        meter = Meter(stage, broker.pid, worker.pid)
+        worker.wait_for(train, "last step", PATIENCE)
+        cost = meter.read()
+        cost.worker_mb = megabytes(worker.pid)
+        cost.silences = broker.log.count("fell silent") + worker.log.count("waiting for a broker")
+        return cost, [entry["group"] for entry in run.groups()]
