@@ -44,6 +44,7 @@ struct runner {
     uint64_t renamings_when_asked;
     bool model_unknown;
     unsigned failures; /* In a row. */
+    unsigned outages;  /* That began with its request under way, since its last answer. */
     char *last_failure;
     uint64_t answers_at_failure, outages_at_failure; /* Of `asked`. */
 };

@@ -9,6 +9,8 @@ enum {
     TOKENLESS_REPLIES_BEFORE_STOP = 3,
     /* A trainer may unload an adapter a moment before we hear of the next. */
     UNKNOWN_MODEL_PAUSE_MS = 1000,
+    /* Failures during an outage are forgiven, but this request may be what brings it down. */
+    OUTAGES_BEFORE_BLAME = 5,
     RETRY_LOG_MS = 10000,
 };
 
@@ -71,7 +73,7 @@ static void carry_on(struct runner *r, const struct error *why)
     struct group *g = r->group;
     /* Fetching prompt ids is part of the turn, whose retries must not start afresh. */
     if (r->rollout.need != NEED_TEMPLATE && r->rollout.need != NEED_TOKENIZE)
-        r->failures = 0;
+        r->failures = r->outages = 0;
     if (r->rollout.need == NEED_TO_FAIL) {
         group_end(g, GROUP_ERROR, why->text);
     } else if (r->rollout.need != NEED_NOTHING) {
@@ -223,8 +225,13 @@ static bool clear_failures(struct runner *r)
         return false;
     }
     r->model_unknown = false;
-    if (r->asked && (r->asked->down || r->asked->outages != r->outages_at_failure))
+    if (r->failures && r->asked && (r->asked->down || r->asked->outages != r->outages_at_failure)) {
         r->failures = 0;
+        if (++r->outages == OUTAGES_BEFORE_BLAME) {
+            group_end(r->group, GROUP_ERROR, r->last_failure);
+            return false;
+        }
+    }
     if (!out_of_retries(r))
         return true;
     if (r->asked && r->asked->answers == r->answers_at_failure) {

@@ -131,6 +131,18 @@ def test_an_outage_is_waited_out(rollq, start_model):
     assert_each_scored(rollq, 5, 3)
 
 
+def test_a_request_that_always_brings_the_server_down_is_given_up(rollq, start_model):
+    model = start_model(lambda body, headers: RIGHT if example_of(body) is None else SILENCE)
+    process = rollq.start(*eval_command(rollq, model, "-n", 1, "-r", 1, "-s"))
+    for crashes in range(1, 6):
+        process.wait_for(lambda n=crashes: len(model.requests) == n, "the request")
+        model.stop()
+        process.wait_for(lambda n=crashes: process.log.count("gets no work") == n, "the ejection")
+        model.start()
+    process.wait(None)
+    assert [(row["reward"], bool(row["error"])) for row in saved_rows(rollq)] == [(None, True)]
+
+
 def test_a_long_outage_ends_with_the_results_so_far(rollq, start_model):
     model, process = start_and_stall(rollq, start_model, "--outage-seconds", 0.2)
     model.stop()
