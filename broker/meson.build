@@ -1,3 +1,28 @@
+monitor_page_h = custom_target(
+  input: [
+    'monitor/page/api.js',
+    'monitor/page/chart.js',
+    'monitor/page/dom.js',
+    'monitor/page/icon.svg',
+    'monitor/page/index.html',
+    'monitor/page/main.js',
+    'monitor/page/overview.js',
+    'monitor/page/page.css',
+    'monitor/page/tables.js',
+    'monitor/page/transcript.css',
+    'monitor/page/transcript.js',
+    'monitor/page/trends.js',
+  ],
+  output: 'monitor_page.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
+)
+
+monitor_lua_h = custom_target(
+  input: 'monitor/find_group.lua',
+  output: 'monitor_lua.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
+)
+
 broker = declare_dependency(
   dependencies: proto,
   link_with: static_library(
@@ -5,14 +30,22 @@ broker = declare_dependency(
     'broker.c',
     'crew.c',
     'member.c',
+    'monitor/follower.c',
+    'monitor/history.c',
     'monitor/monitor.c',
+    'monitor/series.c',
+    'monitor/site.c',
+    'monitor/status.c',
     'monitor/tally.c',
+    'monitor/transcripts.c',
     'pacing.c',
     'progress.c',
     'schedule.c',
     'scheduler.c',
     'snapshot.c',
     'yield.c',
+    monitor_lua_h,
+    monitor_page_h,
     dependencies: proto,
   ),
 )

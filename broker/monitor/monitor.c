@@ -1,18 +1,40 @@
 #include "broker/monitor/monitor.h"
 
 #include "base/log.h"
+#include "broker/monitor/site.h"
 #include "broker/monitor/tally.h"
+#include "broker/monitor/transcripts.h"
 
 struct monitor {
     struct monitor_options options;
     struct tally tally;
+    struct redis *redis;
+    struct follower *follower;
+    struct site *site;
 };
+
+/* The workers of `rollq run` serve nothing themselves, so the broker has their sums. */
+static void write_run_totals(const struct follower *f, struct buf *out)
+{
+    metrics_describe(out, "run_tokens_total", "counter", "Tokens in the run's scored groups.");
+    metrics_sample(out, "run_tokens_total", LABELS("direction", "input"),
+                   (double)follower_total(f, "input_tokens"));
+    metrics_sample(out, "run_tokens_total", LABELS("direction", "output"),
+                   (double)follower_total(f, "output_tokens"));
+    metrics_counter(out, "run_retries_total", "Requests made again, in the run's ended tasks.",
+                    (double)follower_total(f, "retries"));
+    metrics_counter(out, "run_bad_token_replies_total",
+                    "Replies with unusable token ids or logprobs, in the run's ended tasks.",
+                    (double)follower_total(f, "bad_token_replies"));
+}
 
 static void write_metrics(void *arg, struct buf *out)
 {
     struct monitor *m = arg;
     struct sight sight = m->options.look(m->options.arg);
     tally_write(&m->tally, &sight, out);
+    if (sight_is_active(&sight) && m->follower->totals)
+        write_run_totals(m->follower, out);
 }
 
 static const char *unreadiness(void *arg)
@@ -24,16 +46,28 @@ static const char *unreadiness(void *arg)
     return sight.role == ROLE_STANDBY ? "standing by" : "starting";
 }
 
+static bool serve(void *arg, struct httpd_request *request)
+{
+    struct monitor *m = arg;
+    struct sight sight = m->options.look(m->options.arg);
+    return site_serve(m->site, request, &sight);
+}
+
 struct monitor *monitor_new(const struct monitor_options *options)
 {
-    if (!options->exporter)
+    struct exporter *exporter = options->exporter;
+    if (!exporter)
         return NULL;
     struct monitor *m = mem_new(1, sizeof *m);
     m->options = *options;
     tally_begin(&m->tally, options->settings);
-    exporter_set_source(options->exporter,
-                        &(struct exporter_source){write_metrics, unreadiness, NULL, m});
-    log_info("metrics are at %s/metrics", exporter_url(options->exporter));
+    struct error none; /* Only a bad URL fails, and the broker has connected with this one. */
+    m->redis = redis_new(options->redis_url, transcripts_scripts(), &none);
+    m->follower = follower_new(m->redis, options->settings);
+    m->site = site_new(m->redis, m->follower, exporter_is_local(exporter));
+    exporter_set_source(exporter, &(struct exporter_source){write_metrics, unreadiness, serve, m});
+    log_info("the status page is at %s/%s", exporter_url(exporter),
+             site_is_closed(m->site) ? " (set ROLLQ_HTTP_TOKEN to read transcripts there)" : "");
     return m;
 }
 
@@ -48,5 +82,8 @@ void monitor_free(struct monitor *m)
     if (!m)
         return;
     exporter_set_source(m->options.exporter, NULL);
+    redis_free(m->redis);
+    follower_free(m->follower);
+    site_free(m->site);
     free(m);
 }

@@ -1,0 +1,20 @@
+/* What the ledger says of a run, for the status page: reward curves, and the latest groups and
+ * failures. It is built from the ledger alone, so every broker arrives at the same one. */
+#pragma once
+
+#include "proto/ledger.h"
+#include "proto/settings.h"
+
+struct history;
+
+struct history *history_new(const struct settings *settings);
+void history_free(struct history *h);
+
+/* Entries come in order, from the first. */
+void history_take_entry(struct history *h, const struct ledger_entry *entry);
+
+json_t *history_curves(const struct history *h);
+
+/* These are newest first. A reason may quote a model or data, so it needs `with_text`. */
+json_t *history_groups(const struct history *h, bool training);
+json_t *history_failures(const struct history *h, bool with_text);

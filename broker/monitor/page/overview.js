@@ -1,0 +1,115 @@
+// The top of the page: what the run is doing, how far it has come, and which stage holds it up.
+
+import { bytes, compact, count, duration, el, find, show, sum, whole } from "./dom.js";
+
+const fullStep = (run) => run.start_step + Math.floor(run.delivered / run.groups_per_step);
+const command = (text) => el("code.command", text);
+const words = (text) => text ?? "The details need the token; open a group to enter it.";
+
+function trainerAdvice(run) {
+  const full = fullStep(run);
+  const step = run.version >= 0 && full < run.max_steps ? run.version + 1 : full;
+  return [
+    `When the weights of step ${whole(step)} are live, announce them: `,
+    command(`HSET ${run.policy_key} version ${step}`),
+  ];
+}
+
+// Gives a tone, a headline and what to know or do.
+function stateOf({ run, role, wait, trouble, crew, running }) {
+  if (wait === "redis") return ["bad", "Waiting for Redis", words(trouble)];
+  if (run.state === "failed") return ["bad", "The run has failed", words(run.reason)];
+  if (run.state === "complete") {
+    return ["good", "The run is complete", `${count(run.delivered, "group")} delivered.`];
+  }
+  if (role === "standby") {
+    return ["idle", "Standing by", "Another broker holds the run, and knows its workers."];
+  }
+  if (role === "starting") return ["idle", "Starting", "The broker is claiming the run."];
+  if (wait === "trainer") return ["wait", "Waiting for the trainer", trainerAdvice(run)];
+  if (wait === "inference") return ["bad", "Waiting for inference", words(trouble)];
+  if (wait === "workers") {
+    const start = command(`rollq worker --broker ${crew.address}`);
+    return ["wait", "Waiting for workers", ["Start one with ", start]];
+  }
+  const next = fullStep(run) + 1;
+  return [
+    "good",
+    next > run.max_steps ? "Finishing" : `Generating step ${whole(next)}`,
+    `${count(running, "rollout")} in flight on ${count(crew.count, "worker")}.`,
+  ];
+}
+
+export function showState(tone, headline, detail) {
+  show(find("#state"), el(`h2.headline.${tone}`, headline), el("p", detail));
+}
+
+function showProgress({ run, rate, wait }) {
+  const steps = run.max_steps - run.start_step;
+  const groupsLeft = steps * run.groups_per_step - run.delivered;
+  const delivered = steps ? Math.min(1, run.delivered / run.groups_per_step / steps) : 1;
+  const trained = run.paced ? Math.max(0, run.version - run.start_step) / steps : delivered;
+  const timed = wait === "nothing" && rate > 0 && groupsLeft > 0;
+  const left = timed && ` · about ${duration((groupsLeft * run.group_size) / rate)} left`;
+  show(
+    find("#position"),
+    el("div.step", "Step ", el("b", whole(fullStep(run))), ` of ${whole(run.max_steps)}`),
+    el("p", `${Math.floor(delivered * 100)}% delivered`, left),
+  );
+  const title = run.paced ? "Solid: trained. Pale: delivered." : "Delivered";
+  show(find("#progress"), el("div.bar", { title, "--delivered": delivered, "--trained": trained }));
+}
+
+function workerStage({ crew, running, demand }) {
+  const load = `${whole(running)} running, ${whole(demand - running)} ready`;
+  return ["workers", "Workers", whole(crew.count), "connected", load];
+}
+
+function inferenceStage({ crew: { endpoints }, totals }) {
+  const known = endpoints.some((e) => e.reports);
+  const up = endpoints.filter((e) => e.down < e.reports).length;
+  const answers = sum(endpoints, (e) => e.answers);
+  const seconds = sum(endpoints, (e) => e.latency_ms * e.answers) / answers / 1000;
+  const retries = totals?.retries ?? 0;
+  return [
+    "inference",
+    "Inference",
+    known ? `${up} of ${endpoints.length}` : whole(endpoints.length),
+    known ? "up" : "configured",
+    [answers && `${compact(seconds)} s a reply, `, `${whole(retries)} retried`],
+  ];
+}
+
+function redisStage({ run }) {
+  const lost = run.lost_writes && `, ${count(run.lost_writes, "write")} lost`;
+  const delivered = [`${count(run.delivered, "group")} delivered`, lost];
+  return ["redis", "Redis", bytes(run.stream_bytes), "in the stream", delivered];
+}
+
+function trainerStage({ run }) {
+  if (!run.paced) return ["trainer", "Trainer", "None", "", "The run is not paced"];
+  const rewinds = run.generation && `, after ${count(run.generation, "rewind")}`;
+  if (run.version < 0) return ["trainer", "Trainer", "None", "announced", ["Awaited", rewinds]];
+  const behind = `${count(fullStep(run) - run.version, "step")} to train on`;
+  return ["trainer", "Trainer", `v${run.version}`, "announced", [behind, rewinds]];
+}
+
+export function showOverview(status) {
+  const [tone, headline, detail] = stateOf(status);
+  document.title = `${status.run.name} · ${headline} · rollq`;
+  show(find("#run-name"), status.run.name);
+  show(find("#model"), status.run.model);
+  showState(tone, headline, detail);
+  showProgress(status);
+  const stages = [workerStage, inferenceStage, redisStage, trainerStage].map((describe) => {
+    const [wait, name, value, unit, note] = describe(status);
+    const awaited = wait === status.wait;
+    return el(
+      awaited ? `li.awaited.${tone}` : "li",
+      el("h3", name, awaited && el("span.badge", "awaited")),
+      el("div", el("b", value), ` ${unit}`),
+      el("p", note),
+    );
+  });
+  show(find("#stages"), stages);
+}

@@ -1,0 +1,116 @@
+// The lists: workers, endpoints, recent groups and recent failures.
+
+import {
+  compact, count, el, empty, envColour, find, meter, score, show, timeOfDay, whole,
+} from "./dom.js";
+
+// A heading that begins with "#" is of a column of numbers.
+function table(headings, rows) {
+  const cells = headings.map((text) => el(text[0] === "#" ? "th.number" : "th", text.replace("#", "")));
+  return el("table", el("thead", el("tr", cells)), el("tbody", rows));
+}
+
+const nameCell = (tone, name, title) => el("td.name", { title }, el(`i.dot.${tone}`), name);
+
+function workerRow({ name, load, credit, trouble, text }) {
+  const problem = trouble && (trouble === "redis" ? "no Redis" : "no inference");
+  const note = problem ? el("span.badge.bad", problem) : !credit && el("span.badge", "no credit");
+  return el(
+    "tr",
+    nameCell(problem ? "bad" : credit ? "good" : "idle", name, text || name),
+    el("td.gauge", note || meter(load / credit)),
+    el("td.number", whole(load), el("span.faint", ` / ${whole(credit)}`)),
+  );
+}
+
+function showWorkers({ crew, role }) {
+  const workers = crew.workers.toSorted((a, b) => a.name.localeCompare(b.name));
+  const none = empty("No workers", role === "serving" && "They appear here as they join.");
+  const shown = workers.length < crew.count ? `${workers.length} of ${whole(crew.count)}, ` : "";
+  show(find("#workers .note"), crew.count && `${shown}room for ${count(crew.capacity, "rollout")}`);
+  show(
+    find("#workers .rows"),
+    workers.length ? table(["Name", "", "#Rollouts"], workers.map(workerRow)) : none,
+  );
+}
+
+function endpointRow({ url, reports, down, load, answers, latency_ms }) {
+  const tone = !reports ? "idle" : down === reports ? "bad" : down ? "wait" : "good";
+  const outage = down === reports ? "down" : `down for ${down} of ${reports}`;
+  const latency = answers ? `${compact(latency_ms / 1000)} s` : "–";
+  return el(
+    "tr",
+    nameCell(tone, url.replace(/^https?:\/\//, ""), url),
+    el("td.number", reports ? whole(load) : "–"),
+    el("td.number", down ? el(`span.badge.${tone}`, outage) : latency),
+  );
+}
+
+function showEndpoints({ crew: { endpoints } }) {
+  const sickFirst = endpoints.toSorted((a, b) => b.down - a.down);
+  const heard = endpoints.some((e) => e.reports);
+  show(find("#endpoints .note"), heard ? "as the workers find them" : "no worker reports on them");
+  show(
+    find("#endpoints .rows"),
+    table(["Server", "#Rollouts", "#Latency"], sickFirst.map(endpointRow)),
+  );
+}
+
+function groupRow(status, { path, kind, step, env, example, rewards, mean }, highest) {
+  const label = kind === "train" ? path.split("/")[1] : `${kind} ${step}`;
+  const swatch = el("i.swatch", { "--colour": envColour(status, env) });
+  const pips = rewards.map((reward) =>
+    el(reward < 0 ? "i.negative" : "i", { "--share": Math.abs(reward) / highest }),
+  );
+  return el(
+    "tr",
+    el("td", el("a", { href: `#${path}` }, label)),
+    el("td.name", swatch, env),
+    el("td.number", String(example)),
+    el("td.pips", { "--colour": envColour(status, env) }, pips),
+    el("td.number", score(mean)),
+  );
+}
+
+export function showGroups(status) {
+  const kind = find("#groups [aria-pressed=true]").value;
+  const groups = status[kind].filter((g) => kind !== "training" || g.step > status.run.trimmed);
+  const highest = Math.max(1, ...groups.flatMap((group) => group.rewards.map(Math.abs)));
+  const rows = groups.map((group) => groupRow(status, group, highest));
+  show(
+    find("#groups .rows"),
+    rows.length
+      ? table(["Group", "Environment", "#Example", "Rewards", "#Mean"], rows)
+      : empty("No groups to show", "Delivered groups appear here, and open as transcripts."),
+  );
+}
+
+const OUTCOMES = { failed: ["bad", "failed"], expired: ["idle", "expired"], cancelled: ["wait", "retried"] };
+
+function failureItem({ ms, env, example, outcome, reason }) {
+  const [tone, word] = OUTCOMES[outcome];
+  return el(
+    "li",
+    el("div", el(`span.badge.${tone}`, word), el("span.name", `${env} #${example}`), el("time", timeOfDay(ms))),
+    el("p", { title: reason ?? "" }, reason ?? "The reason needs the token."),
+  );
+}
+
+function showFailures({ failures, totals }) {
+  const failed = ["train", "eval", "val"].reduce((n, kind) => n + (totals?.[`${kind}:failed`] ?? 0), 0);
+  show(find("#failures .note"), failures.length && `${whole(failed)} failed for good`);
+  show(
+    find("#failures .rows"),
+    failures.length
+      ? el("ul.failures", failures.map(failureItem))
+      : empty("No failures", "Groups that fail, expire or are tried again appear here."),
+  );
+}
+
+export function showTables(status) {
+  showWorkers(status);
+  showEndpoints(status);
+  showFailures(status);
+  // A row must not move away from under the pointer or the keyboard.
+  if (!find("#groups tbody:hover, #groups a:focus-visible")) showGroups(status);
+}

@@ -1,0 +1,123 @@
+#include "broker/monitor/status.h"
+
+#include "base/loop.h"
+#include "proto/store.h"
+
+enum { MAX_SHOWN_WORKERS = 256 };
+
+struct census {
+    bool with_text;
+    json_t *workers;
+    int64_t capacity;
+    size_t endpoint_count;
+    struct endpoint_census {
+        json_int_t reports, down, load, answers;
+        double weighted_latency_ms; /* Times answers. */
+    } endpoints[WIRE_MAX_REPORTED];
+};
+
+static void count_endpoint(struct endpoint_census *sum, const struct wire_endpoint *e)
+{
+    /* The casts keep the sums of any numbers that a worker sends from overflowing. */
+    sum->reports++;
+    sum->down += e->down != 0;
+    sum->load += (uint32_t)e->load;
+    sum->answers += (uint32_t)e->answers;
+    sum->weighted_latency_ms += (double)(uint32_t)e->latency_ms * (uint32_t)e->answers;
+}
+
+static void count_worker(void *arg, const struct member *worker, struct span report)
+{
+    struct census *c = arg;
+    struct wire_endpoint e;
+    for (size_t i = 0; i < c->endpoint_count && wire_endpoint_at(report, i, &e); i++)
+        count_endpoint(&c->endpoints[i], &e);
+    c->capacity += worker->credit;
+    if (json_array_size(c->workers) == MAX_SHOWN_WORKERS)
+        return;
+    const char *trouble = worker->trouble == TROUBLE_INFERENCE ? "inference" : "redis";
+    json_array_append_new(c->workers,
+                          json_pack("{ss sI sI ss? ss?}", "name", worker->name, "load",
+                                    (json_int_t)worker->load, "credit", (json_int_t)worker->credit,
+                                    "trouble", worker->trouble ? trouble : NULL, "text",
+                                    c->with_text ? worker->trouble_text : NULL));
+}
+
+static json_t *describe_endpoints(const struct census *c, const json_t *base_urls)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < c->endpoint_count; i++) {
+        const struct endpoint_census *e = &c->endpoints[i];
+        const char *url = json_string_value(json_array_get(base_urls, i));
+        double latency_ms = e->answers ? e->weighted_latency_ms / (double)e->answers : 0;
+        /* A query may hold a key. */
+        json_array_append_new(list, json_pack("{ss% sI sI sI sI sI}", "url", url, strcspn(url, "?"),
+                                              "reports", e->reports, "down", e->down, "load",
+                                              e->load, "answers", e->answers, "latency_ms",
+                                              (json_int_t)latency_ms));
+    }
+    return list;
+}
+
+static json_t *describe_crew(const struct settings *s, const struct sight *sight, bool with_text)
+{
+    size_t count = json_array_size(s->inference.base_urls);
+    struct census *c = mem_new(1, sizeof *c);
+    c->with_text = with_text;
+    c->workers = json_array();
+    c->endpoint_count = count < WIRE_MAX_REPORTED ? count : WIRE_MAX_REPORTED;
+    if (sight->role == ROLE_SERVING)
+        crew_visit(sight->crew, count_worker, c);
+    json_t *crew = json_pack(
+        "{ss? sI sI so so}", "address", sight->crew ? crew_address(sight->crew) : NULL, "count",
+        (json_int_t)sight->view.workers, "capacity", (json_int_t)c->capacity, "workers", c->workers,
+        "endpoints", describe_endpoints(c, s->inference.base_urls));
+    free(c);
+    return crew;
+}
+
+static json_t *describe_run(const struct follower *f, bool with_text)
+{
+    static const char *const NUMBERS[] = {"generation", "delivered",    "version",
+                                          "trimmed",    "stream_bytes", "lost_writes"};
+    const struct settings *s = f->settings;
+    json_t *run = json_pack(
+        "{ss ss ss? ss? sb sI sI sI sI ss}", "name", s->name, "model", s->model, "state",
+        json_text_at(f->run, "state"), "reason", with_text ? json_text_at(f->run, "reason") : NULL,
+        "paced", s->paced, "start_step", (json_int_t)s->start_step, "max_steps",
+        (json_int_t)s->max_steps, "groups_per_step", (json_int_t)s->groups_per_step, "group_size",
+        (json_int_t)s->sources[0].group_size, "policy_key", store_key(s->name, "policy").text);
+    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
+        json_object_set_new(run, NUMBERS[i], json_integer(follower_number(f, NUMBERS[i])));
+    return run;
+}
+
+/* Oldest first: milliseconds ago, and the rollouts and output tokens until then. */
+static json_t *describe_samples(const struct follower *f)
+{
+    json_t *list = json_array();
+    uint64_t now_ms = clock_ms();
+    size_t first = f->sample_count > FOLLOWER_SAMPLES ? f->sample_count - FOLLOWER_SAMPLES : 0;
+    for (size_t i = first; i < f->sample_count; i++) {
+        const struct throughput_sample *s = &f->samples[i % FOLLOWER_SAMPLES];
+        json_array_append_new(list,
+                              json_pack("[III]", (json_int_t)(now_ms - s->ms),
+                                        (json_int_t)s->rollouts, (json_int_t)s->output_tokens));
+    }
+    return list;
+}
+
+json_t *status_describe(const struct follower *f, const struct sight *sight, bool with_text)
+{
+    static const char *const ROLE_NAMES[] = {"starting", "standby", "serving", "ended"};
+    const struct scheduler_view *view = &sight->view;
+    return json_pack(
+        "{so ss ss ss? sf sI sI sO? so so sb so so so so}", "run", describe_run(f, with_text),
+        "role", ROLE_NAMES[sight->role], "wait", wait_key(view->wait), "trouble",
+        with_text ? view->trouble : NULL, "rate", sight->rate, "running",
+        (json_int_t)view->running_rollouts, "demand", (json_int_t)view->demand_rollouts, "totals",
+        f->totals, "samples", describe_samples(f), "crew",
+        describe_crew(f->settings, sight, with_text), "caught_up", f->caught_up, "curves",
+        history_curves(f->history), "training", history_groups(f->history, true), "evaluation",
+        history_groups(f->history, false), "failures", history_failures(f->history, with_text));
+}

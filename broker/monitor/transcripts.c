@@ -1,0 +1,141 @@
+#include "broker/monitor/transcripts.h"
+
+#include <inttypes.h>
+
+#include "base/loop.h"
+#include "base/text.h"
+#include "broker/monitor_lua.h"
+#include "proto/record.h"
+#include "proto/store.h"
+
+static const char NO_REDIS[] = "Redis is not answering. Try again when it is back.\n";
+
+struct lookup {
+    uv_work_t work;                /* First, so that the two convert. */
+    struct httpd_request *request; /* NULL while the place is free. */
+    bool decoding, decoded;
+    struct buf record, json;
+};
+
+struct transcripts {
+    struct redis *redis;
+    const char *run;
+    struct lookup lookups[TRANSCRIPTS_AT_ONCE];
+};
+
+const char *const *transcripts_scripts(void)
+{
+    static const char *const SCRIPTS[] = {find_group_lua, NULL};
+    return SCRIPTS;
+}
+
+static void refuse(struct lookup *l, unsigned status, const char *text)
+{
+    httpd_reply_text(l->request, status, text);
+    l->request = NULL;
+}
+
+static void decode(uv_work_t *work)
+{
+    struct lookup *l = (struct lookup *)work;
+    struct error ignored;
+    json_t *record = record_decode(buf_span(&l->record), &ignored), *rollout;
+    size_t index;
+    json_array_foreach (json_object_get(record, "rollouts"), index, rollout)
+        json_object_del(rollout, "segments");
+    if (record)
+        json_write(&l->json, record);
+    json_decref(record);
+    buf_free(&l->record);
+}
+
+static void on_decoded(uv_work_t *work, int status)
+{
+    (void)status;
+    struct lookup *l = (struct lookup *)work;
+    if (l->json.size)
+        httpd_reply(l->request, 200, "application/json", &l->json);
+    else
+        refuse(l, 500, "This group cannot be read. `rollq audit` says more.\n");
+    *l = (struct lookup){.decoded = true};
+}
+
+static void on_record(void *arg, const redisReply *reply)
+{
+    struct lookup *l = arg;
+    if (!reply || resp_is_error(reply)) {
+        refuse(l, 503, NO_REDIS);
+    } else if (!resp_span(reply).size) {
+        refuse(l, 404,
+               "This group is not in the stream. It has been trimmed or rewound, or is "
+               "still to come.\n");
+    } else {
+        buf_add_span(&l->record, resp_span(reply));
+        l->decoding = true;
+        l->decoded = false;
+        uv_queue_work(uv_default_loop(), &l->work, decode, on_decoded);
+    }
+}
+
+static bool read_pair(const char *text, int64_t pair[2])
+{
+    const char *dash = strchr(text, '-');
+    return dash && text_to_int((struct span){text, (size_t)(dash - text)}, &pair[0]) &&
+           text_to_int(span_of(dash + 1), &pair[1]) && pair[1] >= 0;
+}
+
+static void look_up(struct transcripts *t, struct lookup *l, bool is_eval, const int64_t pair[2])
+{
+    struct resp_command command =
+        redis_script(t->redis, 0, store_key(t->run, is_eval ? "evals" : "groups").text);
+    if (is_eval) {
+        resp_add_int(&command, pair[0]);
+        resp_add_int(&command, pair[1]);
+    } else {
+        char *id = mem_printf("%" PRId64 "-%" PRId64, pair[0], pair[1]);
+        resp_add_text(&command, id);
+        free(id);
+    }
+    redis_send_take(t->redis, &command, on_record, l);
+}
+
+void transcripts_serve(struct transcripts *t, struct httpd_request *request, const char *path)
+{
+    bool is_eval = text_starts_with(span_of(path), "evals/");
+    int64_t pair[2];
+    struct lookup *l = t->lookups, *end = l + TRANSCRIPTS_AT_ONCE;
+    while (l < end && l->request)
+        l++;
+    if (!(is_eval || text_starts_with(span_of(path), "groups/")) ||
+        !read_pair(strchr(path, '/') + 1, pair)) {
+        httpd_reply_text(request, 404, "A group is named by its step and index, such as 7-0.\n");
+    } else if (!redis_ready(t->redis)) {
+        httpd_reply_text(request, 503, NO_REDIS);
+    } else if (l == end) {
+        httpd_reply_text(request, 429, "Other transcripts are being read. Try again.\n");
+    } else {
+        l->request = request;
+        look_up(t, l, is_eval, pair);
+    }
+}
+
+struct transcripts *transcripts_new(struct redis *redis, const char *run)
+{
+    struct transcripts *t = mem_new(1, sizeof *t);
+    t->redis = redis;
+    t->run = run;
+    return t;
+}
+
+void transcripts_free(struct transcripts *t)
+{
+    if (!t)
+        return;
+    for (struct lookup *l = t->lookups; l < t->lookups + TRANSCRIPTS_AT_ONCE; l++) {
+        if (l->decoding)
+            loop_run_until(&l->decoded);
+        else if (l->request)
+            refuse(l, 503, "The broker is stopping.\n");
+    }
+    free(t);
+}
