@@ -20,6 +20,7 @@ unit_tests = {
   'schedule': [broker],
   'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
   'segments': [worker],
+  'series': [broker],
   'text': [base],
   'verdict': [worker],
   'wire': [proto],

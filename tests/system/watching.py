@@ -57,3 +57,17 @@ class Site:
             lambda: self.metric(name, **labels) == value,
             lambda: f"{name} {labels} to be {value}, not {self.metric(name, **labels)}",
         )
+
+    def json(self, path, **headers):
+        response = self.get(path, **headers)
+        assert response.status == 200, response.text
+        return json.loads(response.text)
+
+    def wait_for_status(self, condition, what, **headers):
+        """Returns what the page polls, once that is up to date and meets the condition."""
+
+        def check():
+            status = self.json("/api/status", **headers)
+            return status["caught_up"] and condition(status) and status
+
+        return wait_until(check, what)

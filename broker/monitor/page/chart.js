@@ -58,7 +58,7 @@ export class Chart {
 
     const { clientWidth: width, clientHeight: height } = this.#box;
     const [low, high] = spec.domain;
-    const rough = (high - low) / Math.max(2, width / 80);
+    const rough = (high - low) / Math.max(2, width / 64);
     const xStep = spec.xSteps?.find((step) => step >= rough) ?? Math.max(1, roundStep(rough, 1));
     const values = lines.flatMap((line) => line.points.map(([, value]) => value));
     const yTicks = verticalTicks(values, height / 40);

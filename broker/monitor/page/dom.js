@@ -40,6 +40,7 @@ const format = (options) => new Intl.NumberFormat("en", options).format;
 export const whole = format({ maximumFractionDigits: 0 });
 export const compact = format({ notation: "compact", maximumSignificantDigits: 3 });
 export const score = format({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
+export const exact = format({ maximumFractionDigits: 3 });
 export const signed = format({ minimumFractionDigits: 3, signDisplay: "exceptZero" });
 export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
@@ -49,6 +50,8 @@ export function bytes(n) {
   if (n >= 1e9) return `${compact(n / 1e9)} GB`;
   return n >= 1e6 ? `${compact(n / 1e6)} MB` : `${whole(n / 1e3)} kB`;
 }
+
+export const latency = (ms) => (ms < 1000 ? `${whole(ms)} ms` : `${compact(ms / 1000)} s`);
 
 export function duration(seconds) {
   const minutes = Math.round(seconds / 60);

@@ -1,10 +1,10 @@
 // The top of the page: what the run is doing, how far it has come, and which stage holds it up.
 
-import { bytes, compact, count, duration, el, find, show, sum, whole } from "./dom.js";
+import { bytes, count, duration, el, find, latency, show, sum, whole } from "./dom.js";
 
 const fullStep = (run) => run.start_step + Math.floor(run.delivered / run.groups_per_step);
 const command = (text) => el("code.command", text);
-const words = (text) => text ?? "The details need the token; open a group to enter it.";
+const words = (text) => text ?? "The details need the token.";
 
 function trainerAdvice(run) {
   const full = fullStep(run);
@@ -53,7 +53,7 @@ function showProgress({ run, rate, wait }) {
   const left = timed && ` · about ${duration((groupsLeft * run.group_size) / rate)} left`;
   show(
     find("#position"),
-    el("div.step", "Step ", el("b", whole(fullStep(run))), ` of ${whole(run.max_steps)}`),
+    el("div.step", el("b", whole(fullStep(run))), ` of ${count(run.max_steps, "step")}`),
     el("p", `${Math.floor(delivered * 100)}% delivered`, left),
   );
   const title = run.paced ? "Solid: trained. Pale: delivered." : "Delivered";
@@ -69,21 +69,21 @@ function inferenceStage({ crew: { endpoints }, totals }) {
   const known = endpoints.some((e) => e.reports);
   const up = endpoints.filter((e) => e.down < e.reports).length;
   const answers = sum(endpoints, (e) => e.answers);
-  const seconds = sum(endpoints, (e) => e.latency_ms * e.answers) / answers / 1000;
+  const ms = sum(endpoints, (e) => e.latency_ms * e.answers) / answers;
   const retries = totals?.retries ?? 0;
   return [
     "inference",
     "Inference",
     known ? `${up} of ${endpoints.length}` : whole(endpoints.length),
     known ? "up" : "configured",
-    [answers && `${compact(seconds)} s a reply, `, `${whole(retries)} retried`],
+    [answers && `${latency(ms)} a reply, `, `${whole(retries)} retried`],
   ];
 }
 
 function redisStage({ run }) {
   const lost = run.lost_writes && `, ${count(run.lost_writes, "write")} lost`;
   const delivered = [`${count(run.delivered, "group")} delivered`, lost];
-  return ["redis", "Redis", bytes(run.stream_bytes), "in the stream", delivered];
+  return ["redis", "Redis", bytes(run.stream_bytes), "held", delivered];
 }
 
 function trainerStage({ run }) {
@@ -99,6 +99,7 @@ export function showOverview(status) {
   document.title = `${status.run.name} · ${headline} · rollq`;
   show(find("#run-name"), status.run.name);
   show(find("#model"), status.run.model);
+  find("#unlock").hidden = status.access === "granted";
   showState(tone, headline, detail);
   showProgress(status);
   const stages = [workerStage, inferenceStage, redisStage, trainerStage].map((describe) => {

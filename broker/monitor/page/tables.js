@@ -1,7 +1,7 @@
 // The lists: workers, endpoints, recent groups and recent failures.
 
 import {
-  compact, count, el, empty, envColour, find, meter, score, show, timeOfDay, whole,
+  count, el, empty, envColour, find, latency, meter, score, show, sum, timeOfDay, whole,
 } from "./dom.js";
 
 // A heading that begins with "#" is of a column of numbers.
@@ -37,12 +37,12 @@ function showWorkers({ crew, role }) {
 function endpointRow({ url, reports, down, load, answers, latency_ms }) {
   const tone = !reports ? "idle" : down === reports ? "bad" : down ? "wait" : "good";
   const outage = down === reports ? "down" : `down for ${down} of ${reports}`;
-  const latency = answers ? `${compact(latency_ms / 1000)} s` : "–";
+  const speed = answers ? latency(latency_ms) : "–";
   return el(
     "tr",
     nameCell(tone, url.replace(/^https?:\/\//, ""), url),
     el("td.number", reports ? whole(load) : "–"),
-    el("td.number", down ? el(`span.badge.${tone}`, outage) : latency),
+    el("td.number", down ? el(`span.badge.${tone}`, outage) : speed),
   );
 }
 
@@ -92,13 +92,13 @@ function failureItem({ ms, env, example, outcome, reason }) {
   return el(
     "li",
     el("div", el(`span.badge.${tone}`, word), el("span.name", `${env} #${example}`), el("time", timeOfDay(ms))),
-    el("p", { title: reason ?? "" }, reason ?? "The reason needs the token."),
+    el("p", reason ?? "The reason needs the token."),
   );
 }
 
 function showFailures({ failures, totals }) {
-  const failed = ["train", "eval", "val"].reduce((n, kind) => n + (totals?.[`${kind}:failed`] ?? 0), 0);
-  show(find("#failures .note"), failures.length && `${whole(failed)} failed for good`);
+  const failed = sum(["train", "eval", "val"], (kind) => totals?.[`${kind}:failed`] ?? 0);
+  show(find("#failures .note"), failures.length && `${whole(failed)} given up on`);
   show(
     find("#failures .rows"),
     failures.length

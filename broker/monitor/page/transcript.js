@@ -1,13 +1,14 @@
 // One group's transcripts, side by side. The address's fragment names the group.
 
 import { get, hasToken, setToken } from "./api.js";
-import { count, el, empty, find, meter, score, show, signed, sum, whole } from "./dom.js";
+import { count, el, empty, exact, find, meter, score, show, signed, sum, whole } from "./dom.js";
 
 const viewer = find("#viewer");
 const content = find("#viewer .content");
 const STOPS = { max_turns: "out of turns", max_tokens: "out of tokens", context: "context full" };
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const toneOf = ({ advantage }) => (advantage > 0 ? "good" : advantage < 0 ? "bad" : "idle");
 const text = (value) => el("div.text", asText(value));
 const block = (kind, label, ...body) => el(`div.block.${kind}`, el("h4", label), body);
 
@@ -28,13 +29,12 @@ function components(rollout, rollouts) {
   return Object.entries(rollout.metrics).map(([name, value]) => {
     const largest = Math.max(1, ...rollouts.map((other) => Math.abs(other.metrics[name] ?? 0)));
     const size = meter(Math.abs(value) / largest);
-    return el("li", el("span", { title: name }, name), size, el("b", score(value)));
+    return el("li", el("span", { title: name }, name), size, el("b", exact(value)));
   });
 }
 
 function column(rollout, index, rollouts) {
   const { reward, advantage, stop, usage } = rollout;
-  const tone = advantage > 0 ? "good" : advantage < 0 ? "bad" : "idle";
   return el(
     "article.rollout",
     el(
@@ -45,11 +45,21 @@ function column(rollout, index, rollouts) {
         STOPS[stop] && el("span.badge.wait", STOPS[stop]),
         el("span.note", `${whole(usage.output_tokens)} tokens`),
       ),
-      el("div.reward", el("b", score(reward)), el(`span.badge.${tone}`, `${signed(advantage)} advantage`)),
+      el("div.reward", el("b", score(reward)), el(`span.badge.${toneOf(rollout)}`, `${signed(advantage)} advantage`)),
       el("ul.components", components(rollout, rollouts)),
     ),
     el("div.turns", rollout.completion.map(turn)),
   );
+}
+
+function jumpButton(rollout, index) {
+  const title = `Reward ${score(rollout.reward)}`;
+  const button = el(`button.${toneOf(rollout)}`, { type: "button", title }, String(index + 1));
+  button.addEventListener("click", () => {
+    const { offsetLeft } = content.querySelectorAll(".rollout")[index];
+    content.scrollTo({ left: offsetLeft - find(".rollout").offsetLeft, behavior: "smooth" });
+  });
+  return button;
 }
 
 function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
@@ -57,6 +67,7 @@ function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
   const facts = [env, `example ${example}`, count(rollouts.length, "rollout"), `mean ${mean}`, model];
   const offered = tools.map((tool) => tool.function?.name).join(", ");
   show(find("#viewer .note"), facts.join(" · "));
+  show(find("#viewer nav"), rollouts.map(jumpButton));
   show(
     content,
     el(
@@ -68,7 +79,7 @@ function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
         offered && block("speech", "Tools", text(offered)),
       ),
     ),
-    el("div.rollouts", { tabindex: 0 }, rollouts.map(column)),
+    el("div.rollouts", rollouts.map(column)),
   );
 }
 
@@ -85,14 +96,29 @@ function askForToken() {
   input.focus();
 }
 
-export async function followAddress() {
-  const fragment = location.hash;
-  const [, stream, id] = fragment.match(/^#(groups|evals)\/(\d+-\d+)$/) ?? [];
-  if (!id) return viewer.close();
-  show(find("#viewer-title"), stream === "groups" ? `Group ${id}` : "Evaluation group");
+function open(title) {
+  show(find("#viewer-title"), title);
   show(find("#viewer .note"));
+  show(find("#viewer nav"));
   show(content, empty("Loading"));
   if (!viewer.open) viewer.showModal();
+}
+
+async function unlock() {
+  open("Unlock transcripts");
+  const { body, problem } = await get("status");
+  const remedy = "Beyond loopback, start the broker with ROLLQ_HTTP_TOKEN set.";
+  if (body?.access === "granted") viewer.close();
+  else if (body?.access === "needs_token") askForToken();
+  else show(content, empty("Transcripts cannot be unlocked", problem ?? remedy));
+}
+
+export async function followAddress() {
+  const fragment = location.hash;
+  if (fragment === "#token") return unlock();
+  const [, stream, id] = fragment.match(/^#(groups|evals)\/(\d+-\d+)$/) ?? [];
+  if (!id) return viewer.close();
+  open(stream === "groups" ? `Group ${id}` : "Evaluation group");
   const { body, status, problem } = await get(`${stream}/${id}`);
   if (location.hash !== fragment) return;
   if (body) showGroup(body);

@@ -79,8 +79,7 @@ function showThroughput({ samples, totals }) {
   show(
     find("#throughput .legend"),
     key({ name: "Output tokens/s" }, compact(rates.at(-1)?.tokens ?? 0)),
-    key({ name: "Total in" }, compact(totals?.input_tokens ?? 0)),
-    key({ name: "out" }, compact(totals?.output_tokens ?? 0)),
+    key({ name: "Output so far" }, compact(totals?.output_tokens ?? 0)),
   );
 }
 

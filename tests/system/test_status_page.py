@@ -1,0 +1,101 @@
+"""The status page, in Chromium."""
+
+import pytest
+
+from browser import CHROMIUM, Browser
+from mock_model import error, tool_call
+from pipeline import SAMPLE, Run
+from watching import Site
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+
+HOSTILE = '"></div><img src=x onerror="window.hit=1"><script>window.hit=1</script>\0\u202e&amp;'
+
+
+@pytest.fixture
+def browser(tmp_path_factory):
+    tab = Browser(tmp_path_factory.mktemp("chromium"))
+    yield tab
+    tab.close()
+    assert tab.problems == []
+
+
+def visit(browser, run, *flags, **options):
+    site = Site()
+    broker = run.start_broker("--stay", *site.flags, *flags, **options)
+    site.wait_until_ready()
+    browser.open(site.url)
+    return site, broker
+
+
+def test_the_page_follows_a_run_and_names_each_wait(browser, rollq, redis_server, start_sim):
+    sim = start_sim()
+    run = Run(rollq, redis_server.url, sim.url, max_steps=9, eval={"interval": 2})
+    site, broker = visit(browser, run)
+    browser.wait_for(
+        "#state", f"Waiting for workersStart one with rollq worker --broker {run.address}"
+    )
+
+    worker = run.start_worker("-c", 32)
+    browser.wait_for("#state", "HSET rollq:{test}:policy version 1")
+    browser.wait_for("#position", "2 of 9 steps")
+    browser.wait_for("#workers tbody tr", f"/{worker.pid}/")
+    browser.wait_for("#endpoints tbody tr", " ms")
+    browser.wait_for("#evaluation-reward circle")
+    mean = sum(sum(entry["rewards"]) for entry in run.groups(2)) / 8
+    browser.wait_for("#training-reward .legend", f"ai2-arc{mean:.3f}")
+    for width in (1360, 360):
+        browser.resize(width, 800)
+        assert browser.evaluate("document.documentElement.scrollWidth") <= width
+
+    sim.kill()
+    run.announce(1)
+    browser.wait_for("#state", "Waiting for inference")
+    browser.wait_for("#endpoints .badge", "down")
+    redis_server.kill()
+    browser.wait_for("#state", "Waiting for Redis")
+    broker.stop()
+    browser.wait_for("#link", "Disconnected")
+    assert all(url.startswith(site.url) for url in browser.requests)
+
+
+def test_hostile_text_stays_text_in_transcripts_behind_the_token(
+    browser, rollq, redis_server, start_model
+):
+    refusals = [error(400, HOSTILE)]
+
+    def answer(body, headers):
+        if body["messages"][-1]["role"] != "tool":
+            return tool_call(HOSTILE, HOSTILE) | {"reasoning_content": HOSTILE}
+        return refusals.pop() if refusals else HOSTILE
+
+    name = "<b>env</b>"
+    env = SAMPLE | {"id": "bio-search-l2", "name": name}
+    run = Run(rollq, redis_server.url, start_model(answer).url, env=[env], model="<i>m</i>")
+    _, broker = visit(browser, run, "--no-trainer", env={"ROLLQ_HTTP_TOKEN": "sésame"})
+    run.start_worker("-c", 1).wait()
+    browser.wait_for("#state", "The run is complete")
+    browser.wait_for("#failures p", "needs the token")
+
+    browser.click("#groups a[href='#groups/3-3']")
+    browser.wait_for("#viewer", "Transcripts need a token")
+    browser.enter("wrong")
+    browser.wait_for("#viewer", "That is not the token")
+    browser.enter("sésame")
+    browser.wait_for("#viewer .note", name)
+    for part in (".reasoning .text", ".call b", ".call .text", ".speech .text"):
+        assert browser.texts(f".rollout {part}") == [HOSTILE, HOSTILE]
+    rollouts = run.groups(3)[3]["group"]["rollouts"]
+    assert browser.texts(".result .text") == [r["completion"][1]["content"] for r in rollouts]
+    assert browser.texts(".components span[title]") == [m for r in rollouts for m in r["metrics"]]
+    left, right = browser.evaluate(
+        "[...document.querySelectorAll('.rollout')].map((e) => [e.offsetLeft, e.offsetTop])"
+    )
+    assert (left[0] < right[0], left[1]) == (True, right[1])
+
+    browser.wait_for("#failures p", "<script>window.hit=1</script>")
+    assert browser.texts("#model") == ["<i>m</i>"]
+    assert browser.texts("main img, dialog img, body script") == []
+    assert browser.evaluate("window.hit") is None
+    assert not any("same" in url for url in browser.requests)
+    broker.stop()
