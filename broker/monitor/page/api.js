@@ -13,7 +13,8 @@ export function setToken(token) {
 
 // Gives {body}, or {status, problem}.
 export async function get(path) {
-  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` } : {};
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
   try {
     const reply = await fetch(`api/${path}`, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
     if (reply.ok) return { body: await reply.json() };

@@ -42,9 +42,9 @@ export class Chart {
     new ResizeObserver(() => this.#draw()).observe(box);
   }
 
-  // `spec` has `label`, `placeholder`, `domain`, `xSteps` (optional), the formats `xTick`, `xTitle`,
-  // `yTick` and `yValue`, and `lines`. A line has `name`, `colour`, `points` as [x, y], and
-  // optionally `trend` (more points), `dashed` and `filled`.
+  // `spec` has `label`, `placeholder`, `domain`, `xSteps` (optional), the formats `xTick`,
+  // `xTitle`, `yTick` and `yValue`, and `lines`. A line has `name`, `colour`, `points` as [x, y],
+  // and optionally `trend` (more points), `dashed` and `filled`.
   update(spec) {
     this.#spec = spec;
     this.#draw();

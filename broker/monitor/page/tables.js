@@ -6,7 +6,7 @@ import {
 
 // A heading that begins with "#" is of a column of numbers.
 function table(headings, rows) {
-  const cells = headings.map((text) => el(text[0] === "#" ? "th.number" : "th", text.replace("#", "")));
+  const cells = headings.map((h) => (h[0] === "#" ? el("th.number", h.slice(1)) : el("th", h)));
   return el("table", el("thead", el("tr", cells)), el("tbody", rows));
 }
 
@@ -85,13 +85,18 @@ export function showGroups(status) {
   );
 }
 
-const OUTCOMES = { failed: ["bad", "failed"], expired: ["idle", "expired"], cancelled: ["wait", "retried"] };
+const OUTCOMES = {
+  failed: ["bad", "failed"],
+  expired: ["idle", "expired"],
+  cancelled: ["wait", "retried"],
+};
 
 function failureItem({ ms, env, example, outcome, reason }) {
   const [tone, word] = OUTCOMES[outcome];
+  const badge = el(`span.badge.${tone}`, word);
   return el(
     "li",
-    el("div", el(`span.badge.${tone}`, word), el("span.name", `${env} #${example}`), el("time", timeOfDay(ms))),
+    el("div", badge, el("span.name", `${env} #${example}`), el("time", timeOfDay(ms))),
     el("p", reason ?? "The reason needs the token."),
   );
 }

@@ -35,6 +35,7 @@ function components(rollout, rollouts) {
 
 function column(rollout, index, rollouts) {
   const { reward, advantage, stop, usage } = rollout;
+  const badge = el(`span.badge.${toneOf(rollout)}`, `${signed(advantage)} advantage`);
   return el(
     "article.rollout",
     el(
@@ -45,7 +46,7 @@ function column(rollout, index, rollouts) {
         STOPS[stop] && el("span.badge.wait", STOPS[stop]),
         el("span.note", `${whole(usage.output_tokens)} tokens`),
       ),
-      el("div.reward", el("b", score(reward)), el(`span.badge.${toneOf(rollout)}`, `${signed(advantage)} advantage`)),
+      el("div.reward", el("b", score(reward)), badge),
       el("ul.components", components(rollout, rollouts)),
     ),
     el("div.turns", rollout.completion.map(turn)),
@@ -64,7 +65,8 @@ function jumpButton(rollout, index) {
 
 function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
   const mean = score(sum(rollouts, (rollout) => rollout.reward) / rollouts.length);
-  const facts = [env, `example ${example}`, count(rollouts.length, "rollout"), `mean ${mean}`, model];
+  const size = count(rollouts.length, "rollout");
+  const facts = [env, `example ${example}`, size, `mean ${mean}`, model];
   const offered = tools.map((tool) => tool.function?.name).join(", ");
   show(find("#viewer .note"), facts.join(" · "));
   show(find("#viewer nav"), rollouts.map(jumpButton));
@@ -126,5 +128,7 @@ export async function followAddress() {
   else show(content, empty("This group cannot be shown", problem));
 }
 
-viewer.addEventListener("close", () => viewer.open || history.replaceState(null, "", location.pathname));
+viewer.addEventListener("close", () => {
+  if (!viewer.open) history.replaceState(null, "", location.pathname);
+});
 viewer.addEventListener("mousedown", (event) => event.target === viewer && viewer.close());
