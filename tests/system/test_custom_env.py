@@ -59,9 +59,8 @@ def test_every_format_gives_the_same_examples(rollq):
     prompt = {"user": "{{q}}", "answer": "{{more.a[0]}}"}
     env = write_env(rollq.cwd, rows, prompt=prompt, data={"train": "train.jsonl", "info": []})
     (rollq.cwd / "d.json").write_text(json.dumps(rows))
-    (rollq.cwd / "d.csv").write_bytes(
-        '\ufeffQ;More\r\n"Say ""hi"",\nÅsa";"{""a"": [""007""]}"\r\n;\r\n2+2;"{""a"": [4]}"\r\n'.encode()
-    )
+    lines = ["\ufeffQ;More", '"Say ""hi"",\nÅsa";"{""a"": [""007""]}"', ";", '2+2;"{""a"": [4]}"']
+    (rollq.cwd / "d.csv").write_bytes("\r\n".join(lines).encode())
     query = "COPY (FROM 'train.jsonl') TO 'd.parquet'"
     subprocess.run(["duckdb", "-c", query], cwd=rollq.cwd, check=True)
     expected = show(rollq, env)
