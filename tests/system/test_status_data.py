@@ -1,8 +1,10 @@
 """The data behind the status page, and who may read it."""
 
 import json
+import signal
 import statistics
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
@@ -101,6 +103,21 @@ def test_every_listed_group_opens_as_its_record_without_tokens(rollq, redis_serv
         assert [site.json(f"/api/{g['path']}") for g in status[name]] == records[::-1][:48]
     for path in ("groups/9-0", "groups/1", "groups/1--1", "groups/+-+", "evals/1-1", "other"):
         assert site.get(f"/api/{path}").status == 404
+    broker.stop()
+
+
+def test_a_stalled_redis_holds_only_a_few_transcript_requests(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url)
+    run.complete()
+    site, broker = serve(run, "--no-trainer")
+    site.wait_for_status(bool, "the history")
+    redis_server.process.signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(5) as pool:
+        replies = as_completed([pool.submit(site.get, "/api/groups/1-0") for _ in range(5)])
+        assert next(replies).result().status == 429
+        assert site.get("/healthz").status == 200
+        redis_server.process.signal(signal.SIGCONT)
+        assert [reply.result().status for reply in replies] == [200] * 4
     broker.stop()
 
 
