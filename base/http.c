@@ -1,18 +1,26 @@
 /* libcurl scans a multi handle's whole connection cache for each new transfer, so transfers are
  * spread over many small multi handles. They start a few at a time, so that a burst of thousands
- * does not hold the loop and starve heartbeats. */
+ * does not hold the loop and starve heartbeats.
+ *
+ * Sockets are in an epoll set of our own, which the loop watches as one descriptor. libcurl drops a
+ * socket after every request, and a libuv handle for each would cost four more system calls. */
 #include "base/http.h"
 
 #include <curl/curl.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 #include "base/list.h"
+#include "base/log.h"
 #include "base/loop.h"
 
 enum {
     SHARD_TRANSFERS = 64,
     STARTS_PER_TURN = 256,
+    EVENTS_PER_TURN = 256,
     CONNECT_TIMEOUT_MS = 10000,
     UPLOAD_BUFFER_BYTES = 16 * 1024,
+    MAX_SPARE_TRANSFERS = 1024,
     MAX_SPARE_BODIES = 16,
     MAX_SPARE_BODY_BYTES = 1 << 20,
 };
@@ -21,7 +29,7 @@ struct shard {
     struct http_client *client;
     CURLM *multi;
     struct timer *timer;
-    size_t active;
+    size_t index, active;
 };
 
 struct http_transfer {
@@ -40,20 +48,23 @@ struct http_transfer {
 struct http_client {
     uv_idle_t starter; /* First, for loop_close_and_free. */
     char *ca_file;
+    int epoll;
+    uv_poll_t *watcher;
     struct shard **shards;
     size_t shard_count;
     struct list waiting;
     struct list spare;
+    size_t spare_count;
     /* Few replies arrive at any one moment, so a few warm buffers serve all transfers. */
     struct buf spare_bodies[MAX_SPARE_BODIES];
     size_t spare_body_count;
 };
 
-struct watcher {
-    uv_poll_t handle;
-    struct shard *shard;
-    curl_socket_t fd;
-};
+static void free_transfer(struct http_transfer *t)
+{
+    curl_easy_cleanup(t->easy);
+    free(t);
+}
 
 static void recycle(struct http_transfer *t)
 {
@@ -67,6 +78,11 @@ static void recycle(struct http_transfer *t)
     buf_free(&t->body);
     curl_slist_free_all(t->headers);
     t->headers = NULL;
+    if (client->spare_count == MAX_SPARE_TRANSFERS) {
+        free_transfer(t);
+        return;
+    }
+    client->spare_count++;
     list_append(&client->spare, &t->link);
 }
 
@@ -120,13 +136,19 @@ static void drive(struct shard *shard, curl_socket_t fd, int events)
     }
 }
 
-static void on_socket_ready(uv_poll_t *handle, int status, int events)
+static void on_sockets_ready(uv_poll_t *watcher, int status, int events)
 {
-    struct watcher *watcher = (struct watcher *)handle;
-    int flags = (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
-                (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0);
-    /* On an error let curl try the socket, so that it learns the real cause. */
-    drive(watcher->shard, watcher->fd, status < 0 ? CURL_CSELECT_IN | CURL_CSELECT_OUT : flags);
+    (void)status, (void)events;
+    struct http_client *client = watcher->data;
+    struct epoll_event ready[EVENTS_PER_TURN];
+    int count = epoll_wait(client->epoll, ready, EVENTS_PER_TURN, 0);
+    for (int i = 0; i < count; i++) {
+        /* On an error let curl try the socket, so that it learns the real cause. */
+        int flags = (ready[i].events & (EPOLLIN | EPOLLERR | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+                    (ready[i].events & (EPOLLOUT | EPOLLERR | EPOLLHUP) ? CURL_CSELECT_OUT : 0);
+        uint64_t shard_and_fd = ready[i].data.u64;
+        drive(client->shards[shard_and_fd >> 32], (curl_socket_t)(uint32_t)shard_and_fd, flags);
+    }
 }
 
 static void on_shard_timer(void *shard)
@@ -134,24 +156,21 @@ static void on_shard_timer(void *shard)
     drive(shard, CURL_SOCKET_TIMEOUT, 0);
 }
 
-static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *shard_arg, void *watcher_arg)
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *shard_arg, void *is_watched)
 {
     (void)easy;
     struct shard *shard = shard_arg;
-    struct watcher *watcher = watcher_arg;
-    if (what == CURL_POLL_REMOVE) {
-        loop_close_and_free(watcher);
-        return 0;
-    }
-    if (!watcher) {
-        watcher = mem_new(1, sizeof *watcher);
-        watcher->shard = shard;
-        watcher->fd = fd;
-        uv_poll_init_socket(uv_default_loop(), &watcher->handle, fd);
-        curl_multi_assign(shard->multi, fd, watcher);
-    }
-    int events = (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0);
-    uv_poll_start(&watcher->handle, events, on_socket_ready);
+    struct epoll_event event = {
+        .events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0),
+        .data.u64 = (uint64_t)shard->index << 32 | (uint32_t)fd,
+    };
+    int operation = is_watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    if (what == CURL_POLL_REMOVE)
+        operation = EPOLL_CTL_DEL;
+    else if (!is_watched)
+        curl_multi_assign(shard->multi, fd, shard);
+    /* Should the kernel refuse, the transfer ends at its timeout. */
+    epoll_ctl(shard->client->epoll, operation, fd, &event);
     return 0;
 }
 
@@ -175,6 +194,7 @@ static struct shard *shard_with_room(struct http_client *client)
 
     struct shard *shard = mem_new(1, sizeof *shard);
     shard->client = client;
+    shard->index = client->shard_count;
     shard->multi = mem_check(curl_multi_init());
     shard->timer = timer_new(on_shard_timer, shard);
     curl_multi_setopt(shard->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
@@ -215,8 +235,10 @@ static size_t receive(char *data, size_t size, size_t count, void *transfer)
 
 static struct http_transfer *obtain_transfer(struct http_client *client)
 {
-    if (!list_empty(&client->spare))
+    if (client->spare_count) {
+        client->spare_count--;
         return CONTAINER_OF(list_pop(&client->spare), struct http_transfer, link);
+    }
 
     struct http_transfer *t = mem_new(1, sizeof *t);
     t->client = client;
@@ -282,6 +304,14 @@ struct http_client *http_client_new(const char *ca_file)
     client->ca_file = ca_file ? mem_strdup(ca_file) : NULL;
     list_init(&client->waiting);
     list_init(&client->spare);
+    client->epoll = epoll_create1(EPOLL_CLOEXEC);
+    client->watcher = mem_new(1, sizeof *client->watcher);
+    if (uv_poll_init(uv_default_loop(), client->watcher, client->epoll) != 0) {
+        log_error("there is no file descriptor left for HTTP; raise `ulimit -n`");
+        exit(ERROR_FAILED);
+    }
+    client->watcher->data = client;
+    uv_poll_start(client->watcher, UV_READABLE, on_sockets_ready);
     return client;
 }
 
@@ -289,11 +319,8 @@ void http_client_free(struct http_client *client)
 {
     if (!client)
         return;
-    list_foreach (node, &client->spare) {
-        struct http_transfer *t = CONTAINER_OF(node, struct http_transfer, link);
-        curl_easy_cleanup(t->easy);
-        free(t);
-    }
+    list_foreach (node, &client->spare)
+        free_transfer(CONTAINER_OF(node, struct http_transfer, link));
     for (size_t i = 0; i < client->shard_count; i++) {
         curl_multi_cleanup(client->shards[i]->multi);
         timer_free(client->shards[i]->timer);
@@ -301,6 +328,8 @@ void http_client_free(struct http_client *client)
     }
     for (size_t i = 0; i < client->spare_body_count; i++)
         buf_free(&client->spare_bodies[i]);
+    loop_close_and_free(client->watcher);
+    close(client->epoll);
     free(client->shards);
     free(client->ca_file);
     loop_close_and_free(client);

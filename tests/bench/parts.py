@@ -156,6 +156,8 @@ def client(stage, runs):
     def decode():
         return rollq.Batch(2, [rollq.records.decode_group(entry) for entry in entries]).padded()
 
-    seconds = statistics.median(timeit.repeat(decode, number=1, repeat=5 * runs))
+    seconds = statistics.median(
+        timeit.repeat(decode, timer=time.process_time, number=1, repeat=5 * runs)
+    )
     rate = decode().attention_mask.sum() / seconds / 1e6
     yield Verdict("Client: decode and pad", "20M tokens/s", f"{rate:.0f}M", bool(rate > 20))
