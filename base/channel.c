@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include "base/loop.h"
+#include "base/trust.h"
 
 enum { CONNECT_TIMEOUT_MS = 5000, CONNECT_POLL_MS = 1, READ_BYTES = 64 * 1024 };
 
@@ -129,8 +130,7 @@ struct channel *channel_open(const char *address, bool tls, const char *ca_file,
     curl_easy_setopt(c->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(c->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(c->easy, CURLOPT_ERRORBUFFER, c->failure);
-    if (ca_file)
-        curl_easy_setopt(c->easy, CURLOPT_CAINFO, ca_file);
+    trust_set(c->easy, ca_file);
     curl_multi_add_handle(c->multi, c->easy);
     /* Connecting is rare and brief, so it is polled. */
     c->connecting = timer_new(continue_connecting, c);

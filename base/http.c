@@ -13,6 +13,7 @@
 #include "base/list.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/trust.h"
 
 enum {
     SHARD_TRANSFERS = 64,
@@ -251,8 +252,7 @@ static struct http_transfer *obtain_transfer(struct http_client *client)
     curl_easy_setopt(t->easy, CURLOPT_USERAGENT, "rollq");
     curl_easy_setopt(t->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(t->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
-    if (client->ca_file)
-        curl_easy_setopt(t->easy, CURLOPT_CAINFO, client->ca_file);
+    trust_set(t->easy, client->ca_file);
     return t;
 }
 

@@ -50,6 +50,7 @@ base = declare_dependency(
     'seq_map.c',
     'sha256.c',
     'text.c',
+    'trust.c',
     'zsock.c',
     include_directories: root,
     dependencies: base_libraries,

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/sha256.h"
+#include "base/trust.h"
 
 enum {
     MAX_GIB = 16,
@@ -79,6 +80,7 @@ static void configure(CURL *easy, const struct download *download, struct sink *
     curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, show_progress);
     curl_easy_setopt(easy, CURLOPT_XFERINFODATA, sink);
     curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
+    trust_set(easy, NULL);
     if (download->token) {
         /* libcurl withholds it after a redirect to another host, port or scheme. */
         curl_easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/program.h"
 #include "base/text.h"
 #include "envs/data/json_rows.h"
 
@@ -24,27 +23,13 @@ struct child {
     int complaints; /* A file in memory that takes its standard error. */
 };
 
-static char *path_beside_program(void)
-{
-    char self[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return mem_strdup("");
-    char *folder = file_folder_of(self);
-    char *path = file_resolve(folder, "duckdb");
-    free(folder);
-    return path;
-}
-
 /* Returns an errno value. */
-static int spawn_first_found(pid_t *pid, const posix_spawn_file_actions_t *actions, char *sql)
+static int spawn(pid_t *pid, const posix_spawn_file_actions_t *actions, char *sql)
 {
-    char *beside = path_beside_program();
-    const char *programs[] = {"duckdb", beside, ROLLQ_BUILD_DUCKDB};
+    char *program = program_find("duckdb", ROLLQ_BUILD_DUCKDB);
     char *argv[] = {"duckdb", "-batch", "-bail", "-init", "/dev/null", "-c", sql, NULL};
-    int failure = ENOENT;
-    for (size_t i = 0; i < COUNT_OF(programs) && (failure == ENOENT || failure == EACCES); i++)
-        failure = posix_spawnp(pid, programs[i], actions, NULL, argv, environ);
-    free(beside);
+    int failure = program ? posix_spawn(pid, program, actions, NULL, argv, environ) : ENOENT;
+    free(program);
     return failure;
 }
 
@@ -63,7 +48,7 @@ static bool start(struct child *child, FILE *input, const char *name, const char
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     char *sql = mem_printf("%s COPY (%s) TO '/dev/stdout' (FORMAT json, USE_TMP_FILE false)",
                            SETTINGS, query);
-    int failure = spawn_first_found(&child->pid, &actions, sql);
+    int failure = spawn(&child->pid, &actions, sql);
     free(sql);
     posix_spawn_file_actions_destroy(&actions);
     if (!failure)
