@@ -1,0 +1,46 @@
+{{- $self := list . "worker" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "rollq.metadata" $self | nindent 2 }}
+spec:
+  {{- if eq .Values.autoscaling.mode "none" }}
+  replicas: {{ .Values.worker.replicas }}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "rollq.selector" $self | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "rollq.selector" $self | nindent 8 }}
+      annotations: {{- include "rollq.secretsChecksum" . | nindent 8 }}
+    spec:
+      {{- include "rollq.pod" $self | nindent 6 }}
+      # The drain, and then time to hand back what is left.
+      terminationGracePeriodSeconds: {{ add .Values.worker.drainSeconds 5 }}
+      volumes: {{- include "rollq.volumes" $self | nindent 8 }}
+      containers:
+        - {{- include "rollq.service" $self | nindent 10 }}
+          args:
+            - worker
+            - --stay
+            - --log-json
+            - --broker=tcp://{{ .Release.Name }}-broker.{{ .Release.Namespace }}:{{ .Values.broker.port }}
+            - --http=0.0.0.0:{{ .Values.worker.httpPort }}
+            - --concurrency={{ .Values.worker.concurrency }}
+            - --grace={{ .Values.worker.drainSeconds }}
+            {{- if not .Values.keys.insecure }}
+            - --keys=/etc/rollq/keys
+            {{- end }}
+            {{- range .Values.worker.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: {{ .Values.worker.httpPort }}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "rollq.metadata" $self | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.worker.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "rollq.selector" $self | nindent 6 }}
