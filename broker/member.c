@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+/* A worker that holds this much gets nothing more: even a new task could kill it, and so use up
+ * an innocent suspect's last attempt. */
 enum { MAX_SUSPICION = 8 };
 
 void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms)
@@ -29,7 +31,7 @@ struct member *members_pick(const struct list *members, const struct task_info *
     list_foreach (node, members) {
         struct member *w = member_of(node);
         bool has_room = w->credit > 0 && (w->load == 0 || w->load + rollouts <= w->credit) &&
-                        (!suspicion || w->suspicion + suspicion <= MAX_SUSPICION);
+                        w->suspicion + (suspicion ? suspicion : 1) <= MAX_SUSPICION;
         if (has_room && (!best || w->load * best->credit < best->load * w->credit))
             best = w;
     }
