@@ -334,6 +334,14 @@ static int64_t ready_rollouts(const struct scheduler *s)
     return s->closed || s->now.version < 0 ? 0 : rollouts;
 }
 
+/* Oversampled groups may then be open and yet idle, held back by the stream's byte budget. */
+static bool is_past_window(const struct scheduler *s)
+{
+    int64_t step = settings_full_step(s->settings, s->now.delivered);
+    return step > s->now.version + s->settings->max_async_level && !is_evaluating(s, SOURCE_EVAL) &&
+           !is_evaluating(s, SOURCE_VAL);
+}
+
 struct scheduler_view scheduler_view(const struct scheduler *s)
 {
     struct scheduler_view view = {
@@ -349,7 +357,7 @@ struct scheduler_view scheduler_view(const struct scheduler *s)
     if (troubled) {
         view.wait = troubled->trouble == TROUBLE_INFERENCE ? WAIT_INFERENCE : WAIT_REDIS;
         view.trouble = troubled->trouble_text;
-    } else if (!view.demand_rollouts && s->settings->paced && !s->closed) {
+    } else if ((!view.demand_rollouts || is_past_window(s)) && s->settings->paced && !s->closed) {
         view.wait = WAIT_TRAINER;
     } else if (view.demand_rollouts && !view.workers) {
         view.wait = WAIT_WORKERS;
