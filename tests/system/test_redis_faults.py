@@ -1,0 +1,205 @@
+"""A Redis that restarts, fails over, fills up or forgets."""
+
+import pytest
+import redis
+
+from harness import Process, free_port, wait_until
+from proxy import RedisProxy
+from servers import redis_program
+from trouble import HeldModel, answer_right, assert_each_delivered_once, one_step, reasons
+
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+PATIENT = {"lease_seconds": 8}
+
+
+@pytest.fixture
+def model(start_model):
+    held = HeldModel(start_model)
+    yield held
+    held.open()
+
+
+def test_finished_groups_are_held_through_a_restart(rollq, start_redis, model):
+    server = start_redis(*DURABLE)
+    run = one_step(rollq, server.url, model.url, broker=PATIENT)
+    broker, worker = run.start_broker("--no-trainer"), run.start_worker()
+    model.wait_for(8)
+    server.kill()
+    worker.wait_for_log("holding results")
+    model.open()
+    broker.wait_for_log("waiting for Redis")
+    server.start()
+    broker.wait()
+    worker.wait()
+    assert_each_delivered_once(run, range(4))
+    assert (reasons(run), len(model.waiting)) == ([], 8)
+    assert "persistence" not in broker.log and "acknowledged" not in broker.log
+
+
+def test_the_broker_gives_up_on_a_redis_that_stays_away(rollq, redis_server, model):
+    run = one_step(rollq, redis_server.url, model.url, broker={"outage_seconds": 0.3})
+    broker = run.start_broker()
+    broker.wait_for_log("serving")
+    redis_server.kill()
+    broker.wait(1)
+    assert "giving up after 0.3 s" in broker.log
+
+
+@pytest.fixture
+def start_sentinel(tmp_path):
+    processes = []
+
+    def start(primary):
+        port, file = free_port(), tmp_path / "sentinel.conf"
+        file.write_text(
+            f"bind 127.0.0.1\nport {port}\ndir {tmp_path}\n"
+            f"sentinel monitor main 127.0.0.1 {primary.port} 1\n"
+            "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000\n"
+        )
+        process = Process([redis_program(), file, "--sentinel"], tmp_path / "sentinel")
+        processes.append(process)
+        process.wait_for(lambda: "+slave" in process.out, "word of the replica")
+        return port
+
+    yield start
+    for process in processes:
+        process.kill()
+
+
+def wait_for_replica(primary, replica):
+    primary.client.incr("marker")
+    marker = primary.client.get("marker")
+
+    def has_caught_up():
+        try:
+            return replica.client.get("marker") == marker
+        except redis.BusyLoadingError:
+            return False
+
+    wait_until(has_caught_up, "the replica")
+
+
+def start_pair(start_redis):
+    primary = start_redis("--repl-diskless-sync-delay", 0)
+    replica = start_redis("--replicaof", "127.0.0.1", primary.port)
+    wait_for_replica(primary, replica)
+    return primary, replica
+
+
+def test_the_run_follows_a_sentinel_failover(rollq, start_redis, start_sentinel, model):
+    primary, replica = start_pair(start_redis)
+    run = one_step(rollq, replica.url, model.url, broker=PATIENT)
+    run.redis_url = (
+        f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{start_sentinel(primary)}/main"
+    )
+    broker, worker = run.start_broker("--no-trainer"), run.start_worker()
+    model.wait_for(8)
+    wait_for_replica(primary, replica)
+    primary.kill()
+    model.open()
+    broker.wait()
+    worker.wait()
+    assert_each_delivered_once(run, range(4))
+    assert (reasons(run), len(model.waiting)) == ([], 8)
+
+
+def count_polls(server):
+    return server.client.info("commandstats").get("cmdstat_xrange", {}).get("calls", 0)
+
+
+def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redis, model):
+    primary, replica = start_pair(start_redis)
+    of_broker, of_worker = RedisProxy(primary.port), RedisProxy(primary.port)
+    run = one_step(rollq, replica.url, model.url, broker=PATIENT)
+    run.redis_url = of_broker.url
+    broker = run.start_broker("--no-trainer")
+    run.start_worker("--redis", of_worker.url)
+    model.wait_for(8)
+    wait_for_replica(primary, replica)
+    replica.client.replicaof("NO", "ONE")
+
+    # The broker moves first, and hears from the worker that it holds every task.
+    of_broker.target = replica.port
+    of_broker.cut()
+    wait_until(lambda: count_polls(replica) > 20, "the broker to settle on the new primary")
+    model.open()
+    wait_until(lambda: primary.client.xlen(run.key("groups")) == 4, "commits to the old primary")
+    of_worker.target = replica.port
+    primary.kill()
+    broker.wait()
+    assert_each_delivered_once(run, range(4))
+    of_broker.close()
+    of_worker.close()
+
+
+def test_a_full_redis_stops_work_and_loses_none(rollq, redis_server, model):
+    run = one_step(rollq, redis_server.url, model.url, groups=8, broker=PATIENT)
+    broker, worker = run.start_broker("--no-trainer"), run.start_worker("-c", 8)
+    model.wait_for(8)
+    redis_server.client.config_set("maxmemory", 1)
+    model.open()
+    broker.wait_for_log("waiting for Redis")
+    assert "maxmemory" in broker.log
+    assert (run.ledger(), len(model.waiting)) == ([], 8)
+    redis_server.client.config_set("maxmemory", 0)
+    broker.wait()
+    assert_each_delivered_once(run, range(8))
+    assert (reasons(run), len(model.waiting)) == ([], 16)
+    assert worker.log.count("Redis refuses results") == 1
+
+
+def test_a_redis_that_stays_too_full_for_a_group_fails_the_run(rollq, start_redis, start_model):
+    server = start_redis("--maxmemory", "64mb")
+    model = start_model(lambda body, headers: "x" * (4 << 20))
+    settings = {"broker": {"lease_seconds": 2, "outage_seconds": 1}, "inference": {"tokens": False}}
+    run = one_step(rollq, server.url, model.url, groups=1, size=1, **settings)
+    broker = run.start_broker("--no-trainer")
+    broker.wait_for_log("serving")
+    server.client.config_set("maxmemory", server.client.info()["used_memory"] + (2 << 20))
+    worker = run.start_worker()
+    broker.wait(1)
+    assert "maxmemory" in run.field("reason")
+    assert worker.log.count("Redis refuses results") == 1
+
+
+def test_settings_that_weaken_the_guarantee_are_warned_of(rollq, start_redis, start_model):
+    server = start_redis("--maxmemory-policy", "allkeys-lru")
+    log = one_step(rollq, server.url, start_model(answer_right).url).complete().stderr
+    assert "persistence is off" in log and "eviction is on (allkeys-lru)" in log
+
+
+def forget_since_save(server):
+    server.kill()
+    server.start()
+
+
+@pytest.mark.parametrize("what", ["outcomes", "an announcement"])
+def test_lost_writes_are_reported_and_the_run_goes_on(rollq, redis_server, model, what):
+    run = one_step(rollq, redis_server.url, model.url)
+    broker = run.start_broker("--stay")
+    run.start_worker("--stay")
+    model.wait_for(8)
+    redis_server.client.save()
+    model.open()
+    run.take(1)
+    if what == "an announcement":
+        redis_server.client.save()
+    run.announce(1)
+    broker.wait_for_log("the run is complete")
+    forget_since_save(redis_server)
+    broker.wait_for_log(f"had acknowledged (at least {5 if what == 'outcomes' else 1})")
+    run.train()
+    wait_until(lambda: run.field("state") == "complete", "the end of the run")
+    broker.stop()
+    assert sorted(group["example"] for group in run.groups()) == [0, 1, 2, 3]
+    audit = run.command("audit", status=1)
+    assert "acknowledged" in audit.stdout + audit.stderr
+
+
+def test_a_run_that_is_gone_from_redis_is_reported(rollq, redis_server, model):
+    run = one_step(rollq, redis_server.url, model.url)
+    broker = run.start_broker()
+    broker.wait_for_log("serving")
+    forget_since_save(redis_server)
+    broker.wait(1)
+    assert "is gone from Redis" in broker.log

@@ -1,0 +1,79 @@
+"""What the tests of faults have in common."""
+
+import msgpack
+
+from harness import wait_until
+from mock_model import is_probe
+from pipeline import Gate, Run, numbered_env, question_number
+
+RIGHT = "\\boxed{A}"
+
+
+def answer_right(body, headers):
+    return RIGHT
+
+
+def one_step(rollq, redis_url, base_url, groups=4, size=2, **settings):
+    """A run of one step, which is one pass over its examples."""
+    defaults = {
+        "env": [numbered_env(rollq.cwd, groups)],
+        "max_steps": 1,
+        "batch_size": groups * size,
+        "rollouts_per_example": size,
+        "broker": {"lease_seconds": 2},
+    }
+    return Run(rollq, redis_url, base_url, **defaults | settings)
+
+
+class HeldModel(Gate):
+    """Answers rightly once it is opened. `waiting` has the example of every request so far."""
+
+    def __init__(self, start_model):
+        super().__init__()
+        self.url = start_model(self._answer).url
+
+    def _answer(self, body, headers):
+        if not is_probe(body):
+            self.hold(question_number(body["messages"]))
+        return RIGHT
+
+    def wait_for(self, requests):
+        wait_until(lambda: len(self.waiting) >= requests, f"{requests} requests")
+
+
+def assert_each_delivered_once(run, examples):
+    """Also that nothing but right answers was scored, and that the audit agrees."""
+    groups = run.groups()
+    assert sorted(group["example"] for group in groups) == sorted(examples)
+    assert {reward for group in groups for reward in group["rewards"]} == {1}
+    run.command("audit")
+
+
+def reasons(run):
+    return [entry["reason"] for entry in run.ledger() if entry["outcome"] != "delivered"]
+
+
+def memory_mib(process, field="VmHWM"):
+    with open(f"/proc/{process.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+
+
+def is_sanitized(rollq):
+    """ASan keeps freed memory, so that a process's size says nothing."""
+    return b"__asan_init" in rollq.binary.read_bytes()
+
+
+def zmtp_greeting():
+    """Opens a ZeroMQ connection as a DEALER without keys."""
+    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
+    ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
+    return greeting + bytes([4, len(ready)]) + ready
+
+
+def zmtp_frame(message, claimed_size=None):
+    body = message if isinstance(message, bytes) else msgpack.packb(message)
+    return b"\x02" + (claimed_size or len(body)).to_bytes(8, "big") + body
+
+
+def port_of(address):
+    return int(address.rpartition(":")[2])
