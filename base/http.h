@@ -51,5 +51,5 @@ void http_cancel(struct http_transfer *transfer);
 void http_send_and_wait(const char *ca_file, const struct http_request *request,
                         http_done_fn on_done, void *arg);
 
-/* Accepts an http:// or https:// URL with no user name or password in it. */
+/* Accepts an http:// or https:// URL with no password in it, and no key in its query. */
 bool http_check_url(const char *url, struct error *err);

@@ -95,6 +95,8 @@ void progress_show(struct progress *p, const struct scheduler_view *view, uint64
     if (view->wait != p->wait)
         p->wait_since_ms = now_ms;
     p->wait = view->wait;
+    if (!view->awaited.held)
+        p->awaited_since_ms = now_ms;
     bool waiting = view->wait && now_ms - p->wait_since_ms >= NOTICED_WAIT_MS;
     if (waiting && now_ms >= p->next_advice_ms[view->wait]) {
         p->next_advice_ms[view->wait] = now_ms + ADVICE_MS;
@@ -112,6 +114,9 @@ void progress_show(struct progress *p, const struct scheduler_view *view, uint64
     int64_t groups_left = settings_total_groups(s) - view->delivered;
     if (waiting) {
         buf_printf(&line, " | waiting for %s", WAIT_NAMES[view->wait]);
+    } else if (now_ms - p->awaited_since_ms >= NOTICED_WAIT_MS) {
+        buf_printf(&line, " | keeping a place for the slow example %u of %s", view->awaited.example,
+                   s->sources[view->awaited.source].name);
     } else if (rate > 0 && groups_left > 0) {
         buf_add_text(&line, " | ");
         add_duration(&line, (double)groups_left * s->sources[0].group_size / rate);

@@ -22,6 +22,7 @@ struct progress {
     enum wait wait;
     uint64_t wait_since_ms, next_advice_ms[WAIT_REDIS + 1];
     uint64_t next_failure_log_ms;
+    uint64_t awaited_since_ms;
 };
 
 void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms);

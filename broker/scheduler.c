@@ -19,7 +19,7 @@ struct scheduler {
     struct seq_map open;
     struct list queues[SOURCE_KINDS]; /* Examples to serve again, each under its last seq. */
     int64_t open_count[SOURCE_KINDS], queued_count[SOURCE_KINDS];
-    int64_t open_rollouts;
+    int64_t open_rollouts, held_count;
     struct list unclaimed;
     uint64_t started_ms, ticked_ms;
     struct list members;
@@ -185,6 +185,7 @@ static struct task *open_task(struct scheduler *s, uint64_t seq, const struct ta
     seq_map_add(&s->open, &t->entry);
     s->open_count[source_of(s, info)->kind]++;
     s->open_rollouts += source_of(s, info)->group_size;
+    s->held_count += info->held;
     return t;
 }
 
@@ -217,8 +218,9 @@ static void withdraw_hopeless(struct scheduler *s)
 void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
 {
     struct task *t = (struct task *)seq_map_find(&s->open, entry->seq);
-    if (!t)
+    if (!t || entry->source != t->info.source)
         return;
+    s->held_count -= t->info.held;
     const struct source *source = source_of(s, &t->info);
     release(s, t);
     seq_map_remove(&s->open, &t->entry);
@@ -231,7 +233,7 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
         return;
 
     struct error why;
-    if (!yield_note_outcome(&s->yield, entry, s->settings->max_filtered_in_a_row, &why))
+    if (!yield_note_outcome(&s->yield, s->settings, entry, &why))
         scheduler_fail(s, why.text);
     if (entry->outcome != OUTCOME_DELIVERED)
         return;
@@ -295,7 +297,7 @@ static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit
             return false;
         schedule_advance(&s->now.cursor, s->settings, &next);
         if (kind == SOURCE_TRAIN)
-            yield_note_draw(&s->yield, s->open_count[kind]);
+            yield_note_draw(&s->yield, next.source, s->open_count[kind]);
     }
     return true;
 }
@@ -342,6 +344,20 @@ static bool is_past_window(const struct scheduler *s)
            !is_evaluating(s, SOURCE_VAL);
 }
 
+static const struct task_info *awaited_task(const struct scheduler *s)
+{
+    int64_t oldest =
+        settings_full_step(s->settings, s->now.delivered) - s->settings->max_off_policy_steps;
+    if (!s->held_count)
+        return NULL;
+    list_foreach (node, &s->open.all) {
+        const struct task_info *info = &((struct task *)seq_entry_of(node))->info;
+        if (info->held && info->version == oldest)
+            return info;
+    }
+    return NULL;
+}
+
 struct scheduler_view scheduler_view(const struct scheduler *s)
 {
     struct scheduler_view view = {
@@ -351,6 +367,9 @@ struct scheduler_view scheduler_view(const struct scheduler *s)
         .demand_rollouts = s->open_rollouts + ready_rollouts(s),
         .trouble = "",
     };
+    const struct task_info *awaited = awaited_task(s);
+    if (awaited)
+        view.awaited = *awaited;
     list_foreach (node, &s->members)
         view.workers++;
     const struct member *troubled = members_shared_trouble(&s->members);

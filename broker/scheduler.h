@@ -66,7 +66,8 @@ struct scheduler_view {
     int64_t delivered, version;
     size_t workers;
     int64_t running_rollouts;
-    int64_t demand_rollouts; /* Running, or ready to run if there were credit. */
+    int64_t demand_rollouts;  /* Running, or ready to run if there were credit. */
+    struct task_info awaited; /* If `held`, the step being filled cannot end without it. */
     enum wait wait;
     const char *trouble; /* A worker's words, for the last two kinds of wait. */
 };

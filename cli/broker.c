@@ -25,12 +25,11 @@ static int start(const struct run_arguments *a, struct run_file *file,
     struct error err = {0};
     const char *url = run_redis_url(a, file);
     char *redis_url = mem_strdup(url ? url : DEFAULT_REDIS_URL);
-    char *address = mem_strdup(a->bind      ? a->bind
-                               : file->bind ? file->bind
-                                            : DEFAULT_BROKER_ADDRESS);
+    const char *bind = run_bind_address(a, file);
+    char *address = mem_strdup(bind ? bind : DEFAULT_BROKER_ADDRESS);
     struct curve_keys *keys = NULL;
     struct settings *settings = NULL;
-    if (run_require_endpoints(file, &err) && run_check_bind(a, address, &err) &&
+    if (run_require_endpoints(file, &err) && run_check_addresses(a, file, &err) &&
         (!a->http || (options.exporter = exporter_open(a->http, &err))) &&
         (!a->keys || (keys = curve_load(a->keys, "broker", "worker", &err))))
         options.redis = store_connect(redis_url, &err);
@@ -85,7 +84,7 @@ int command_broker(int argc, char **argv)
         run_file_log_notices(&file);
         if (!a.check)
             return start(&a, &file, options);
-        run_check(&file, &err);
+        run_check(&a, &file, &err);
     }
     run_file_free(&file);
     return err.kind ? log_failure(&err) : 0;

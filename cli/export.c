@@ -10,7 +10,7 @@
 #include "cli/inspect/visit.h"
 #include "proto/record.h"
 
-enum { FOLLOW_POLL_MS = 50 };
+enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
 struct exporter {
     bool follow, evals, no_tokens;
@@ -93,9 +93,28 @@ static bool export_more(struct visit *v, struct exporter *x, const struct run_st
     return ok && fflush(stdout) == 0;
 }
 
+/* A follower is started beside the broker, which may still be loading data. */
+static void await_creation(struct visit *v)
+{
+    struct error ignored;
+    for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += FOLLOW_POLL_MS) {
+        redisReply *found =
+            redis_call(v->redis, RESP("EXISTS", store_key(v->run, "run").text), &ignored);
+        bool absent = resp_int(found, 1) == 0;
+        freeReplyObject(found);
+        if (!absent)
+            return;
+        if (!waited_ms)
+            log_info("waiting for the run \"%s\" to be created", v->run);
+        uv_sleep(FOLLOW_POLL_MS);
+    }
+}
+
 static bool export_run(struct visit *v, void *arg, struct error *err)
 {
     struct exporter *x = arg;
+    if (x->follow && !v->started_redis)
+        await_creation(v);
     struct run_state first;
     if (!run_state_read(&first, v->redis, v->run, err))
         return false;

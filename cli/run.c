@@ -7,6 +7,7 @@
 #include "base/exporter.h"
 #include "base/log.h"
 #include "base/rng.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run/private_redis.h"
 #include "cli/run/run_setup.h"
@@ -81,7 +82,7 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     setenv(SUPERVISED_VARIABLE, "1", 1);
     /* An abstract socket needs no port and leaves no file. */
     char *private_address = mem_printf("ipc://@rollq-%016" PRIx64, rng_entropy());
-    const char *address = a->bind ? a->bind : file->bind ? file->bind : private_address;
+    const char *bind = run_bind_address(a, file), *address = bind ? bind : private_address;
     const char *wildcard = strstr(address, "//*:");
     char *reachable =
         wildcard ? mem_printf("tcp://127.0.0.1%s", wildcard + strlen("//*")) : mem_strdup(address);
@@ -113,23 +114,27 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
 }
 
 /* What every child would otherwise complain of, each in its own words. */
-static bool check_shared_input(const struct run_arguments *a, const char *url, struct error *err)
+static bool check_shared_input(const struct run_arguments *a, const struct run_file *file,
+                               struct error *err)
 {
     enum { MAX_URL_FLAGS = (FLAGS_MAX_REPEATS - 32) / 2 };
     if (a->overrides.base_urls.count > MAX_URL_FLAGS)
         return error_invalid(err, "-b can be given at most %d times; list more under [inference]",
                              MAX_URL_FLAGS);
+    const char *bind = run_bind_address(a, file);
+    if (bind && (text_ends_with(span_of(bind), ":0") || text_ends_with(span_of(bind), ":*")))
+        return error_invalid(err, "the workers cannot find %s; give it a port", bind);
     struct curve_keys *keys = a->keys ? curve_load(a->keys, "worker", "broker", err) : NULL;
     bool ok = keys || !a->keys;
     free(keys);
-    return ok && (!url || redis_url_check(url, err));
+    return ok && run_check_addresses(a, file, err);
 }
 
 static int run_everything(const struct run_options *o, const struct run_file *file)
 {
     struct error err = {0};
     const char *url = run_redis_url(&o->shared, file);
-    if (!check_shared_input(&o->shared, url, &err) || !run_require_endpoints(file, &err) ||
+    if (!check_shared_input(&o->shared, file, &err) || !run_require_endpoints(file, &err) ||
         !check_http(o->shared.http, &err) || !check_endpoints(file, &err))
         return log_failure(&err);
     if (url)
@@ -182,7 +187,7 @@ int command_run(int argc, char **argv)
         status = log_failure(&err);
     } else if (o.shared.check) {
         run_file_log_notices(&file);
-        status = run_check(&file, &err) ? 0 : log_failure(&err);
+        status = run_check(&o.shared, &file, &err) ? 0 : log_failure(&err);
     } else {
         status = run_everything(&o, &file);
     }

@@ -60,7 +60,7 @@ static enum verdict judge_status(long status, const char *body)
         return VERDICT_UNKNOWN_MODEL;
     if (status == 408 || status == 409 || status == 429 || status >= 500)
         return VERDICT_TRANSIENT;
-    if (status == 413 || mentions_overflow(body))
+    if (mentions_overflow(body))
         return VERDICT_OVERFLOW;
     bool names_model = strcasestr(body, "model") &&
                        (strcasestr(body, "not found") || strcasestr(body, "does not exist"));

@@ -1,5 +1,6 @@
 #include "cli/run/run_data.h"
 
+#include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "proto/store.h"
@@ -32,6 +33,19 @@ static json_t *fingerprint(const struct buf *bytes)
     return json_stringn(hex, FINGERPRINT_DIGITS);
 }
 
+static void warn_unless_held_out(const struct run_data *data, const struct run_file *file,
+                                 size_t at)
+{
+    const json_t *source = json_array_get(json_object_get(file->settings, "sources"), at);
+    for (size_t i = 0; i < at && file->sources[at].split == ENV_EVAL; i++)
+        if (file->sources[i].split == ENV_TRAIN &&
+            text_starts_with(buf_span(&data->sources[i].examples),
+                             buf_text(&data->sources[at].examples)))
+            log_warning(
+                "[%s] scores %s on its training examples; name held-out data in [[eval.env]]",
+                json_text_at(source, "kind"), json_text_at(source, "name"));
+}
+
 bool run_data_load(struct run_data *data, struct run_file *file, bool local_only, struct error *err)
 {
     for (size_t i = 0; i < file->source_count; i++) {
@@ -42,6 +56,7 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
         struct collector collector = {frozen, planned->max_examples};
         if (!env_load(planned->env, planned->split, collect, &collector, err))
             return false;
+        warn_unless_held_out(data, file, i);
         env_freeze(planned->env, &frozen->env);
         json_object_update_new(json_array_get(json_object_get(file->settings, "sources"), i),
                                json_pack("{so so sI}", "env_fingerprint", fingerprint(&frozen->env),

@@ -138,9 +138,9 @@ static void read_inference(struct run_file *file, json_t *tuning, struct fields 
     json_object_set_new(tuning, "base_url", read_base_urls(&f, &overrides->base_urls));
     const char *variable = fields_string(&f, "api_key_var", "OPENAI_API_KEY");
     /* Someone who pastes the key itself here must not see it stored or printed. */
-    if (!*variable || variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                                "abcdefghijklmnopqrstuvwxyz0123456789_")])
-        fields_refuse(&f, "api_key_var", "must be the name of an environment variable, not a key");
+    if (!*variable || variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+        fields_refuse(&f, "api_key_var",
+                      "must be the upper-case name of an environment variable, not a key");
     json_object_set_new(tuning, "api_key_var", json_string(variable));
     const char *ca_file = fields_string(&f, "ca_file", NULL);
     if (ca_file) {

@@ -54,14 +54,29 @@ const char *run_redis_url(const struct run_arguments *a, const struct run_file *
     return NULL;
 }
 
-bool run_check_bind(const struct run_arguments *a, const char *address, struct error *err)
+const char *run_bind_address(const struct run_arguments *a, const struct run_file *file)
 {
-    if (!strstr(address, "://"))
+    return a->bind ? a->bind : file->bind;
+}
+
+bool run_check_addresses(const struct run_arguments *a, const struct run_file *file,
+                         struct error *err)
+{
+    const char *url = run_redis_url(a, file), *address = run_bind_address(a, file);
+    if (url && !redis_url_check(url, err))
+        return false;
+    if (!address)
+        return true;
+    const char *colon = strrchr(address, ':');
+    int64_t port;
+    bool is_tcp = text_starts_with(span_of(address), "tcp://") &&
+                  (strcmp(colon, ":*") == 0 ||
+                   (text_to_int(span_of(colon + 1), &port) && port >= 0 && port <= 65535));
+    if (!is_tcp && !text_starts_with(span_of(address), "ipc://"))
         return error_invalid(err, "cannot listen on \"%s\"; write it like tcp://127.0.0.1:5570",
                              address);
-    if (a->keys || a->insecure || zsock_is_local(address))
-        return true;
-    return error_invalid(err,
+    return a->keys || a->insecure || zsock_is_local(address) ||
+           error_invalid(err,
                          "%s would admit any worker on the network; make keys with `rollq keygen` "
                          "and pass --keys, or accept the risk with --insecure",
                          address);
@@ -79,10 +94,10 @@ bool run_require_endpoints(const struct run_file *file, struct error *err)
                               "[inference]");
 }
 
-bool run_check(struct run_file *file, struct error *err)
+bool run_check(const struct run_arguments *a, struct run_file *file, struct error *err)
 {
     struct run_data data = {0};
-    bool ok = run_data_load(&data, file, true, err);
+    bool ok = run_check_addresses(a, file, err) && run_data_load(&data, file, true, err);
     for (size_t i = 0; ok && i < file->source_count; i++) {
         const json_t *source = json_array_get(json_object_get(file->settings, "sources"), i);
         printf("%-5s  %s: ", json_text_at(source, "kind"), json_text_at(source, "name"));
@@ -145,12 +160,13 @@ static bool settle_budget(json_t *tuning, int64_t max_memory, struct error *err)
     return true;
 }
 
-/* Returns the `format` and `settings` of the run as it then stands. */
+/* Returns the `format`, `settings` and any `delivered` of the run as it then stands. */
 static redisReply *create_unless_present(const struct run_data *data, const struct settings *s,
                                          struct redis *redis, bool *existed, struct error *err)
 {
-    redisReply *found =
-        redis_call(redis, RESP("HMGET", store_key(s->name, "run").text, "format", "settings"), err);
+    redisReply *found = redis_call(
+        redis, RESP("HMGET", store_key(s->name, "run").text, "format", "settings", "delivered"),
+        err);
     *existed = resp_span(resp_at(found, 0)).size > 0;
     if (!found || *existed)
         return found;
@@ -172,6 +188,15 @@ static bool check_services(const struct run_file *file, struct error *err)
     return true;
 }
 
+static bool has_room_for(const struct settings *s, int64_t delivered, struct error *err)
+{
+    return delivered <= settings_total_groups(s) ||
+           error_invalid(err,
+                         "the run \"%s\" is already past max_steps; raise that, or first run "
+                         "`rollq rewind %s %" PRId64 "`",
+                         s->name, s->name, s->max_steps);
+}
+
 struct settings *run_create_or_resume(struct run_file *file, struct redis *redis, struct error *err)
 {
     struct run_data data = {0};
@@ -184,7 +209,8 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
     redisReply *found = wanted ? create_unless_present(&data, wanted, redis, &existed, err) : NULL;
     if (found)
         stored = store_read_settings(wanted->name, resp_at(found, 0), resp_at(found, 1), err);
-    if (!stored || !settings_compatible(stored, wanted, err)) {
+    if (!stored || !settings_compatible(stored, wanted, err) ||
+        !has_room_for(wanted, resp_int(resp_at(found, 2), 0), err)) {
         settings_free(wanted);
         wanted = NULL;
     } else if (existed) {

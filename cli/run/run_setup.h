@@ -21,13 +21,17 @@ void run_arguments_init(struct run_arguments *a);
 /* The flag, else [redis], else $REDIS_URL, else NULL. */
 const char *run_redis_url(const struct run_arguments *a, const struct run_file *file);
 
-/* Refuses an address that would let strangers in. */
-bool run_check_bind(const struct run_arguments *a, const char *address, struct error *err);
+/* The flag, else [broker], else NULL. */
+const char *run_bind_address(const struct run_arguments *a, const struct run_file *file);
+
+/* Refuses either of those if it is malformed, and an address that would let strangers in. */
+bool run_check_addresses(const struct run_arguments *a, const struct run_file *file,
+                         struct error *err);
 
 bool run_require_endpoints(const struct run_file *file, struct error *err);
 
 /* For --check. Loads data that is on this machine, and prints what the run would be. */
-bool run_check(struct run_file *file, struct error *err);
+bool run_check(const struct run_arguments *a, struct run_file *file, struct error *err);
 
 /* Creates the run, or makes sure that the one in Redis is the same. The caller frees the result. */
 struct settings *run_create_or_resume(struct run_file *file, struct redis *redis,

@@ -41,13 +41,17 @@ static void read_reasoning(struct fields *f, json_t *sampling)
 {
     static const char *const EFFORTS[] = {"low", "medium", "high", NULL};
     int effort = fields_choice(f, "reasoning_effort", EFFORTS, -1);
-    if (effort >= 0)
+    /* Either key replaces the other where that is inherited. */
+    if (effort >= 0) {
         json_object_set_new(sampling, "reasoning_effort", json_string(EFFORTS[effort]));
+        json_object_del(json_object_get(sampling, "chat_template_kwargs"), "enable_thinking");
+    }
     bool thinking = fields_bool(f, "enable_thinking", false);
     if (!fields_any(f, "enable_thinking"))
         return;
     if (effort >= 0)
         fields_refuse(f, "enable_thinking", "cannot be combined with `reasoning_effort`; keep one");
+    json_object_del(sampling, "reasoning_effort");
     json_t *wrapped = json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", thinking);
     json_object_update_recursive(sampling, wrapped);
     json_decref(wrapped);

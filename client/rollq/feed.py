@@ -93,7 +93,7 @@ class Feed:
         """Each step up to max_steps, from `start` or else from the first not yet announced."""
         info = self.info(timeout)
         if start is None:
-            start = last_trained_step(info) + 1
+            start = (info.restart_step if info.version is None else info.version) + 1
         for step in range(start, info.max_steps + 1):
             yield self.take(step, rank, world_size, timeout)
 
@@ -200,10 +200,3 @@ def share_of(info: RunInfo, rank: int, world_size: int) -> range:
             f"Make batch_size / rollouts_per_example a multiple of {world_size}."
         )
     return range(rank * size, (rank + 1) * size)
-
-
-def last_trained_step(info: RunInfo) -> int:
-    if info.version is not None:
-        return info.version
-    # A rewound run stands still at its checkpoint until that is announced.
-    return info.last_full_step if info.generation else info.start_step

@@ -71,6 +71,7 @@ class RunInfo:
     max_steps: int
     delivered: int  # Groups after start_step.
     trimmed: int  # The highest step trimmed, or 0.
+    restart_step: int  # start_step, or the step of the latest rewind.
     version: int | None  # None until one is announced, and again after a rewind.
     settings: dict[str, Any] = field(repr=False)
 
@@ -99,7 +100,8 @@ def decode_run(run: Fields, version: bytes | None) -> RunInfo:
         max_steps=int(run[b"max_steps"]),
         delivered=int(run[b"delivered"]),
         trimmed=int(run[b"trimmed"]),
-        version=None if version is None else int(version),
+        restart_step=int(run[b"restart_step"]),
+        version=int(version) if version and version.isdigit() else None,
         settings=json.loads(run[b"settings"]),
     )
 

@@ -102,7 +102,7 @@ local function end_task(run, seq, task, entry, again)
   end
   local was_held = task.held == '1'
   if again then
-    task.held = entry.outcome == 'expired' and '1' or task.held
+    task.held = (entry.outcome == 'expired' or (was_held and not entry.blamed)) and '1' or '0'
     entry.again = format_task(task)
     redis.call('HSET', AGAIN, seq, entry.again)
   end
@@ -126,7 +126,9 @@ local function give_up(run, seq, task, ending, reason)
     outcome = task.attempts < MAX_ATTEMPTS and 'cancelled' or 'failed'
     reason = reason .. ' (attempt ' .. task.attempts .. ' of ' .. MAX_ATTEMPTS .. ')'
   end
-  end_task(run, seq, task, { outcome = outcome, reason = reason }, outcome ~= 'failed')
+  -- An example that went wrong loses any place that was kept for it.
+  end_task(run, seq, task, { outcome = outcome, reason = reason, blamed = outcome ~= ending },
+    outcome ~= 'failed')
 end
 
 local function close_run(run, state, reason)

@@ -80,11 +80,11 @@ def test_status_reports_what_the_stream_holds(run):
 
 
 def test_export_follows_a_run_that_is_trimmed_behind_it(run):
-    process = run.start()
-    run.take(1)
     follower = run.rollq.start(
         "export", "test", "--follow", "--no-tokens", "--redis", run.redis_url
     )
+    follower.wait_for_log("to be created")
+    process = run.start()
     groups = []
     for step in (1, 2, 3):
         groups += run.take(step)

@@ -126,6 +126,7 @@ def test_a_hopeless_group_is_cancelled_early_and_then_has_a_place_kept(
     wait_until(lambda: gates[2].waiting and run.groups(3), "the second try and its neighbour")
     run.announce(2)
     wait_until(lambda: len(slow) == 9 and run.open_tasks() == 3, "the next step's groups to finish")
+    process.wait_for_log(f"keeping a place for the slow example {slow[0]} of ai2-arc")
     assert len(run.groups(3)) == 1
     gates[2].open()
     assert run.take(3)[1]["example"] == slow[0]
@@ -344,3 +345,11 @@ def test_a_server_without_token_ids_stops_the_run_unless_tokens_are_off(
     run = Run(rollq, redis_server.url, sim.url, "text", inference={"tokens": False})
     run.complete()
     assert run.groups()[0]["group"]["rollouts"][0]["segments"] == []
+
+
+def test_one_environment_that_always_fails_stops_a_mixed_run(rollq, redis_server, start_model):
+    model = start_model(lambda body, headers: error(400, "no tools") if "tools" in body else RIGHT)
+    envs = [SAMPLE | {"ratio": 3}, {"id": "bio-search-l2", "args": {"data": "sample"}}]
+    run = Run(rollq, redis_server.url, model.url, env=envs, max_steps=500, max_inflight_rollouts=8)
+    run.complete(status=1)
+    assert "failed in bio-search-l2" in run.field("reason") and "no tools" in run.field("reason")

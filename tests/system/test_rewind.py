@@ -8,6 +8,7 @@ import pytest
 
 from harness import wait_until
 from pipeline import Gate, Run, numbered_env, question_number
+from rollq import Feed
 
 
 @pytest.fixture(params=["default", "redis-7"])
@@ -103,3 +104,15 @@ def test_start_step_goes_on_where_an_earlier_run_stood(rollq, redis_server, star
 
     for step in (2, 6, "x"):
         assert "from 3 to the last full step, 5" in run.command("rewind", step, status=2).stderr
+
+
+def test_a_feed_goes_on_from_the_rewind_and_can_mend_a_malformed_version(
+    rollq, redis_server, start_sim
+):
+    run = Run(rollq, redis_server.url, start_sim().url, max_steps=5)
+    run.complete()
+    run.announce(1.0)
+    with Feed(redis_server.url, run.name) as feed:
+        feed.rewind(2)
+        run.complete()
+        assert [batch.step for batch in feed] == [3, 4, 5]

@@ -74,7 +74,12 @@ REFUSED = [
     ({"rollouts_per_example": 1, "buffer": {"online_difficulty_filtering": True}}, "every group"),
     ({"inference": {"base_url": "localhost:8000"}}, "is not a URL"),
     ({"inference": {"base_url": "http://me:hunter2@localhost/v1"}}, "environment variable"),
+    ({"inference": {"base_url": "http://localhost/v1?api-key=hunter2"}}, "environment variable"),
     ({"inference": {"api_key_var": "sk-hunter2"}}, "not a key"),
+    ({"inference": {"api_key_var": "hf_hunter2"}}, "not a key"),
+    ({"broker": {"bind": "5570"}}, "write it like"),
+    ({"broker": {"bind": "tcp://0.0.0.0:5570"}}, "--insecure"),
+    ({"redis": {"url": "hunter2:6379"}}, "Redis URL is not valid"),
 ]
 
 
@@ -166,7 +171,27 @@ def test_resuming_takes_more_steps_but_refuses_other_data_or_batches(
     run.configure(sampling=None, max_steps=5)
     run.complete()
     assert len({g["example"] for g in run.groups()}) == 20
+    run.configure(max_steps=2)
+    assert "rollq rewind test 2" in run.complete(status=2).stderr
     data = env["args"]["data"]
     data.write_text(data.read_text().replace("Question 7?", "Question seven?"))
     assert "the data or the arguments have changed" in run.complete(status=2).stderr
     assert json.loads(run.command("status", "--json").stdout)["state"] == "complete"
+
+
+def test_evaluating_on_the_training_examples_gets_a_warning(rollq):
+    file = write_run_file(rollq.cwd / "run.toml", env=[numbered_env(rollq.cwd, 30)], val={})
+    assert "[val] scores ai2-arc on its training examples" in rollq("run", file, "--check").stderr
+
+
+def test_an_environments_way_of_reasoning_replaces_the_inherited_one(
+    rollq, redis_server, start_sim
+):
+    env = SAMPLE | {"sampling": {"enable_thinking": False}}
+    run = Run(
+        rollq, redis_server.url, start_sim().url, env=[env], sampling={"reasoning_effort": "low"}
+    )
+    run.complete()
+    assert run.groups()[0]["group"]["sampling"] == {
+        "chat_template_kwargs": {"enable_thinking": False}
+    }

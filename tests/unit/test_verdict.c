@@ -27,7 +27,7 @@ TEST(statuses_and_messages_are_sorted)
         {400, "longer than the maximum model length of 2048", VERDICT_OVERFLOW},
         {400, "Input length (9 tokens) exceeds the maximum allowed length", VERDICT_OVERFLOW},
         {400, "{\"error\":{\"type\":\"exceed_context_size_error\"}}", VERDICT_OVERFLOW},
-        {413, "", VERDICT_OVERFLOW},
+        {413, "<html>Request Entity Too Large</html>", VERDICT_REJECTED},
     };
     struct error why;
     for (size_t i = 0; i < COUNT_OF(CASES); i++)

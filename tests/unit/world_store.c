@@ -69,6 +69,7 @@ void store_give_up(struct store *store, uint64_t seq, enum ending ending)
         return;
     enum outcome outcome = (enum outcome)ending;
     if (ending == ENDING_ERROR || ending == ENDING_CRASH) {
+        info->held = false;
         info->crashes += ending == ENDING_CRASH;
         outcome = ++info->attempts < STORE_MAX_ATTEMPTS ? OUTCOME_CANCELLED : OUTCOME_FAILED;
     }
