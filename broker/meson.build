@@ -28,6 +28,7 @@ broker = declare_dependency(
   link_with: static_library(
     'broker',
     'broker.c',
+    'claim.c',
     'crew.c',
     'member.c',
     'monitor/follower.c',
@@ -42,6 +43,7 @@ broker = declare_dependency(
     'progress.c',
     'schedule.c',
     'scheduler.c',
+    'serve.c',
     'snapshot.c',
     'yield.c',
     monitor_lua_h,
