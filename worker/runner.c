@@ -224,6 +224,11 @@ static bool clear_failures(struct runner *r)
         group_end(r->group, GROUP_FATAL, r->last_failure);
         return false;
     }
+    /* The record must not name a model that was gone before it could answer. */
+    if (r->model_unknown) {
+        free(r->group->policy.model);
+        r->group->policy.model = mem_strdup(engine->policy.model);
+    }
     r->model_unknown = false;
     if (r->failures && r->asked && (r->asked->down || r->asked->outages != r->outages_at_failure)) {
         r->failures = 0;

@@ -144,11 +144,12 @@ static void read_inference(struct run_file *file, json_t *tuning, struct fields 
     json_object_set_new(tuning, "api_key_var", json_string(variable));
     const char *ca_file = fields_string(&f, "ca_file", NULL);
     if (ca_file) {
-        char *folder = file_folder_of(file->document.path), *path = file_resolve(folder, ca_file);
-        char *absolute = realpath(path, NULL);
-        json_object_set_new(tuning, "ca_file", json_string(absolute ? absolute : path));
-        free(absolute);
+        /* Only the folder is resolved: the file may be a link that differs on each machine. */
+        char *folder = file_folder_of(file->document.path), *absolute = realpath(folder, NULL);
+        char *path = file_resolve(absolute ? absolute : folder, ca_file);
+        json_object_set_new(tuning, "ca_file", json_string(path));
         free(path);
+        free(absolute);
         free(folder);
     }
     keep_number(tuning, &f, "timeout_seconds", 1800, 0.01, YEAR_SECONDS);
