@@ -174,6 +174,7 @@ def test_an_unloaded_adapter_is_no_error_once_a_new_one_is_named(rollq, redis_se
     broker.wait()
     assert_each_delivered_once(run, range(4))
     assert reasons(run) == []
+    assert {entry["group"]["model"] for entry in run.groups()} == {"adapter-2"}
 
 
 def test_an_example_that_always_fails_is_recorded_and_replaced(rollq, redis_server, start_model):
