@@ -148,23 +148,32 @@ void read_logprob_entries(reply *out, buf *entry_ids, json::value &value)
     }
 }
 
+/* Only a reason that is known to be the model's own makes a reply fit to be scored. */
 finish read_finish(json::value &value)
 {
-    std::string_view reason = value.get_string();
+    std::string_view reason = is(value, json::json_type::null) ? "" : value.get_string().value();
     /* vLLM can cut off a reply that repeats itself. */
     if (reason == "length" || reason == "repetition")
         return FINISH_LENGTH;
-    bool aborted = reason == "abort" || reason == "error" || reason == "content_filter" ||
-                   reason == "server_interrupted";
-    return aborted ? FINISH_ABORTED : FINISH_STOP;
+    for (const char *ended :
+         {"stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn"})
+        if (reason == ended)
+            return FINISH_STOP;
+    return FINISH_ABORTED;
 }
 
 /* Returns whether the choice has a message. */
 bool read_choice(reply *out, buf *entry_ids, json::object choice)
 {
     bool has_message = false;
-    each_field(choice, [&](json::raw_json_string key, json::value &value) {
-        if (key == "message") {
+    for (json::field field : choice) {
+        json::raw_json_string key = field.key();
+        json::value value = field.value();
+        if (key == "finish_reason") {
+            out->finish = read_finish(value);
+        } else if (is(value, json::json_type::null)) {
+            continue;
+        } else if (key == "message") {
             has_message = true;
             read_message(&out->message, value);
         } else if (key == "logprobs") {
@@ -172,14 +181,12 @@ bool read_choice(reply *out, buf *entry_ids, json::object choice)
                 if (part == "content")
                     read_logprob_entries(out, entry_ids, entries);
             });
-        } else if (key == "finish_reason") {
-            out->finish = read_finish(value);
         } else if (key == "token_ids" || key == "response_token_ids") {
             read_ids(&out->ids, value);
         } else if (key == "prompt_token_ids") {
             read_ids(&out->prompt_ids, value);
         }
-    });
+    }
     return has_message;
 }
 

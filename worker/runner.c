@@ -169,13 +169,21 @@ static void on_inference_reply(void *arg, const struct http_reply *reply)
     }
 }
 
+/* It is no example's fault, and one worker with a stale key would otherwise fail many. */
+static void refuse_service(struct runner *r, struct error *why)
+{
+    error_set(why, ERROR_FAILED, "%s; check this service's key and certificate on every worker",
+              why->text);
+    group_end(r->group, GROUP_FATAL, why->text);
+}
+
 static void on_remote_reply(void *arg, const struct http_reply *reply)
 {
     struct runner *r = arg;
     r->call = NULL;
     struct error why;
     enum verdict verdict = verdict_of(reply, r->rollout.exchange.request.headers, &why);
-    if (verdict != VERDICT_TRANSIENT && reply->status) {
+    if (verdict != VERDICT_TRANSIENT && verdict != VERDICT_DENIED && reply->status) {
         rollout_take_remote(&r->rollout, reply, &why);
         carry_on(r, &why);
         return;
@@ -183,6 +191,8 @@ static void on_remote_reply(void *arg, const struct http_reply *reply)
     error_add_context(&why, "%s", r->rollout.exchange.request.url);
     if (verdict == VERDICT_TRANSIENT)
         retry(r, reply, &why);
+    else if (verdict == VERDICT_DENIED)
+        refuse_service(r, &why);
     else
         group_end(r->group, GROUP_ERROR, why.text);
 }

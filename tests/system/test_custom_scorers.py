@@ -155,3 +155,13 @@ def test_no_fault_of_a_scorer_becomes_a_reward_in_a_run(rollq, redis_server, sta
     run.complete("--workers", 1)
     assert not faults
     assert [group["rewards"] for group in run.groups()] == [[1, 1]] * 4
+
+
+def test_a_refused_key_stops_the_run_and_fails_no_example(
+    rollq, redis_server, start_sim, start_model
+):
+    service = replying(start_model, Status(401, "stale key"))
+    env = write_env(rollq.cwd, reward=[http_reward(service.port)])
+    run = Run(rollq, redis_server.url, start_sim().url, env=[{"id": env}])
+    assert "stale key" in run.complete(status=1).stderr
+    assert set(run.outcomes()) == {"cancelled"}

@@ -23,6 +23,10 @@ MISBEHAVIOURS = {
     "truncated": (lambda body: Truncated(WRONG), "partial"),
     "not JSON": (lambda body: Status(200, "<html>Sign in</html>"), "retrying"),
     "aborted": (lambda body: completion(body, WRONG, "abort"), "abort"),
+    "unfinished": (
+        lambda body: {"choices": [{"message": {"content": WRONG}, "finish_reason": None}]},
+        "abort",
+    ),
 }
 
 

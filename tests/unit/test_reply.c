@@ -88,6 +88,7 @@ TEST(only_a_finished_reply_counts_as_finished)
         {"repetition", FINISH_LENGTH},
         {"abort", FINISH_ABORTED},
         {"error", FINISH_ABORTED},
+        {"insufficient_system_resource", FINISH_ABORTED},
         {"server_interrupted", FINISH_ABORTED},
         {"content_filter", FINISH_ABORTED},
     };
