@@ -123,12 +123,12 @@ def test_a_stalled_redis_holds_only_a_few_transcript_requests(rollq, redis_serve
 
 @pytest.fixture
 def leaky_run(rollq, redis_server, start_model, tmp_path):
-    """One example fails, with a reason that quotes it. The base URL holds a key."""
+    """One example fails, with a reason that quotes it. The base URL has a query."""
 
     def answer(body, headers):
         return error(400, "private words") if question_number(body["messages"]) == 0 else "A"
 
-    url = f"{start_model(answer).url}?key=private"
+    url = f"{start_model(answer).url}?tenant=private"
     return Run(rollq, redis_server.url, url, env=[numbered_env(tmp_path, 4)])
 
 
