@@ -103,8 +103,8 @@ static bool read_keyed(struct reading *r)
     return true;
 }
 
-/* A first pass, which rewinds. A file that breaks off among such members counts as keyed, so that
- * the second pass says where. */
+/* A first pass. A file that breaks off among such members counts as keyed, so that the second pass
+ * says where. */
 static bool is_keyed(struct scanner *s)
 {
     size_t members = 0;
@@ -117,10 +117,17 @@ static bool is_keyed(struct scanner *s)
         scanner_accept(s, ',');
         members++;
     }
-    bool keyed = all_objects && members && (!scanner_accept(s, '}') || scanner_peek(s) == EOF);
-    rewind(s->in);
-    scanner_start(s);
-    return keyed;
+    return all_objects && members && (!scanner_accept(s, '}') || scanner_peek(s) == EOF);
+}
+
+static bool read_keyed_or_lines(struct reading *r)
+{
+    bool keyed = is_keyed(&r->scanner);
+    if (fseek(r->scanner.in, 0, SEEK_SET) != 0)
+        return error_invalid(r->row->err, "cannot read %s twice: %s; give a regular file",
+                             r->row->file, strerror(errno));
+    scanner_start(&r->scanner);
+    return keyed ? read_keyed(r) : read_lines(r);
 }
 
 bool json_rows_read(FILE *in, bool may_be_keyed, struct row *row, row_fn on_row, void *arg)
@@ -130,8 +137,8 @@ bool json_rows_read(FILE *in, bool may_be_keyed, struct row *row, row_fn on_row,
     bool ok;
     if (scanner_accept(&r.scanner, '['))
         ok = read_list(&r);
-    else if (may_be_keyed && is_keyed(&r.scanner))
-        ok = read_keyed(&r);
+    else if (may_be_keyed)
+        ok = read_keyed_or_lines(&r);
     else
         ok = read_lines(&r);
     if (ferror(in))

@@ -1,4 +1,4 @@
-"""A scripted model for Bio-Search. It sees what a real one sees: the prompt and the tool replies."""
+"""A scripted model for Bio-Search. Like a real one, it sees the prompt and the tool replies."""
 
 import json
 import re

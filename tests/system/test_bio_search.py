@@ -41,9 +41,14 @@ def solve(rollq, examples, data):
                 chat.append(next_message(chat))
                 calls += [(chat, call) for call in chat[-1].get("tool_calls", [])]
         lines = ["{name} {arguments}".format(**call["function"]) for _, call in calls]
-        for (chat, call), reply in zip(calls, calls and call_tools(rollq, lines, data)):
+        for (chat, call), reply in zip(
+            calls, calls and call_tools(rollq, lines, data), strict=True
+        ):
             chat.append({"role": "tool", "tool_call_id": call["id"], "content": reply})
-    return [e | {"completion": chat[len(e["prompt"]) :]} for e, chat in zip(examples, chats)]
+    return [
+        e | {"completion": chat[len(e["prompt"]) :]}
+        for e, chat in zip(examples, chats, strict=True)
+    ]
 
 
 def best_constant(examples, key):
@@ -168,7 +173,7 @@ def test_every_bad_call_gets_a_short_error(rollq):
         'get_mesh_terms {"pmid": "12"}': "No paper has the PMID 12",
         "x" * 5000 + " {}": "Unknown tool",
     }
-    for cause, reply in zip(causes.values(), call_tools(rollq, list(causes))):
+    for cause, reply in zip(causes.values(), call_tools(rollq, list(causes)), strict=True):
         assert cause in json.loads(reply)["error"] and len(reply) < 120
 
 
