@@ -62,6 +62,7 @@ def broker(stage, runs, workers=500, tasks=1_000_000):
 
         first, early_mb = reach(tasks // 10)
         meter = Meter(stage, process.pid)
+        _, middle_mb = reach(tasks // 2)
         last, late_mb = reach(tasks)
         cost, count = meter.read(), last - first
         assert run.redis.xlen(run.key("ledger")) == tasks, "some tasks were served twice"
@@ -70,8 +71,9 @@ def broker(stage, runs, workers=500, tasks=1_000_000):
     yield Verdict("Broker: tasks per second of its CPU", "20,000", f"{rate:,.0f}", rate >= 20000)
     result = f"{wall:,.0f}, with Redis {cost.redis_cpu / cost.seconds:.0%} busy"
     yield Verdict("Broker: tasks per second, with Redis", "20,000", result, wall >= 20000)
-    result = f"{early_mb:.1f} to {late_mb:.1f} MB"
-    yield Verdict("Broker: memory over a million tasks", "flat", result, late_mb < 1.1 * early_mb)
+    result = f"{early_mb:.1f}, {middle_mb:.1f} and {late_mb:.1f} MB"
+    flat = late_mb < 1.02 * middle_mb
+    yield Verdict("Broker: at 0.1, 0.5 and 1 million tasks", "flat memory", result, flat)
 
 
 def scaling(stage, runs):
