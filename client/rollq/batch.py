@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import NoTokens
-from .records import Group, Rollout
+from .records import Group, Rollout, Segment
 
 
 class Padded(NamedTuple):
@@ -49,7 +49,8 @@ class Batch:
         """One for each rollout."""
         return np.array([rollout.reward for rollout in self.rollouts], np.float32)
 
-    def packed(self) -> Packed:
+    def _segments(self) -> tuple[list[Segment], NDArray[np.int64], NDArray[np.float32]]:
+        """Every segment, with its rollout's index and advantage."""
         rollouts = self.rollouts
         segments = [segment for rollout in rollouts for segment in rollout.segments]
         if not segments:
@@ -60,6 +61,10 @@ class Batch:
         counts = [len(rollout.segments) for rollout in rollouts]
         owners = np.repeat(np.arange(len(rollouts), dtype=np.int64), counts)
         advantages = np.array([rollout.advantage for rollout in rollouts], np.float32)
+        return segments, owners, advantages[owners]
+
+    def packed(self) -> Packed:
+        segments, owners, advantages = self._segments()
         lengths = [len(segment.token_ids) for segment in segments]
         positions = np.arange(max(lengths), dtype=np.int64)
         return Packed(
@@ -67,24 +72,26 @@ class Batch:
             position_ids=np.concatenate([positions[:length] for length in lengths]),
             loss_mask=np.concatenate([segment.mask for segment in segments]),
             logprobs=np.concatenate([segment.logprobs for segment in segments]),
-            advantages=np.repeat(advantages[owners], lengths),
+            advantages=np.repeat(advantages, lengths),
             cu_seqlens=np.cumsum([0, *lengths], dtype=np.int32),
             rollout_index=owners,
         )
 
     def padded(self, pad_token_id: int = 0) -> Padded:
-        packed = self.packed()
-        lengths = np.diff(packed.cu_seqlens)
-        filled = np.arange(lengths.max()) < lengths[:, None]
+        segments, owners, advantages = self._segments()
+        shape = len(segments), max(len(segment.token_ids) for segment in segments)
         padded = Padded(
-            token_ids=np.full(filled.shape, pad_token_id, np.int64),
-            attention_mask=filled,
-            loss_mask=np.zeros(filled.shape, np.bool_),
-            logprobs=np.zeros(filled.shape, np.float32),
-            advantages=packed.advantages[packed.cu_seqlens[:-1]],
-            rollout_index=packed.rollout_index,
+            token_ids=np.full(shape, pad_token_id, np.int64),
+            attention_mask=np.zeros(shape, np.bool_),
+            loss_mask=np.zeros(shape, np.bool_),
+            logprobs=np.zeros(shape, np.float32),
+            advantages=advantages,
+            rollout_index=owners,
         )
-        padded.token_ids[filled] = packed.token_ids
-        padded.loss_mask[filled] = packed.loss_mask
-        padded.logprobs[filled] = packed.logprobs
+        for row, segment in enumerate(segments):
+            filled = np.s_[row, : len(segment.token_ids)]
+            padded.token_ids[filled] = segment.token_ids
+            padded.attention_mask[filled] = True
+            padded.loss_mask[filled] = segment.mask
+            padded.logprobs[filled] = segment.logprobs
         return padded
