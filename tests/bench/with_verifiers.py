@@ -34,7 +34,6 @@ async def generate(env, groups, in_flight, on_start, on_end):
         **endpoint,
         endpoint_configs=[endpoint] * (in_flight // CONNECTIONS_PER_POOL),
         connect_timeout=600,
-        max_retries=0,
     )
     results = await env.generate(
         inputs,
