@@ -20,10 +20,13 @@ static bool is_deeper_than(json_t *value, int depth)
     return false;
 }
 
-json_t *json_parse(struct span text, struct error *err)
+static json_t *parse(struct span text, bool may_round, struct error *err)
 {
     json_error_t why;
-    json_t *value = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
+    size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    json_t *value = json_loadb(text.data, text.size, flags, &why);
+    if (!value && may_round && json_error_code(&why) == json_error_numeric_overflow)
+        value = json_loadb(text.data, text.size, flags | JSON_DECODE_INT_AS_REAL, &why);
     if (!value && why.line > 1) {
         error_set(err, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", why.line,
                   why.column, why.text);
@@ -35,6 +38,16 @@ json_t *json_parse(struct span text, struct error *err)
         value = NULL;
     }
     return value;
+}
+
+json_t *json_parse(struct span text, struct error *err)
+{
+    return parse(text, false, err);
+}
+
+json_t *json_parse_rounding(struct span text, struct error *err)
+{
+    return parse(text, true, err);
 }
 
 struct span json_span(const json_t *value)

@@ -13,6 +13,9 @@ enum { JSON_MAX_DEPTH = 28 };
  * cause and position, and the caller adds what was being read. */
 json_t *json_parse(struct span text, struct error *err);
 
+/* The same, but if an integer is beyond 64 bits, every number in `text` is read as a real. */
+json_t *json_parse_rounding(struct span text, struct error *err);
+
 /* A string's bytes; empty for anything else, NULL included. */
 struct span json_span(const json_t *value);
 

@@ -32,7 +32,7 @@ bool boxed_find(struct span text, struct span *content)
     return true;
 }
 
-static struct span without_text_macro(struct span text)
+struct span boxed_unwrap_text(struct span text)
 {
     static const char *const MACROS[] = {"\\text{", "\\textbf{", "\\mathrm{", "\\mathbf{"};
     for (size_t i = 0; i < COUNT_OF(MACROS); i++) {
@@ -57,5 +57,5 @@ static struct span without_wording(struct span text)
 
 struct span boxed_normalise(struct span content)
 {
-    return without_wording(without_text_macro(text_trim(content)));
+    return without_wording(boxed_unwrap_text(text_trim(content)));
 }

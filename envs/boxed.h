@@ -7,5 +7,8 @@
  * the last one is not closed. */
 bool boxed_find(struct span text, struct span *content);
 
+/* Reduces `\text{Lima}` to `Lima`, if the macro spans all of the trimmed `text`. */
+struct span boxed_unwrap_text(struct span text);
+
 /* Reduces `\text{D}`, `(D)` and `D: friction` to `D`. */
 struct span boxed_normalise(struct span content);

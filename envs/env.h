@@ -10,6 +10,7 @@
 #include "base/chat.h"
 #include "base/fields.h"
 #include "base/http.h"
+#include "base/sha256.h"
 
 struct env;
 
@@ -56,9 +57,13 @@ bool env_check_scorers(struct env *env, struct error *err);
 
 /* Appends everything a worker needs besides the examples, any corpus included. Call it after
  * env_load. The bytes hold no path and no secret, and are the same for the same data and
- * arguments, so they can be fingerprinted. */
+ * arguments. */
 void env_freeze(const struct env *env, struct buf *out);
 struct env *env_thaw(struct span frozen, struct error *err);
+
+/* A digest of what shapes the data: all of `frozen`, which env_freeze wrote, except how services
+ * are reached. */
+void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_HEX_SIZE]);
 
 /* OpenAI tool definitions, or NULL if there are none. Borrowed. */
 json_t *env_tools(const struct env *env);

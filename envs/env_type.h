@@ -35,6 +35,7 @@ struct env_type {
     const char *name;
     const char *summary;
     size_t state_size;
+    const char *url_arg; /* Any argument that says where a service is; it may change on resume. */
 
     /* Reads the type's own arguments (`data` and `strict` are read for it) and builds the rubric.
      * Problems go to `args->err`. It touches no file, as it also runs on every worker. */

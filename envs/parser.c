@@ -63,11 +63,16 @@ bool parser_answer(const struct parser *parser, const struct replies *replies, s
     abort();
 }
 
+struct span parser_unwrap(const struct parser *parser, struct span answer)
+{
+    return parser->unwrap_text ? boxed_unwrap_text(text_trim(answer)) : text_trim(answer);
+}
+
 struct span parser_normalise(const struct parser *parser, struct span answer)
 {
     if (parser->strict && parser->extract == EXTRACT_BOXED)
         return boxed_normalise(answer);
-    return text_trim(answer);
+    return parser_unwrap(parser, answer);
 }
 
 bool parser_finds_box(const struct parser *parser, const struct replies *replies)

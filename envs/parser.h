@@ -25,6 +25,7 @@ struct parser {
     enum parser_think think;
     enum parser_extract extract;
     bool strict;
+    bool unwrap_text; /* Answers are compared without a text macro around them. */
     /* EXTRACT_XML: each field's tag names, of which the first is the usual one. Both levels end
      * with NULL. */
     const char *fields[PARSER_MAX_FIELDS + 1][PARSER_MAX_SPELLINGS + 1];
@@ -40,7 +41,10 @@ bool parser_field(const struct parser *parser, const struct replies *replies, co
 
 bool parser_has_field(const struct parser *parser, const char *tag);
 
-/* The form in which an answer is compared: trimmed and, if a boxed parser is strict, without a
+/* Trimmed and, with `unwrap_text`, without a text macro around it. It suits a gold answer too. */
+struct span parser_unwrap(const struct parser *parser, struct span answer);
+
+/* The form in which an answer is compared: as above and, if a boxed parser is strict, without a
  * text macro around it or an option's wording after its label. */
 struct span parser_normalise(const struct parser *parser, struct span answer);
 

@@ -28,7 +28,8 @@ static void read_source(struct fields f, struct source *source)
 {
     source->kind = (enum source_kind)fields_choice(&f, "kind", SOURCE_KIND_NAMES, SOURCE_TRAIN);
     source->name = fields_required_string(&f, "name");
-    source->env_print = fields_required_string(&f, "env_fingerprint");
+    fields_required_string(&f, "env_fingerprint");
+    source->env_key = fields_required_string(&f, "env_key");
     source->examples_print = fields_required_string(&f, "examples_fingerprint");
     source->example_count = small(&f, "examples", 1, UINT32_MAX);
     source->group_size = small(&f, "rollouts_per_example", 1, SETTINGS_MAX_GROUP);
@@ -139,6 +140,7 @@ static void explain_tables(struct buf *out, json_t *stored, json_t *wanted)
     json_t *keys = json_copy(stored);
     json_object_update_missing(keys, wanted);
     json_object_del(keys, "tuning");
+    json_object_del(keys, "env_key");
     const char *key;
     json_t *unused;
     json_object_foreach (keys, key, unused)

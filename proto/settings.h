@@ -1,7 +1,8 @@
 /* A run's settings, as stored in Redis and read by broker, workers and tools.
  *
  * The JSON form is complete: defaults are filled in when the run file is read. Everything outside
- * its `tuning` table shapes the data, and is fixed for the life of the run. */
+ * its `tuning` table shapes the data, and is fixed for the life of the run. The exception is a
+ * source's `env_key`, which also covers how services are reached; `env_fingerprint` does not. */
 #pragma once
 
 #include <stdint.h>
@@ -18,7 +19,7 @@ extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 struct source {
     enum source_kind kind;
     const char *name;
-    const char *env_print;      /* Fingerprint, and so the key, of the frozen environment. */
+    const char *env_key;        /* A digest of the frozen environment, under which it is stored. */
     const char *examples_print; /* Likewise for the examples. */
     uint32_t example_count;
     uint32_t group_size;

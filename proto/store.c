@@ -53,7 +53,7 @@ struct store_key store_key(const char *run, const char *name)
 
 struct store_key store_env_key(const char *run, const struct source *source)
 {
-    return key_of(run, "env:", source->env_print);
+    return key_of(run, "env:", source->env_key);
 }
 
 struct store_key store_examples_key(const char *run, const struct source *source)

@@ -10,7 +10,7 @@ void stock_init(struct stock *stock, struct redis *redis, const char *run,
 static size_t owner_of(const struct settings *s, size_t source)
 {
     size_t first = 0;
-    while (strcmp(s->sources[first].env_print, s->sources[source].env_print) != 0)
+    while (strcmp(s->sources[first].env_key, s->sources[source].env_key) != 0)
         first++;
     return first;
 }

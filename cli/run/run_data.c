@@ -58,8 +58,11 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
             return false;
         warn_unless_held_out(data, file, i);
         env_freeze(planned->env, &frozen->env);
+        char shape[SHA256_HEX_SIZE];
+        env_fingerprint(planned->env, buf_span(&frozen->env), shape);
         json_object_update_new(json_array_get(json_object_get(file->settings, "sources"), i),
-                               json_pack("{so so sI}", "env_fingerprint", fingerprint(&frozen->env),
+                               json_pack("{ss# so so sI}", "env_fingerprint", shape,
+                                         FINGERPRINT_DIGITS, "env_key", fingerprint(&frozen->env),
                                          "examples_fingerprint", fingerprint(&frozen->examples),
                                          "examples", (json_int_t)frozen->count));
     }
@@ -70,7 +73,7 @@ static bool upload(struct redis *redis, struct resp_command command, struct erro
 {
     redisReply *reply = redis_call(redis, command, err);
     freeReplyObject(reply);
-    return reply || error_prefix(err, "cannot store the run's examples");
+    return reply || error_prefix(err, "cannot store the run's data");
 }
 
 static bool upload_examples(const struct frozen_source *frozen, const char *key,
@@ -92,16 +95,35 @@ static bool upload_examples(const struct frozen_source *frozen, const char *key,
     return true;
 }
 
+static bool upload_env(const struct frozen_source *frozen, const char *key, struct redis *redis,
+                       struct error *err)
+{
+    struct resp_command set = RESP("SET", key);
+    resp_add(&set, buf_span(&frozen->env));
+    return upload(redis, set, err);
+}
+
 bool run_data_upload(const struct run_data *data, const struct settings *settings,
                      struct redis *redis, struct error *err)
 {
     for (size_t i = 0; i < settings->source_count; i++) {
         const struct source *source = &settings->sources[i];
-        struct resp_command set = RESP("SET", store_env_key(settings->name, source).text);
-        resp_add(&set, buf_span(&data->sources[i].env));
-        if (!upload(redis, set, err) ||
+        if (!upload_env(&data->sources[i], store_env_key(settings->name, source).text, redis,
+                        err) ||
             !upload_examples(&data->sources[i], store_examples_key(settings->name, source).text,
                              redis, err))
+            return false;
+    }
+    return true;
+}
+
+bool run_data_update(const struct run_data *data, const struct settings *stored,
+                     const struct settings *wanted, struct redis *redis, struct error *err)
+{
+    for (size_t i = 0; i < wanted->source_count; i++) {
+        const struct source *source = &wanted->sources[i];
+        if (strcmp(source->env_key, stored->sources[i].env_key) != 0 &&
+            !upload_env(&data->sources[i], store_env_key(wanted->name, source).text, redis, err))
             return false;
     }
     return true;

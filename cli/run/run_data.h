@@ -20,4 +20,9 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
 bool run_data_upload(const struct run_data *data, const struct settings *settings,
                      struct redis *redis, struct error *err);
 
+/* On resuming under compatible settings: stores each environment whose services are now reached in
+ * another way. The old one stays, as a broker that still serves may need it. */
+bool run_data_update(const struct run_data *data, const struct settings *stored,
+                     const struct settings *wanted, struct redis *redis, struct error *err);
+
 void run_data_free(struct run_data *data);

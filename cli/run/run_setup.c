@@ -210,7 +210,8 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
     if (found)
         stored = store_read_settings(wanted->name, resp_at(found, 0), resp_at(found, 1), err);
     if (!stored || !settings_compatible(stored, wanted, err) ||
-        !has_room_for(wanted, resp_int(resp_at(found, 2), 0), err)) {
+        !has_room_for(wanted, resp_int(resp_at(found, 2), 0), err) ||
+        !run_data_update(&data, stored, wanted, redis, err)) {
         settings_free(wanted);
         wanted = NULL;
     } else if (existed) {

@@ -8,6 +8,7 @@ reward.serve(port=8100)
 """
 
 import asyncio
+import contextlib
 import hmac
 import inspect
 import json
@@ -15,7 +16,8 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Coroutine, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Generic, ParamSpec, SupportsFloat, TypeVar
@@ -28,6 +30,31 @@ _log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class _BackgroundLoop:
+    """The one event loop of all `async` scorers, as what they share binds itself to a loop."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def run(self, coroutine: Coroutine[Any, Any, object]) -> object:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._serve, args=(self._loop,), daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    @staticmethod
+    def _serve(loop: asyncio.AbstractEventLoop) -> None:
+        while True:
+            # One call that exits must not leave every later one waiting.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+
+_background = _BackgroundLoop()
 
 
 class Scorer(Generic[P, R]):
@@ -66,7 +93,7 @@ class Scorer(Generic[P, R]):
     def _evaluate(self, request: Mapping[str, Any]) -> object:
         function: Callable[..., object] = self._function
         result = function(**{name: request.get(name) for name in self._fields})
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        return _background.run(result) if inspect.iscoroutine(result) else result
 
 
 def scorer(function: Callable[P, R]) -> Scorer[P, R]:

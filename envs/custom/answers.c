@@ -17,8 +17,10 @@ static struct span fold_case(struct span text, utf8proc_uint8_t **storage)
     return size < 0 ? text : (struct span){(const char *)*storage, (size_t)size};
 }
 
-static bool matches(const struct comparison *c, struct span given, struct span gold)
+static bool matches(const struct comparison *c, const struct attempt *attempt, struct span gold)
 {
+    struct span given = attempt->answer;
+    gold = parser_unwrap(attempt->parser, gold);
     if (!c->ignore_case)
         return span_equal(given, gold);
     utf8proc_uint8_t *left = NULL, *right = NULL;
@@ -31,8 +33,11 @@ static bool matches(const struct comparison *c, struct span given, struct span g
 static bool is_near(const struct comparison *c, struct span given, struct span gold)
 {
     long double a, b;
-    return number_parse(given, &a) && number_parse(gold, &b) &&
-           fabsl(a - b) <= c->tolerance + c->relative_tolerance * fabsl(b);
+    if (!number_parse(given, &a) || !number_parse(gold, &b))
+        return false;
+    long double scale = c->scales_tolerance ? fminl(1, fabsl(b)) : 1;
+    long double allowed = c->tolerance * scale + c->relative_tolerance * fabsl(b);
+    return fabsl(a - b) <= allowed && (allowed >= 1 || !number_integers_differ(given, gold));
 }
 
 static void accept_text(json_t *accepted, struct span text)
@@ -80,7 +85,7 @@ static bool is_accepted(const struct comparison *c, const struct attempt *attemp
     json_t *accepted = json_is_array(kept) ? json_incref(kept) : split_gold(c, attempt->gold);
     bool found = false;
     for (size_t i = 0; i < json_array_size(accepted) && !found; i++)
-        found = matches(c, attempt->answer, json_span(json_array_get(accepted, i)));
+        found = matches(c, attempt, json_span(json_array_get(accepted, i)));
     json_decref(accepted);
     return found;
 }
@@ -92,7 +97,7 @@ static double compare(const void *comparison, const struct attempt *attempt)
         return 0;
     switch (c->kind) {
     case COMPARE_EXACT:
-        return matches(c, attempt->answer, attempt->gold);
+        return matches(c, attempt, attempt->gold);
     case COMPARE_NUMERIC:
         return is_near(c, attempt->answer, attempt->gold);
     case COMPARE_ONE_OF:
@@ -106,6 +111,7 @@ struct reward comparison_open(struct comparison *c, enum comparison_kind kind, s
     *c = (struct comparison){.kind = kind};
     if (kind == COMPARE_NUMERIC) {
         c->tolerance = fields_number(f, "tolerance", 1e-9, 0, 1e18);
+        c->scales_tolerance = !fields_any(f, "tolerance");
         c->relative_tolerance = fields_number(f, "relative_tolerance", 0, 0, 1);
         c->thousands_commas = fields_bool(f, "thousands_commas", false);
     } else {
@@ -133,12 +139,23 @@ static void check_number(const struct comparison *c, struct row *row, struct spa
                    SPAN_ARGS(quoted));
 }
 
+static void check_list(struct row *row, struct span gold)
+{
+    json_t *list = json_parse(gold, &(struct error){0});
+    if (!list)
+        row_refuse(row, NULL,
+                   "has the answer \"%.*s\", which starts like a list but is not JSON; write each "
+                   "accepted answer in double quotes, as in [\"a\", \"[0, 1)\"]",
+                   SPAN_ARGS(text_cut(gold, MAX_QUOTED_BYTES)));
+    json_decref(list);
+}
+
 static void move_accepted(const struct comparison *c, struct row *row, struct buf *gold,
                           json_t *info)
 {
     struct span text = text_trim(buf_span(gold));
-    if (text_starts_with(text, "['") && text_ends_with(text, "']"))
-        row_refuse(row, NULL, "has its answers as a Python list; write JSON: [\"a\", \"b\"]");
+    if (text_starts_with(text, "["))
+        check_list(row, text);
     json_t *accepted = split_gold(c, text);
     if (!json_array_size(accepted))
         row_refuse(row, NULL, "has no accepted answer; add one, or remove the row");
@@ -147,10 +164,15 @@ static void move_accepted(const struct comparison *c, struct row *row, struct bu
     json_object_set_new(info, ACCEPTED_KEY, accepted);
 }
 
-void comparison_prepare(const struct comparison *c, struct row *row, struct buf *gold, json_t *info)
+void comparison_prepare(const struct comparison *c, struct row *row, struct buf *gold, bool is_list,
+                        json_t *info)
 {
     if (c->kind == COMPARE_NUMERIC)
         check_number(c, row, text_trim(buf_span(gold)));
     else if (c->kind == COMPARE_ONE_OF)
         move_accepted(c, row, gold, info);
+    else if (is_list)
+        row_refuse(row, NULL,
+                   "has a list as its answer, but an exact reward needs one text; use the reward "
+                   "type \"one_of\", or pick an item, as in {{answers[0]}}");
 }

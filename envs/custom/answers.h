@@ -11,6 +11,7 @@ struct comparison {
     bool ignore_case;
     const char *separator; /* one_of: between accepted answers; may be NULL. */
     double tolerance, relative_tolerance;
+    bool scales_tolerance; /* The default one shrinks with a gold number below 1. */
     bool thousands_commas;
 };
 
@@ -18,6 +19,6 @@ struct comparison {
 struct reward comparison_open(struct comparison *c, enum comparison_kind kind, struct fields *f);
 
 /* Refuses a row whose `gold` this comparison cannot use. A list of accepted answers moves to
- * `info`, and leaves its first as `gold`. */
-void comparison_prepare(const struct comparison *c, struct row *row, struct buf *gold,
+ * `info`, and leaves its first as `gold`. `is_list` says that the row gave a list, not text. */
+void comparison_prepare(const struct comparison *c, struct row *row, struct buf *gold, bool is_list,
                         json_t *info);

@@ -102,7 +102,7 @@ static bool on_row(void *arg, struct row *row)
     struct buf gold = {0};
     prompt_plan_answer(&c->prompt, row, &gold);
     json_t *info = dataset_info(&c->dataset, row);
-    grading_prepare(&c->grading, row, &gold, info);
+    grading_prepare(&c->grading, row, &gold, template_gives_list(&c->prompt.answer, row), info);
     bool ok =
         row_ok(row) && example_emit_take(c->sink, json_incref(prompt), text_trim(buf_span(&gold)),
                                          json_incref(info), row->err);
@@ -145,6 +145,16 @@ json_t *custom_portable_definition(const json_t *definition, const char *name)
     json_array_foreach (json_object_get(copy, "tools"), index, source)
         json_object_del(source, "data");
     return copy;
+}
+
+void custom_forget_reach(json_t *definition)
+{
+    static const char *const LISTS[] = {"reward", "tools"};
+    size_t index;
+    json_t *table;
+    for (size_t i = 0; i < COUNT_OF(LISTS); i++)
+        json_array_foreach (json_object_get(definition, LISTS[i]), index, table)
+            service_forget_reach(table);
 }
 
 static void freeze(const struct env *env, struct buf *out)

@@ -48,6 +48,7 @@ static void read_parser(struct fields *top, struct parser *parser)
     parser->think = parser_has_field(parser, "think")
                         ? THINK_IGNORED
                         : (enum parser_think)fields_choice(&f, "think", THINK_RULES, (int)usual);
+    parser->unwrap_text = type == PARSER_BOXED && fields_bool(&f, "unwrap_text", true);
     parser->strict = fields_bool(&f, "strict", false);
     fields_close(&f);
 }
@@ -108,16 +109,18 @@ void grading_free(struct grading *g)
         scorer_free(&g->scorers[i]);
 }
 
-void grading_prepare(const struct grading *g, struct row *row, struct buf *gold, json_t *info)
+void grading_prepare(const struct grading *g, struct row *row, struct buf *gold, bool is_list,
+                     json_t *info)
 {
     /* A list of answers is split once, and first, as the other comparisons take its first item. */
     for (size_t i = 0; i < g->comparison_count; i++) {
         if (g->comparisons[i].kind == COMPARE_ONE_OF) {
-            comparison_prepare(&g->comparisons[i], row, gold, info);
+            comparison_prepare(&g->comparisons[i], row, gold, is_list, info);
+            is_list = false;
             break;
         }
     }
     for (size_t i = 0; i < g->comparison_count; i++)
         if (g->comparisons[i].kind != COMPARE_ONE_OF)
-            comparison_prepare(&g->comparisons[i], row, gold, info);
+            comparison_prepare(&g->comparisons[i], row, gold, is_list, info);
 }

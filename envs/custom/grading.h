@@ -18,4 +18,5 @@ void grading_open(struct grading *g, struct fields *top, struct rubric *rubric);
 void grading_free(struct grading *g);
 
 /* As comparison_prepare, for all of them. */
-void grading_prepare(const struct grading *g, struct row *row, struct buf *gold, json_t *info);
+void grading_prepare(const struct grading *g, struct row *row, struct buf *gold, bool is_list,
+                     json_t *info);

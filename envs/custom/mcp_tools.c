@@ -122,7 +122,7 @@ static bool read_outcome(const struct mcp_client *client, const json_t *response
     const json_t *error = json_object_get(response, "error");
     if (!json_is_object(error))
         write_result(json_object_get(response, "result"), out);
-    else if (json_integer_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS)
+    else if (json_number_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS)
         buf_add_span(out, json_span(json_object_get(error, "message")));
     else
         return refuse_response(client, response, "could not run a tool", err);

@@ -43,12 +43,18 @@ static long double take_sign(struct span *text)
     return 1;
 }
 
+static long double take_sign_and_currency(struct span *text)
+{
+    *text = text_trim(*text);
+    long double sign = take_sign(text);
+    if (!take(text, "$"))
+        take(text, "\\$");
+    return sign;
+}
+
 static bool parse_decimal(struct span text, long double *value)
 {
-    text = text_trim(text);
-    long double sign = take_sign(&text);
-    if (!take(&text, "$"))
-        take(&text, "\\$");
+    long double sign = take_sign_and_currency(&text);
     struct buf plain = {0};
     bool ok = take_whole_part(&text, &plain) && (!text.size || strchr(".eE", text.data[0]));
     buf_add_span(&plain, text);
@@ -89,4 +95,28 @@ bool number_parse(struct span text, long double *value)
            (parse_decimal(text, value) || parse_ratio(text, "/", value) ||
             parse_frac(text, value)) &&
            isfinite(*value);
+}
+
+/* One spelling for each integer. Zeros after a point, and a full stop, change nothing. */
+static bool spell_integer(struct span text, struct buf *out)
+{
+    bool is_negative = take_sign_and_currency(&text) < 0;
+    struct buf digits = {0};
+    bool ok = take_whole_part(&text, &digits) && digits.size;
+    for (size_t i = 0; i < text.size; i++)
+        ok = ok && (text.data[i] == '.' || text.data[i] == '0');
+    const char *significant = buf_text(&digits) + strspn(buf_text(&digits), "0");
+    buf_printf(out, "%s%s", is_negative && *significant ? "-" : "", significant);
+    buf_free(&digits);
+    return ok;
+}
+
+bool number_integers_differ(struct span a, struct span b)
+{
+    struct buf left = {0}, right = {0};
+    bool differ = spell_integer(a, &left) && spell_integer(b, &right) &&
+                  !span_equal(buf_span(&left), buf_span(&right));
+    buf_free(&left);
+    buf_free(&right);
+    return differ;
 }

@@ -28,6 +28,10 @@ struct prompt_plan prompt_plan_open(struct fields *top)
         fields_refuse(&f, "messages", "cannot be combined with `user`; keep one");
     if (f.table && !plan.messages)
         fields_require(&f, "user");
+    if (fields_any(&f, "user") && !template_has_placeholder(&plan.user))
+        fields_refuse(&f, "user",
+                      "has no placeholder, so every row would ask the same; name a field in "
+                      "double braces, as in {{question}}");
     fields_close(&f);
     return plan;
 }
@@ -101,6 +105,11 @@ static void add_ready_messages(const struct prompt_plan *plan, struct row *row, 
     }
     if (!json_array_size(given))
         row_refuse(row, plan->messages, "holds no message");
+    const json_t *last = json_array_get(prompt, json_array_size(prompt) - 1);
+    if (span_is(json_span(json_object_get(last, "role")), "assistant"))
+        row_refuse(row, plan->messages,
+                   "ends with an assistant message, which would show the model the answer; move "
+                   "that message to a field of its own, and name the field in `answer`");
     if (!row_ok(row))
         blame_key(plan, "messages", row);
 }
@@ -123,7 +132,23 @@ json_t *prompt_plan_messages(const struct prompt_plan *plan, struct row *row)
     return prompt;
 }
 
+/* A fixed answer is allowed, unless it was plainly meant as a placeholder. */
+static void check_fixed_answer(const struct prompt_plan *plan, struct row *row, struct span text)
+{
+    text = text_trim(text);
+    if (text_starts_with(text, "{") && text_ends_with(text, "}"))
+        text = text_trim(span_slice(text, 1, text.size - 1));
+    char *name = span_dup(text);
+    if (row_find(row, name)) {
+        row_refuse(row, name, "is a field, but its name would be the answer; write {{%s}}", name);
+        blame_key(plan, "answer", row);
+    }
+    free(name);
+}
+
 void prompt_plan_answer(const struct prompt_plan *plan, struct row *row, struct buf *out)
 {
     fill(plan, "answer", &plan->answer, !plan->answer.count, row, out);
+    if (row_ok(row) && plan->answer.count && !template_has_placeholder(&plan->answer))
+        check_fixed_answer(plan, row, buf_span(out));
 }

@@ -58,6 +58,15 @@ struct service service_open(struct fields *f, const char *kind)
     return s;
 }
 
+void service_forget_reach(json_t *table)
+{
+    static const char *const KEYS[] = {
+        "url",         "timeout_seconds", "max_reply_bytes", "max_concurrent",
+        "api_key_var", "api_key_header"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+        json_object_del(table, KEYS[i]);
+}
+
 void service_free(struct service *s)
 {
     free(s->key);

@@ -18,6 +18,9 @@ struct service {
 struct service service_open(struct fields *f, const char *kind);
 void service_free(struct service *s);
 
+/* Removes those keys from `table`: they say how a service is reached, and shape no data. */
+void service_forget_reach(json_t *table);
+
 /* Fails if the service takes a key and this process has none. */
 bool service_check_key(const struct service *s, struct error *err);
 

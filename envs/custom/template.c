@@ -79,6 +79,26 @@ static const char *parse(struct text_template *t, struct span text)
     return in_each ? "has {{#each}} with no {{/each}} after it" : NULL;
 }
 
+/* LaTeX commands whose backslash TOML's double quotes turn into a control character. A tab is also
+ * typed on purpose, so it counts only before the rest of a command. */
+static void check_backslashes(struct fields *f, const char *key, const char *text)
+{
+    static const struct {
+        const char *found, *character, *command;
+    } MANGLED[] = {
+        {"\b", "backspace", "boxed"},  {"\f", "form feed", "frac"}, {"\text{", "tab", "text"},
+        {"\textbf{", "tab", "textbf"}, {"\times", "tab", "times"},  {"\theta", "tab", "theta"},
+    };
+    for (size_t i = 0; i < COUNT_OF(MANGLED); i++) {
+        const char *command = MANGLED[i].command;
+        if (strstr(text, MANGLED[i].found))
+            fields_refuse(f, key,
+                          "holds a %s, which is what TOML makes of the \\%c in \"\\%s\"; "
+                          "write \\\\%s, or use single quotes",
+                          MANGLED[i].character, *command, command, command);
+    }
+}
+
 struct text_template template_read(struct fields *f, const char *key)
 {
     struct text_template t = {0};
@@ -86,10 +106,7 @@ struct text_template template_read(struct fields *f, const char *key)
     const char *problem = parse(&t, span_of(text));
     if (problem)
         fields_refuse(f, key, "%s", problem);
-    if (strchr(text, '\b'))
-        fields_refuse(f, key,
-                      "holds a backspace, which is what TOML makes of the \\b in \"\\boxed\"; "
-                      "write \\\\boxed, or use single quotes");
+    check_backslashes(f, key, text);
     return t;
 }
 
@@ -174,4 +191,30 @@ void template_fill(const struct text_template *t, struct row *row, struct buf *o
         else
             fill_part(&t->parts[i], row, SIZE_MAX, out);
     }
+}
+
+bool template_has_placeholder(const struct text_template *t)
+{
+    for (size_t i = 0; i < t->count; i++)
+        if (t->parts[i].kind != PART_TEXT)
+            return true;
+    return false;
+}
+
+bool template_gives_list(const struct text_template *t, struct row *row)
+{
+    const struct template_part *only = NULL;
+    for (size_t i = 0; i < t->count; i++) {
+        if (t->parts[i].kind == PART_TEXT && !text_trim(t->parts[i].text).size)
+            continue;
+        if (only || t->parts[i].kind == PART_TEXT)
+            return false;
+        only = &t->parts[i];
+    }
+    json_t *value = only ? look_up(row, path_of(row, only->text, SIZE_MAX)) : NULL;
+    struct span cell = row->cells ? text_trim(json_span(value)) : span_of("");
+    bool is_list =
+        json_is_array(value) || text_starts_with(cell, "[\"") || text_starts_with(cell, "['");
+    json_decref(value);
+    return is_list;
 }

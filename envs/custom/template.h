@@ -22,3 +22,8 @@ void template_free(struct text_template *t);
 
 /* Strings go in as they are, and anything else as JSON. Problems go to `row->err`. */
 void template_fill(const struct text_template *t, struct row *row, struct buf *out);
+
+bool template_has_placeholder(const struct text_template *t);
+
+/* Whether it is one placeholder, for a list or for a CSV cell that spells a list of strings. */
+bool template_gives_list(const struct text_template *t, struct row *row);

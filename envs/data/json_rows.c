@@ -31,6 +31,9 @@ static void explain_broken(struct row *row, struct span text)
     if (too_deep) {
         json_decref(too_deep);
         row_refuse(row, NULL, "is nested more than %d deep", JSON_MAX_DEPTH);
+    } else if (json_error_code(&why) == json_error_numeric_overflow) {
+        row_refuse(row, NULL, "has a number that does not fit in 64 bits (%s); put it in quotes",
+                   why.text);
     } else if (why.line > 1) {
         row_refuse(row, NULL, "is not valid JSON: %s, on line %zu", why.text,
                    row->number + (size_t)why.line - 1);

@@ -11,10 +11,11 @@ from harness import ROOT
 from pipeline import write_run_file
 
 ARC = ROOT / "configs/envs/ai2-arc.toml"
+BIG = 15511210043330985984000000
 
 
 def user_text(rollq, template, row):
-    env = write_env(rollq.cwd, [row], prompt={"user": template, "answer": "x"})
+    env = write_env(rollq.cwd, [row], prompt={"user": template, "answer": "fixed"})
     return show(rollq, env)[0]["prompt"][0]["content"]
 
 
@@ -44,7 +45,8 @@ def test_the_starter_works_and_is_never_overwritten(rollq):
         ("{{ a.b[1].c }} {{n}} {{x}} {{yes}} {{list}}", 'deep 7 0.1 true ["p","q"]'),
         ("{{text}}", "{{n}} %s {{#each list}}"),
         ("\\boxed{{{n}}} \\boxed{}", "\\boxed{7} \\boxed{}"),
-        ('{{"{{"}}n}} {"a": {"b": 1}}', '{{n}} {"a": {"b": 1}}'),
+        ('{{"{{"}}n}} {"a": {"b": 1}} {{n}}', '{{n}} {"a": {"b": 1}} 7'),
+        ("a\tthen {{n}}", "a\tthen 7"),
         ("<{{absent?}}{{n?}}>", "<7>"),
         ("{{#each list}}{{list[i]}}={{n}};{{/each}}!", "p=7;q=7;!"),
     ],
@@ -96,6 +98,8 @@ def test_a_row_may_carry_its_messages(rollq):
     [
         ({"type": "boxed"}, ["\\boxed{A}", "A", "<think>\\boxed{A}</think>B"], [1.5, 1, 0]),
         ({"type": "boxed", "strict": True}, ["\\boxed{\\text{A}}", "A"], [1.5, 0]),
+        ({"type": "boxed"}, ["\\boxed{ \\text{ A } }", "\\boxed{\\text{A. b}}"], [1.5, 0.5]),
+        ({"type": "boxed", "unwrap_text": False}, ["\\boxed{\\text{A}}"], [0.5]),
         ({"type": "think"}, ["<think>B</think> A", "A", "<think>A"], [1.5, 0, 0]),
         ({"type": "xml"}, ["<answer>A</answer>", "A"], [1.5, 0.1]),
         (
@@ -125,6 +129,10 @@ def test_parsers(rollq, parser, replies, expected):
         ),
         ({"type": "numeric"}, "0", ["0", "-0.0"], [".", "-", "$", "zero", "e5"]),
         ({"type": "numeric"}, "9007199254740993", ["9007199254740993"], ["9007199254740992"]),
+        ({"type": "numeric"}, "6.626e-34", ["66.26e-35"], ["0", "6.627e-34"]),
+        ({"type": "numeric", "tolerance": 1e-9}, "6.626e-34", ["0"], ["1e-8"]),
+        ({"type": "numeric"}, f"{BIG}", [f"{BIG:,}", f"+0{BIG}.0"], [f"{BIG + 1}", f"{BIG + 1}.0"]),
+        ({"type": "numeric", "tolerance": 2}, "10", ["12"], ["13"]),
         ({"type": "numeric", "tolerance": 0.01}, "-1/3", ["−0.33"], ["-0.32"]),
         ({"type": "numeric", "relative_tolerance": 0.1}, "200", ["219"], ["221"]),
         ({"type": "one_of"}, '["NYC", "New York", 7]', ["NYC", "New York", "7"], ["York"]),
@@ -134,6 +142,37 @@ def test_parsers(rollq, parser, replies, expected):
 def test_comparisons(rollq, reward, answer, right, wrong):
     got = rewards(rollq, right + wrong, answer, parser=None, reward=[reward])
     assert got == [1] * len(right) + [0] * len(wrong)
+
+
+@pytest.mark.parametrize(
+    "kind, gold, text",
+    [("exact", "Lima", "Lima"), ("numeric", "12", "12"), ("exact", "\\text{Eve}", "Eve")],
+)
+def test_a_text_macro_is_unwrapped(rollq, kind, gold, text):
+    replies = ["\\boxed{\\text{" + text + "}}", "\\boxed{" + text + "}", "\\boxed{\\text{3}}"]
+    assert rewards(rollq, replies, gold, reward=[{"type": kind}]) == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "kind, gold, message",
+    [
+        ("one_of", "[NYC, New York]", "starts like a list but is not JSON"),
+        ("one_of", "['NYC', \"it's\"]", "in double quotes"),
+        ("exact", ["NYC"], 'use the reward type "one_of"'),
+        ("exact", [1, 2], 'use the reward type "one_of"'),
+    ],
+)
+def test_a_list_that_no_answer_could_match_is_refused(rollq, kind, gold, message):
+    env = write_env(rollq.cwd, [{"q": "?", "a": gold}], reward=[{"type": kind}])
+    assert message in refusal(rollq, env)
+
+
+def test_exact_takes_an_interval_but_no_list_in_a_cell(rollq):
+    env = write_env(rollq.cwd)
+    (rollq.cwd / "interval.csv").write_text('q,a\n?,"[0, 1]"\n')
+    (rollq.cwd / "list.csv").write_text("q,a\n?,['x']\n")
+    assert show(rollq, env, data="interval.csv")[0]["answer"] == "[0, 1]"
+    assert "has a list as its answer" in refusal(rollq, env, data="list.csv")
 
 
 def test_a_list_of_answers_is_kept_beside_its_first(rollq):
@@ -164,6 +203,13 @@ HTTP = {"type": "http", "url": "http://127.0.0.1:1"}
         ({"prompt": {"user": "\\boxed{{}}", "answer": "A"}}, "hold no field's name"),
         ({"prompt": {"user": "{{#each q}}", "answer": "A"}}, "no {{/each}}"),
         ({"prompt": {"user": "\boxed{}", "answer": "A"}}, "write \\\\boxed"),
+        ({"prompt": {"user": "{{q}} \frac{1}{2}", "answer": "A"}}, "write \\\\frac"),
+        ({"prompt": {"user": "{{q}} \times", "answer": "A"}}, "write \\\\times"),
+        ({"prompt": {"user": "{{q}} \theta", "answer": "A"}}, "write \\\\theta"),
+        ({"prompt": {"user": "{{q}}", "answer": "\text{A}"}}, "write \\\\text"),
+        ({"prompt": {"user": "What is {q}?", "answer": "A"}}, "`prompt.user` has no placeholder"),
+        ({"prompt": {"user": "{{q}}", "answer": "{a}"}}, "write {{a}}"),
+        ({"prompt": {"user": "{{q}}", "answer": "a"}}, "write {{a}}"),
         (
             {"parser": {"type": "xml", "fields": ["a"]}},
             'env.toml:3: `parser.fields` lacks "answer"',
@@ -202,6 +248,7 @@ def test_check_finds_a_bad_row_in_either_split(rollq, name, text, message):
         ([{"from": "human"}], "`chat[0].role` is missing"),
         ([{"role": "human", "content": ""}], "`chat[0].role` must be one of"),
         ([{"role": "user"}], "`chat[0].content` must be a string"),
+        ([{"role": "assistant", "content": "A"}], "`chat` ends with an assistant message"),
     ],
 )
 def test_bad_ready_messages_are_refused(rollq, chat, message):

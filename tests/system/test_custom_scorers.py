@@ -1,5 +1,6 @@
 """The `http` reward, and the Python decorator that serves one."""
 
+import asyncio
 import contextlib
 import http.client
 import threading
@@ -63,6 +64,20 @@ def test_named_scores_are_weighed_and_kept(rollq):
         assert score_with(rollq, port)["reward"] == 7
         line = score_with(rollq, port, name="mine", weights={"right": 1, "level": -0.25})
     assert (line["reward"], line["metrics"]) == (0.25, {"right": 1, "level": 3, "mine": 0.25})
+
+
+def test_async_calls_share_one_loop_and_so_a_semaphore(rollq):
+    semaphore, loops = asyncio.Semaphore(1), set()
+
+    async def reward():
+        loops.add(asyncio.get_running_loop())
+        async with semaphore:
+            await asyncio.sleep(0)
+        return 1
+
+    with serving(reward) as port:
+        lines = score_rows(rollq, write_env(rollq.cwd, reward=[http_reward(port)]), [ROW] * 4)
+    assert ([line["reward"] for line in lines], len(loops)) == ([1] * 4, 1)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,17 @@ def test_tools_are_listed_offered_and_called(rollq, start_model, options):
     assert server.opened == 1
 
 
+def test_a_reply_may_hold_an_integer_beyond_64_bits(rollq, start_model):
+    outcomes = {
+        "big": text_result(str(2**70), structuredContent={"result": 2**70}),
+        "picky": {"error": {"code": -32602, "message": "too big", "data": 2**70}},
+    }
+    server = ScriptedMcp(lambda name, arguments: outcomes[name], list(outcomes))
+    model = start_model(calling(("big", {}), ("picky", {})), routes={"/mcp": server})
+    (rollout,) = evaluate(rollq, mcp_env(rollq, model), model)
+    assert tool_results(rollout["completion"]) == [str(2**70), "too big"]
+
+
 def test_the_models_mistakes_and_a_tools_own_errors_go_back_to_it(rollq, start_model):
     outcomes = {
         "raises": text_result("no such item", isError=True),

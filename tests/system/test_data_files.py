@@ -44,6 +44,7 @@ SAME_ROWS = {
     "padded_title.csv": table(",", '"Cities\nof note",\n,\n'),
     "hint.csv": table(";", "sep=;\n"),
     "empty_rows.csv": table(",").replace("007\n", "007\n\n,\n , \n") + ",\n\n",
+    "joined.csv": table(",").replace("007\n", "007\ncity,code\n\ufeffcity, code\n"),
     "it's [a] *;.csv": table(","),
 }
 
@@ -83,6 +84,7 @@ def test_parquet_is_read_without_duckdb_on_the_path_or_its_init_file(read, tmp_p
 REFUSALS = {
     "broken.jsonl": (f'{A}\n\n{{"a": 1,}}\n', "broken.jsonl:3: the row is not valid JSON"),
     "unclosed.jsonl": (f'{{"a": 1\n{A}\n', "unclosed.jsonl:1: the row is not valid JSON"),
+    "huge.jsonl": (f'{{"a": {2**64}}}', "does not fit in 64 bits"),
     "scalar.jsonl": (f"{A}\n7\n", "scalar.jsonl:2: expected a row"),
     "cut.json": (f"[{A},\n{B}", "cut.json:2: expected a comma or the list's closing bracket"),
     "cut_keyed.json": (f'{{"x": {A},\n"y": {B[:-3]}', "cut_keyed.json:2: the row is not valid"),
