@@ -126,6 +126,10 @@ class _Connection(BaseHTTPRequestHandler):
 
     def route(self, body):
         model, path = self.server.model, self.path.partition("?")[0]
+        # Connections are cut one by one, and a stopped server must not answer on the others.
+        if model._server is not self.server:
+            self.perform(RESET, None)
+            return
         model.all_requests.append(Request(path, body, self.headers))
         handler = model.handler if path == CHAT else model.routes.get(path)
         try:
