@@ -1,14 +1,12 @@
 """The targets that need no peer. Each function yields verdicts."""
 
-import http.server
 import json
-import queue
 import resource
 import statistics
-import threading
 import time
 import timeit
 
+import first_request
 import rollq.records
 import with_rollq
 from stage import GROUP, PATIENCE, PROGRAMS, Meter, Verdict, cpu_seconds, megabytes
@@ -108,46 +106,7 @@ def scaling(stage, runs):
 
 
 def startup(stage, runs):
-    arrivals = queue.Queue()
-
-    class Listener(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b'{"data": [{"id": "m"}]}')
-
-        def do_POST(self):
-            arrivals.put(time.monotonic())
-            self.rfile.read()
-
-        def log_message(self, *_):
-            pass
-
-    def time_to_first_request(env, data, url):
-        arguments = ["-a", json.dumps({"data": str(data)}), "-b", url, "-m", "m", "-c", 1]
-        start = time.monotonic()
-        process = stage.rollq.start("eval", env, *arguments)
-        seconds = arrivals.get(timeout=30) - start
-        process.kill()
-        return seconds
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Listener) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        for env, name in [
-            ("ai2-arc", "arc"),
-            ("contract-nli-env", "contract-nli"),
-            ("OpenMed_SciFact", "scifact"),
-            ("bio-search-l2", "pubmedqa"),
-        ]:
-            measure, target = f"rollq eval {env}: first request", "under 100 ms"
-            if not (data := stage.data(name)):
-                yield Verdict(measure, target, NO_DATA, None)
-                continue
-            times = [time_to_first_request(env, data, url) for _ in range(3 * runs)]
-            ms = 1000 * statistics.median(times)
-            yield Verdict(measure, target, f"{ms:.0f} ms", ms < 100)
-        server.shutdown()
+    return first_request.verdicts(stage, runs)
 
 
 def client(stage, runs):

@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-import threading
 from hashlib import sha256
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+
+from mock_hub import mock_hub
 
 BODY = b'{"n":1}\n{"n":2}\n'
 FILE = ("owner/set", "main", "a b/rows.jsonl")
@@ -15,47 +15,17 @@ URL = "/datasets/owner/set/resolve/main/a%20b/rows.jsonl"
 TOKEN = "hf_not_a_real_token"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        status, headers, body = self.server.routes.get(self.path, (404, {}, b""))
-        self.send_response(status)
-        for name, value in ({"Content-Length": len(body)} | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body[:4])
-        self.server.may_finish.wait()
-        self.wfile.write(body[4:])
-
-    def log_message(self, *args):
-        pass
+@pytest.fixture
+def hub(rollq):
+    with mock_hub() as server:
+        rollq.env |= {"HF_ENDPOINT": server.url + "/", "HF_TOKEN": TOKEN, "no_proxy": "*"}
+        yield server
 
 
 @pytest.fixture
-def start_server():
-    servers = []
-
-    def start():
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.routes, server.requests, server.may_finish = {}, [], threading.Event()
-        server.may_finish.set()
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.may_finish.set()
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture
-def hub(start_server, rollq):
-    server = start_server()
-    rollq.env |= {"HF_ENDPOINT": server.url + "/", "HF_TOKEN": TOKEN, "no_proxy": "*"}
-    return server
+def mirror():
+    with mock_hub() as server:
+        yield server
 
 
 def fetch(rollq, *file, env=None):
@@ -72,8 +42,7 @@ def cached(rollq):
     return [path.name for path in files if path.is_file() and path.suffix != ".lock"]
 
 
-def test_a_file_is_downloaded_once_and_the_token_stays_with_its_server(rollq, hub, start_server):
-    mirror = start_server()
+def test_a_file_is_downloaded_once_and_the_token_stays_with_its_server(rollq, hub, mirror):
     hub.routes[URL] = (307, {"Location": "/moved"}, b"")
     hub.routes["/moved"] = (302, {"Location": f"{mirror.url}/blob"}, b"")
     mirror.routes["/blob"] = (200, {}, BODY)
