@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/doctor/trial.h"
-#include "cli/env_tools.h"
 #include "envs/replies.h"
 
 #define QUESTION "What is two plus three? Answer in one short sentence."
@@ -248,7 +248,7 @@ int command_doctor(int argc, char **argv)
         struct error err = {0};
         if (target_resolve(&d.target, &err))
             examine(&d, &err);
-        status = finish_command(&err);
+        status = command_finish(&err);
     }
     target_free(&d.target);
     return status;

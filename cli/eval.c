@@ -1,7 +1,8 @@
 /* rollq eval: vf-eval's flags and files, on the engine that training uses. */
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/env_tools.h"
+#include "cli/common/command.h"
+#include "cli/env/opening.h"
 #include "cli/eval/evaluation.h"
 #include "cli/eval/report.h"
 #include "cli/eval/sampling.h"
@@ -61,19 +62,6 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
     return flags_parse(&usage, argc, argv, status);
 }
 
-struct selection {
-    json_t *examples;
-    int64_t limit;
-};
-
-static bool keep_example(void *arg, json_t *example, __attribute__((unused)) struct error *err)
-{
-    struct selection *s = arg;
-    if ((int64_t)json_array_size(s->examples) != s->limit)
-        json_array_append(s->examples, example);
-    return true;
-}
-
 /* Mistakes on the command line come first, and a download comes last. */
 static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
 {
@@ -91,9 +79,8 @@ static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
     if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
         return false;
     plan->model = a->target.model;
-    plan->examples = json_array();
-    return env_load(plan->env, ENV_EVAL, keep_example,
-                    &(struct selection){plan->examples, a->examples}, err);
+    plan->examples = load_first_examples(plan->env, ENV_EVAL, a->examples, err);
+    return plan->examples != NULL;
 }
 
 static bool open_archive(struct archive *archive, const struct arguments *a, struct tally *tally,
@@ -182,7 +169,7 @@ int command_eval(int argc, char **argv)
         json_decref(plan.sampling);
         json_decref(plan.env_args);
         env_free(plan.env);
-        status = finish_command(&err);
+        status = command_finish(&err);
     }
     target_free(&a.target);
     return status;

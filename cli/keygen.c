@@ -4,7 +4,7 @@
 #include "base/curve.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 
 static bool generate(const char *folder, const char *name, struct error *err)
 {

@@ -1,8 +1,10 @@
 /* rollq score: score saved transcripts again. */
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/env_tools.h"
-#include "cli/flags.h"
+#include "cli/common/command.h"
+#include "cli/common/flags.h"
+#include "cli/env/opening.h"
+#include "cli/env/scoring.h"
 #include "envs/data/reader.h"
 #include "envs/saved.h"
 
@@ -102,5 +104,5 @@ int command_score(int argc, char **argv)
     if (r.failed_now && !err.kind)
         error_set(&err, ERROR_FAILED, "%zu of %zu rollouts could not be scored; see their `error`",
                   r.failed_now, r.rows);
-    return finish_command(&err);
+    return command_finish(&err);
 }

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 #include "sim/sim.h"
 
 enum { DEFAULT_PORT = 8000, HOUR_MS = 3600 * 1000 };

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/redis_url.h"
 #include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 #include "worker/access.h"
 
 int command_worker(int argc, char **argv)

@@ -10,7 +10,7 @@ unit_tests = {
   'document': [base],
   'fields': [base],
   'file': [base],
-  'flags': [base, declare_dependency(sources: files('../cli/flags.c'))],
+  'flags': [base, declare_dependency(sources: files('../cli/common/flags.c'))],
   'parser': [envs],
   'redis_url': [base],
   'reply': [worker],

@@ -1,7 +1,7 @@
 /* One chat request, made as a run would make it, but once and without retries. */
 #pragma once
 
-#include "cli/target.h"
+#include "cli/target/target.h"
 #include "worker/request.h"
 #include "worker/segments.h"
 #include "worker/verdict.h"

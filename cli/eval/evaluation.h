@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/eval/archive.h"
-#include "cli/target.h"
+#include "cli/target/target.h"
 
 struct evaluation_options {
     const struct target *target;

@@ -1,7 +1,7 @@
 #include "cli/inspect/visit.h"
 
 #include "cli/commands.h"
-#include "cli/env_tools.h"
+#include "cli/common/command.h"
 #include "cli/run/private_redis.h"
 #include "proto/store.h"
 
@@ -45,5 +45,5 @@ int visit_run(struct visit *v, bool (*act)(struct visit *v, void *arg, struct er
         act(v, arg, &err);
     redis_free(v->redis);
     private_redis_close(&private);
-    return finish_command(&err);
+    return command_finish(&err);
 }

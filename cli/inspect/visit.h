@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/redis.h"
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 
 struct visit {
     const char *run;

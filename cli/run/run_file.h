@@ -1,7 +1,7 @@
 /* Reads a run file: the union of the old and new `prime rl run` schemas, and our own tables. */
 #pragma once
 
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 #include "envs/env.h"
 #include "proto/settings.h"
 

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 
 def test_the_version_goes_to_stdout(rollq):
     assert re.fullmatch(r"rollq \d+\.\d+\.\d+\n", rollq("--version").stdout)
@@ -13,3 +15,8 @@ def test_no_command_is_wrong_usage(rollq):
 
 def test_an_unknown_command_is_named(rollq):
     assert 'unknown command "frobnicate"' in rollq("frobnicate", status=2).stderr
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("stauts", "status"), ("env shwo", "env show")])
+def test_a_mistyped_command_gets_the_nearest(rollq, typed, meant):
+    assert f"did you mean `rollq {meant}`?" in rollq(*typed.split(), status=2).stderr

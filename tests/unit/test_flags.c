@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 #include "tests/unit/scratch.h"
 
 static struct parsed {

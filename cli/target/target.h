@@ -3,7 +3,7 @@
 
 #include "base/document.h"
 #include "base/http.h"
-#include "cli/flags.h"
+#include "cli/common/flags.h"
 #include "proto/settings.h"
 
 enum { TARGET_FLAG_COUNT = 8 };

@@ -1,14 +1,12 @@
-#include "cli/env_init.h"
+#include "cli/env/starter.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/log.h"
-#include "cli/env_tools.h"
-#include "cli/flags.h"
-#include "cli/starter.h"
+#include "cli/starter_files.h"
+#include "envs/env.h"
 
 static const struct {
     const char *name, *text;
@@ -50,21 +48,7 @@ static bool write_files(const char *name, struct error *err)
     return ok;
 }
 
-int run_env_init(int argc, char **argv)
+bool starter_write(const char *name, struct error *err)
 {
-    const char *name = NULL;
-    const struct operand operands[] = {{.name = "NAME", .text = &name}, {0}};
-    const struct usage usage = {
-        .command = "env init",
-        .summary = "Creates the folder NAME with a working environment, its data and a run file.",
-        .example = "rollq env init capitals",
-        .operands = operands,
-    };
-    int status;
-    if (!flags_parse(&usage, argc, argv, &status))
-        return status;
-    struct error err = {0};
-    if (make_folder(name, &err) && write_files(name, &err))
-        log_info("edit these files, then try: rollq env check %s/env.toml", name);
-    return finish_command(&err);
+    return make_folder(name, err) && write_files(name, err);
 }

@@ -1,11 +1,11 @@
-#include "cli/env_check.h"
+#include "cli/env/reward_check.h"
 
 #include <stdio.h>
 
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/text.h"
-#include "cli/env_tools.h"
+#include "cli/env/scoring.h"
 
 enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
 

@@ -1,4 +1,4 @@
-#include "cli/endpoint_file.h"
+#include "cli/target/endpoint_file.h"
 
 #include "base/fields.h"
 #include "base/http.h"

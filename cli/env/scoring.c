@@ -1,26 +1,9 @@
-#include "cli/env_tools.h"
+#include "cli/env/scoring.h"
 
-#include <errno.h>
-#include <stdio.h>
-
-#include "base/log.h"
 #include "base/loop.h"
 #include "worker/verdict.h"
 
 enum { MAX_TRIES = 4, FIRST_PAUSE_MS = 100, PAUSE_GROWTH = 3 };
-
-struct env *open_env_with_args(const char *id, const char *args, struct error *err)
-{
-    json_t *table = json_parse(span_of(args), err);
-    if (!table) {
-        error_add_context(err, "-a takes a JSON object, such as '{\"data\": \"sample\"}'");
-        return NULL;
-    }
-    struct fields fields = fields_of_json(table, "args", err);
-    struct env *env = env_open(id, &fields, ".");
-    json_decref(table);
-    return env;
-}
 
 struct scoring {
     struct env *env;
@@ -78,14 +61,4 @@ bool score_and_wait(struct env *env, const json_t *example, const struct transcr
     }
     env_exchange_reset(&s.exchange);
     return s.status == ENV_DONE;
-}
-
-int finish_command(struct error *err)
-{
-    log_progress_end();
-    /* A reader that has seen enough, such as `head`, is no failure. */
-    bool lost = (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE;
-    if (lost && !err->kind)
-        error_set(err, ERROR_FAILED, "cannot write the results: %s", strerror(errno));
-    return err->kind ? log_failure(err) : 0;
 }

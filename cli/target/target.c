@@ -1,11 +1,11 @@
-#include "cli/target.h"
+#include "cli/target/target.h"
 
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/endpoint_file.h"
+#include "cli/target/endpoint_file.h"
 #include "worker/access.h"
 #include "worker/endpoints.h"
 
