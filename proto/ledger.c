@@ -50,7 +50,6 @@ bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
         .id = resp_text(resp_at(reply, 0)),
         .is_rewind = span_is(resp_span(resp_field(fields, "kind")), "rewind"),
         .seq = (uint64_t)resp_int(resp_field(fields, "seq"), 0),
-        .generation = resp_int(resp_field(fields, "generation"), 0),
         .source = (uint32_t)resp_int(resp_field(fields, "source"), UINT32_MAX),
         .example = (uint32_t)resp_int(resp_field(fields, "example"), UINT32_MAX),
         .version = resp_int(resp_field(fields, "version"), 0),
@@ -70,17 +69,21 @@ bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
     return entry->is_rewind;
 }
 
+bool ledger_next_reward(const char **rewards, double *reward)
+{
+    if (**rewards != '[' && **rewards != ',')
+        return false;
+    const char *start = *rewards + 1;
+    char *end;
+    *reward = strtod(start, &end);
+    *rewards = end;
+    return end != start;
+}
+
 size_t ledger_sum_rewards(const char *rewards, double *sum)
 {
     size_t count = 0;
-    while (*rewards == '[' || *rewards == ',') {
-        char *end;
-        double reward = strtod(++rewards, &end);
-        if (end == rewards)
-            break;
+    for (double reward; ledger_next_reward(&rewards, &reward); count++)
         *sum += reward;
-        count++;
-        rewards = end;
-    }
     return count;
 }

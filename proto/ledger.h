@@ -56,9 +56,8 @@ const char *ending_name(enum ending ending);
 /* The strings are borrowed from the reply. */
 struct ledger_entry {
     const char *id;
-    bool is_rewind; /* A marker: only `generation` and `step` are set. */
+    bool is_rewind; /* A marker: only `step` is set. */
     uint64_t seq;
-    int64_t generation;
     enum outcome outcome;
     uint32_t source;
     uint32_t example;
@@ -73,5 +72,8 @@ struct ledger_entry {
 /* Reads one element of an XRANGE reply. */
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply);
 
-/* Adds up a JSON list of numbers, and returns how many there are. */
+/* Takes the next number from `*rewards`, which starts as a JSON list of them. */
+bool ledger_next_reward(const char **rewards, double *reward);
+
+/* Adds such a list to `*sum`, and returns its length. */
 size_t ledger_sum_rewards(const char *rewards, double *sum);

@@ -121,14 +121,15 @@ static void add_group(json_t *item, const struct event *e)
     const struct ledger_entry *entry = &e->entry;
     double sum = 0;
     size_t count = ledger_sum_rewards(e->text, &sum);
-    struct error ignored;
-    json_t *rewards = json_parse(span_of(e->text), &ignored);
-    while (json_array_size(rewards) > SHOWN_REWARDS)
-        json_array_remove(rewards, json_array_size(rewards) - 1);
+    json_t *rewards = json_array();
+    const char *rest = e->text;
+    double reward;
+    while (json_array_size(rewards) < SHOWN_REWARDS && ledger_next_reward(&rest, &reward))
+        json_array_append_new(rewards, json_real(reward));
     json_t *path = entry->index >= 0
                        ? json_sprintf("groups/%" PRId64 "-%" PRId64, entry->step, entry->index)
                        : json_sprintf("evals/%" PRId64 "-%" PRIu64, e->ms, entry->seq);
-    json_object_update_new(item, json_pack("{so sI so? so?}", "path", path, "step",
+    json_object_update_new(item, json_pack("{so sI so? so}", "path", path, "step",
                                            (json_int_t)entry->step, "mean", mean_of(sum, count),
                                            "rewards", rewards));
 }

@@ -63,8 +63,8 @@ static uint64_t hash_reward(uint64_t hash, double reward)
 static uint64_t hash_rewards(const char *list)
 {
     uint64_t hash = 0;
-    for (char *end; (*list == '[' || *list == ',') && list[1] != ']'; list = end)
-        hash = hash_reward(hash, strtod(list + 1, &end));
+    for (double reward; ledger_next_reward(&list, &reward);)
+        hash = hash_reward(hash, reward);
     return hash;
 }
 
