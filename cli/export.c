@@ -12,25 +12,24 @@
 
 enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
-struct exporter {
+struct export {
     bool follow, evals, no_tokens;
     const struct settings *settings;
     int64_t next_position; /* Among the training groups. */
 };
 
 /* Trimming may overtake a reader, and that must not pass in silence. */
-static void note_position(struct exporter *x, int64_t step, int64_t index)
+static void note_place(struct export *x, struct stream_place place)
 {
-    const struct settings *s = x->settings;
-    int64_t position = (step - s->start_step - 1) * s->groups_per_step + index;
-    if (position > x->next_position)
+    if (place.position > x->next_position)
         log_warning("%" PRId64 " groups before %" PRId64 "-%" PRId64 " were trimmed behind the "
                     "trainer; --follow or a larger keep_steps saves them in time",
-                    position - x->next_position, step, index);
-    x->next_position = position + 1;
+                    place.position - x->next_position, place.step, place.index);
+    if (place.position >= 0)
+        x->next_position = place.position + 1;
 }
 
-static json_t *describe_entry(struct exporter *x, const redisReply *entry)
+static json_t *describe_entry(struct export *x, const redisReply *entry)
 {
     static const char *const NUMBERS[] = {"step", "generation", "version",     "expected",
                                           "done", "failed",     "min_version", "max_version"};
@@ -40,11 +39,10 @@ static json_t *describe_entry(struct exporter *x, const redisReply *entry)
     if (x->evals) {
         json_object_set_new(line, "kind", json_string(resp_text(resp_field(fields, "kind"))));
     } else {
-        int64_t step, index;
-        stream_parse_id(id, &step, &index);
-        note_position(x, step, index);
-        json_object_update_new(
-            line, json_pack("{sI sI}", "step", (json_int_t)step, "index", (json_int_t)index));
+        struct stream_place place = stream_place_of(x->settings, id);
+        note_place(x, place);
+        json_object_set_new(line, "step", json_integer(place.step));
+        json_object_set_new(line, "index", json_integer(place.index));
     }
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
         if (resp_field(fields, NUMBERS[i]))
@@ -55,7 +53,7 @@ static json_t *describe_entry(struct exporter *x, const redisReply *entry)
 
 static bool print_entry(void *arg, const redisReply *entry, struct error *err)
 {
-    struct exporter *x = arg;
+    struct export *x = arg;
     const redisReply *group = resp_field(resp_at(entry, 1), "group");
     json_t *record = group ? record_decode(resp_span(group), err) : json_object(), *rollout;
     if (!record)
@@ -72,8 +70,8 @@ static bool print_entry(void *arg, const redisReply *entry, struct error *err)
 }
 
 /* The state is read before the stream, so a run that has ended has nothing more to come. */
-static bool export_more(struct visit *v, struct exporter *x, const struct run_state *first,
-                        struct stream_position *at, bool *again, struct error *err)
+static bool export_more(const struct visit *v, struct export *x, const struct run_state *first,
+                        struct stream_bookmark *at, bool *again, struct error *err)
 {
     struct run_state now;
     if (!run_state_read(&now, v->redis, v->run, err))
@@ -94,7 +92,7 @@ static bool export_more(struct visit *v, struct exporter *x, const struct run_st
 }
 
 /* A follower is started beside the broker, which may still be loading data. */
-static void await_creation(struct visit *v)
+static void await_creation(const struct visit *v)
 {
     struct error ignored;
     for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += FOLLOW_POLL_MS) {
@@ -110,30 +108,27 @@ static void await_creation(struct visit *v)
     }
 }
 
-static bool export_run(struct visit *v, void *arg, struct error *err)
+static void export_run(const struct visit *v, void *arg, struct error *err)
 {
-    struct exporter *x = arg;
+    struct export *x = arg;
     if (x->follow && !v->started_redis)
         await_creation(v);
     struct run_state first;
     if (!run_state_read(&first, v->redis, v->run, err))
-        return false;
+        return;
     x->settings = first.settings;
-    struct stream_position at = {0};
+    struct stream_bookmark at = {0};
     bool ok, again;
     while ((ok = export_more(v, x, &first, &at, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && !x->evals && !at.count && run_state_number(&first, "delivered"))
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
     run_state_free(&first);
-    return ok;
 }
 
 int command_export(int argc, char **argv)
 {
-    struct visit v;
-    visit_init(&v);
-    struct exporter x = {0};
+    struct export x = {0};
     const struct flag flags[] = {
         {'f', "follow", NULL, "Keep printing until the run ends", .on = &x.follow},
         {0, "evals", NULL, "The evaluation groups instead of the training groups", .on = &x.evals},
@@ -144,10 +139,7 @@ int command_export(int argc, char **argv)
         .command = "export",
         .summary = "Prints a run's groups as JSON Lines.",
         .example = "rollq export bio --follow > groups.jsonl",
-        .operands = (const struct operand[]){{.name = "RUN", .text = &v.run}, {0}},
         .flags = flags,
-        .more_flags = v.flags,
     };
-    int status;
-    return flags_parse(&usage, argc, argv, &status) ? visit_run(&v, export_run, &x) : status;
+    return visit_command(usage, argc, argv, export_run, &x);
 }

@@ -1,5 +1,8 @@
 cli_sources = files(
   'audit.c',
+  'audit/books.c',
+  'audit/ledger_check.c',
+  'audit/stream_check.c',
   'broker.c',
   'common/command.c',
   'common/flags.c',
@@ -20,7 +23,6 @@ cli_sources = files(
   'eval/sampling.c',
   'eval/tally.c',
   'export.c',
-  'inspect/audit.c',
   'inspect/run_state.c',
   'inspect/streams.c',
   'inspect/summary.c',

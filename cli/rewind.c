@@ -6,13 +6,13 @@
 #include "cli/inspect/run_state.h"
 #include "cli/inspect/visit.h"
 
-static bool rewind_run(struct visit *v, void *arg, struct error *err)
+static void rewind_run(const struct visit *v, void *arg, struct error *err)
 {
     static const char BAD_STEP[] = "BADSTEP ";
-    const char *step = arg;
+    const char *step = *(const char **)arg;
     struct run_state state;
     if (!run_state_read(&state, v->redis, v->run, err))
-        return false;
+        return;
     struct resp_command command = store_script(v->redis, STORE_REWIND, v->run);
     resp_add_text(&command, step);
     redisReply *generation = redis_call(v->redis, command, err);
@@ -27,13 +27,10 @@ static bool rewind_run(struct visit *v, void *arg, struct error *err)
     }
     freeReplyObject(generation);
     run_state_free(&state);
-    return !err->kind;
 }
 
 int command_rewind(int argc, char **argv)
 {
-    struct visit v;
-    visit_init(&v);
     const char *step = NULL;
     const struct usage usage = {
         .command = "rewind",
@@ -41,12 +38,7 @@ int command_rewind(int argc, char **argv)
             "Discards the steps after STEP, for a trainer that restarts from that checkpoint.\n"
             "Their examples are served again first.",
         .example = "rollq rewind bio 40",
-        .operands = (const struct operand[]){{.name = "RUN", .text = &v.run},
-                                             {.name = "STEP", .text = &step},
-                                             {0}},
-        .flags = v.flags,
+        .operands = (const struct operand[]){{.name = "STEP", .text = &step}, {0}},
     };
-    int status;
-    return flags_parse(&usage, argc, argv, &status) ? visit_run(&v, rewind_run, (void *)step)
-                                                    : status;
+    return visit_command(usage, argc, argv, rewind_run, &step);
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 bool stream_read(struct redis *redis, const char *key, size_t page_size, int64_t limit,
-                 struct stream_position *at, stream_entry_fn on_entry, void *arg, struct error *err)
+                 struct stream_bookmark *at, stream_entry_fn on_entry, void *arg, struct error *err)
 {
     for (bool more = true; more && at->count < limit;) {
         char *after = mem_printf("(%s", at->id[0] ? at->id : "0-0");
@@ -25,9 +25,13 @@ bool stream_read(struct redis *redis, const char *key, size_t page_size, int64_t
     return true;
 }
 
-void stream_parse_id(const char *id, int64_t *step, int64_t *index)
+struct stream_place stream_place_of(const struct settings *s, const char *id)
 {
     char *dash;
-    *step = strtoll(id, &dash, 10);
-    *index = *dash == '-' ? strtoll(dash + 1, NULL, 10) : -1;
+    struct stream_place p = {.step = strtoll(id, &dash, 10), .position = -1};
+    p.index = *dash == '-' ? strtoll(dash + 1, NULL, 10) : -1;
+    if (p.step > s->start_step && p.step <= INT32_MAX && p.index >= 0 &&
+        p.index < s->groups_per_step)
+        p.position = (p.step - s->start_step - 1) * s->groups_per_step + p.index;
+    return p;
 }

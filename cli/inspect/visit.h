@@ -6,16 +6,12 @@
 
 struct visit {
     const char *run;
-    const char *redis_url;
-    struct redis *redis; /* Ready, while `act` runs. */
+    struct redis *redis; /* Ready. */
     bool started_redis;  /* For this visit alone, so nothing else is using the run. */
-    struct flag flags[2];
 };
 
-/* Points `flags`, which holds --redis, at `v`. */
-void visit_init(struct visit *v);
-
-/* Connects to --redis, else $REDIS_URL, else the run's private Redis under outputs/, else the
+/* The whole of such a command. Adds RUN and --redis to `usage`, which may have one more operand.
+ * Connects to --redis, else $REDIS_URL, else the run's private Redis under outputs/, else the
  * default port of this machine. Then calls `act`, and returns the exit status. */
-int visit_run(struct visit *v, bool (*act)(struct visit *v, void *arg, struct error *err),
-              void *arg);
+int visit_command(struct usage usage, int argc, char **argv,
+                  void (*act)(const struct visit *v, void *arg, struct error *err), void *arg);

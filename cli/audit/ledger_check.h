@@ -1,0 +1,8 @@
+/* Checks that every task has one outcome, that examples were used as the schedule drew them, and
+ * that deliveries fill the steps in order, within the staleness bound. */
+#pragma once
+
+#include "cli/audit/books.h"
+
+/* Faults go to the books. Fails only if the ledger cannot be read. */
+bool check_ledger(struct books *b, struct error *err);

@@ -1,0 +1,8 @@
+/* Checks that the streams hold the groups that the ledger recorded, and no others. */
+#pragma once
+
+#include "cli/audit/books.h"
+
+/* Follows check_ledger. Faults go to the books. Fails if the streams cannot be read, or the run
+ * was rewound meanwhile. */
+bool check_streams(struct books *b, struct error *err);
