@@ -4,8 +4,11 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/inspect/summary.h"
-#include "cli/run/run_setup.h"
+#include "cli/run/run_arguments.h"
+#include "cli/run/run_create.h"
+#include "proto/store.h"
 
 static int serve(const struct broker_options *options)
 {
@@ -19,6 +22,7 @@ static int serve(const struct broker_options *options)
     return result == BROKER_COMPLETE || result == BROKER_STOPPED ? 0 : log_failure(&err);
 }
 
+/* Frees `file` before serving, as its environments may hold a whole corpus. */
 static int start(const struct run_arguments *a, struct run_file *file,
                  struct broker_options options)
 {
@@ -87,5 +91,5 @@ int command_broker(int argc, char **argv)
         run_check(&a, &file, &err);
     }
     run_file_free(&file);
-    return err.kind ? log_failure(&err) : 0;
+    return command_finish(&err);
 }

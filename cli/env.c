@@ -137,7 +137,7 @@ static int run_list(int argc, char **argv)
     const char *name, *summary;
     for (size_t i = 0; env_describe(i, &name, &summary); i++)
         printf("%-18s %s\n", name, summary);
-    return 0;
+    return command_finish(&(struct error){0});
 }
 
 static int run_init(int argc, char **argv)

@@ -1,9 +1,10 @@
 /* rollq keygen */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/curve.h"
-#include "base/log.h"
 #include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/flags.h"
 
 static bool generate(const char *folder, const char *name, struct error *err)
@@ -44,5 +45,5 @@ int command_keygen(int argc, char **argv)
     } else if (generate(folder, "broker", &err)) {
         generate(folder, "worker", &err);
     }
-    return err.kind ? log_failure(&err) : 0;
+    return command_finish(&err);
 }

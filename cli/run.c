@@ -1,7 +1,5 @@
 /* rollq run: Redis, a broker and workers, as child processes. */
 #include <inttypes.h>
-#include <signal.h>
-#include <unistd.h>
 
 #include "base/curve.h"
 #include "base/exporter.h"
@@ -9,8 +7,9 @@
 #include "base/rng.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/common/command.h"
 #include "cli/run/private_redis.h"
-#include "cli/run/run_setup.h"
+#include "cli/run/run_arguments.h"
 #include "cli/run/supervisor.h"
 #include "worker/endpoints.h"
 
@@ -21,34 +20,29 @@ struct run_options {
     int64_t workers, concurrency, redis_port;
 };
 
-static void note_reach(void *arg, const struct http_reply *reply)
+static void note_reach(void *reached, const struct http_reply *reply)
 {
-    if (reply->unreachable)
-        error_set(arg, ERROR_FAILED, "nothing accepts connections there");
+    *(bool *)reached = !reply->unreachable;
 }
 
 /* Workers would wait for a server that is away. At the start it is more likely a typing error. */
 static bool check_endpoints(const struct run_file *file, struct error *err)
 {
-    const json_t *tuning = json_object_get(file->settings, "tuning");
-    json_t *base_url;
-    size_t index;
-    json_array_foreach (json_object_get(tuning, "base_url"), index, base_url) {
-        char *url = endpoint_url(json_string_value(base_url), "models");
-        err->kind = ERROR_NONE;
-        http_send_and_wait(json_text_at(tuning, "ca_file"),
-                           &(struct http_request){.url = url,
-                                                  .timeout_ms = PROBE_TIMEOUT_MS,
-                                                  .max_reply_bytes = MAX_PROBE_BYTES},
-                           note_reach, err);
+    const json_t *base_urls = json_object_get(file->tuning, "base_url");
+    const char *base_url = "";
+    bool reached = false;
+    for (size_t i = 0; i < json_array_size(base_urls) && !reached; i++) {
+        base_url = json_string_value(json_array_get(base_urls, i));
+        char *url = endpoint_url(base_url, "models");
+        const struct http_request request = {
+            .url = url, .timeout_ms = PROBE_TIMEOUT_MS, .max_reply_bytes = MAX_PROBE_BYTES};
+        http_send_and_wait(json_text_at(file->tuning, "ca_file"), &request, note_reach, &reached);
         free(url);
-        if (!err->kind)
-            return true;
-        error_set(err, ERROR_FAILED,
-                  "cannot reach the inference server at %s: %s; start it, or check -b and base_url",
-                  json_string_value(base_url), err->text);
     }
-    return false;
+    return reached || error_fail(err,
+                                 "cannot reach the inference server at %s: nothing accepts "
+                                 "connections there; start it, or check -b and base_url",
+                                 base_url);
 }
 
 /* The broker would find out too, but only after Redis and the workers had started. */
@@ -187,7 +181,8 @@ int command_run(int argc, char **argv)
         status = log_failure(&err);
     } else if (o.shared.check) {
         run_file_log_notices(&file);
-        status = run_check(&o.shared, &file, &err) ? 0 : log_failure(&err);
+        run_check(&o.shared, &file, &err);
+        status = command_finish(&err);
     } else {
         status = run_everything(&o, &file);
     }

@@ -36,7 +36,7 @@ static json_t *fingerprint(const struct buf *bytes)
 static void warn_unless_held_out(const struct run_data *data, const struct run_file *file,
                                  size_t at)
 {
-    const json_t *source = json_array_get(json_object_get(file->settings, "sources"), at);
+    const json_t *source = file->sources[at].settings;
     for (size_t i = 0; i < at && file->sources[at].split == ENV_EVAL; i++)
         if (file->sources[i].split == ENV_TRAIN &&
             text_starts_with(buf_span(&data->sources[i].examples),
@@ -51,7 +51,7 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
     for (size_t i = 0; i < file->source_count; i++) {
         const struct planned_source *planned = &file->sources[i];
         struct frozen_source *frozen = &data->sources[i];
-        if (local_only && !planned->is_local)
+        if (local_only && env_downloads(planned->env))
             continue;
         struct collector collector = {frozen, planned->max_examples};
         if (!env_load(planned->env, planned->split, collect, &collector, err))
@@ -60,7 +60,7 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
         env_freeze(planned->env, &frozen->env);
         char shape[SHA256_HEX_SIZE];
         env_fingerprint(planned->env, buf_span(&frozen->env), shape);
-        json_object_update_new(json_array_get(json_object_get(file->settings, "sources"), i),
+        json_object_update_new(planned->settings,
                                json_pack("{ss# so so sI}", "env_fingerprint", shape,
                                          FINGERPRINT_DIGITS, "env_key", fingerprint(&frozen->env),
                                          "examples_fingerprint", fingerprint(&frozen->examples),

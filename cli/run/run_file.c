@@ -18,8 +18,7 @@ enum {
 
 static const double YEAR_SECONDS = 365 * 86400.0;
 
-/* Reads a key and stores it under the same name. */
-
+/* Each keep_ function reads a key, and stores it in `out` under the same name. */
 static int64_t keep_int(json_t *out, struct fields *f, const char *key, int64_t fallback,
                         int64_t min, int64_t max)
 {
@@ -71,8 +70,9 @@ static void read_identity(struct run_file *file, struct fields *top,
 }
 
 /* Returns the group size. */
-static int64_t read_batches(json_t *settings, json_t *tuning, struct fields *top)
+static int64_t read_batches(struct run_file *file, struct fields *top)
 {
+    json_t *settings = file->settings, *tuning = file->tuning;
     int64_t max_steps = keep_int(tuning, top, "max_steps", 100, 1, MAX_STEPS);
     if (keep_int(settings, top, "start_step", 0, 0, MAX_STEPS) >= max_steps)
         fields_refuse(top, "start_step", "must be below max_steps, which counts from step 1");
@@ -131,10 +131,11 @@ static json_t *read_base_urls(struct fields *f, const struct flag_list *override
     return urls;
 }
 
-static void read_inference(struct run_file *file, json_t *tuning, struct fields f,
+static void read_inference(struct run_file *file, struct fields f,
                            const struct run_overrides *overrides)
 {
     static const char *const MODES[] = {"unknown", "raw", "processed", NULL};
+    json_t *tuning = file->tuning;
     json_object_set_new(tuning, "base_url", read_base_urls(&f, &overrides->base_urls));
     const char *variable = fields_string(&f, "api_key_var", "OPENAI_API_KEY");
     /* Someone who pastes the key itself here must not see it stored or printed. */
@@ -161,8 +162,9 @@ static void read_inference(struct run_file *file, json_t *tuning, struct fields 
     fields_close(&f);
 }
 
-static void read_services(struct run_file *file, json_t *tuning, struct fields *top)
+static void read_services(struct run_file *file, struct fields *top)
 {
+    json_t *tuning = file->tuning;
     struct fields redis = fields_table(top, "redis");
     file->redis_url = fields_string(&redis, "url", NULL);
     keep_int(tuning, &redis, "keep_steps", 2, 0, MAX_STEPS);
@@ -230,18 +232,18 @@ bool run_file_read(struct run_file *file, const char *path, const struct run_ove
     if (!document_load(&file->document, path, err))
         return false;
     struct fields top = fields_of_document(&file->document, err);
-    json_t *tuning = json_object();
+    file->tuning = json_object();
     read_identity(file, &top, overrides);
-    int64_t group_size = read_batches(file->settings, tuning, &top);
+    int64_t group_size = read_batches(file, &top);
     json_object_set_new(file->settings, "trainer", json_boolean(!overrides->no_trainer));
     keep_bool(file->settings, &top, "scale_advantages", false);
-    read_inference(file, tuning, fields_table(&top, "inference"), overrides);
-    read_services(file, tuning, &top);
+    read_inference(file, fields_table(&top, "inference"), overrides);
+    read_services(file, &top);
     struct fields buffer = fields_table(&top, "buffer");
     run_sources_read(file, &top, &buffer, group_size);
     read_buffer(file, &top, &buffer, group_size);
     accept_others(file, &top);
-    json_object_set_new(file->settings, "tuning", tuning);
+    json_object_set_new(file->settings, "tuning", file->tuning);
     return close_top(&top);
 }
 
@@ -278,8 +280,7 @@ void run_file_log_notices(const struct run_file *file)
 
     bool reshaped = false;
     for (size_t i = 0; i < file->source_count && file->sources[i].split == ENV_TRAIN; i++)
-        reshaped |= reshapes_distribution(json_object_get(
-            json_array_get(json_object_get(file->settings, "sources"), i), "sampling"));
+        reshaped |= reshapes_distribution(json_object_get(file->sources[i].settings, "sampling"));
     if (reshaped && json_is_true(json_object_get(file->settings, "tokens")) &&
         strcmp(json_text_at(file->settings, "logprob_mode"), "unknown") == 0)
         log_warning("the sampling settings reshape the distribution, and servers differ on whether "

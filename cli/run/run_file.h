@@ -15,10 +15,11 @@ struct run_overrides {
 struct run_file {
     struct document document;
     json_t *settings; /* Whole but for each source's fingerprints and number of examples. */
+    json_t *tuning;   /* That table of `settings`. */
     struct planned_source {
-        struct env *env; /* Sources with the same id and arguments share one. */
+        json_t *settings; /* Its item of the settings' `sources`. */
+        struct env *env;  /* Sources with the same id and arguments share one. */
         bool owns_env;
-        bool is_local; /* Loading it downloads nothing. */
         enum env_split split;
         int64_t max_examples; /* -1 for all. */
     } sources[SETTINGS_MAX_SOURCES];

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "worker/request.h"
 
 enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
@@ -177,14 +176,13 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
     const char *id = read_id(&f), *kind = SOURCE_KIND_NAMES[d->kind];
     if (id)
         open_env(r, &f, id, planned);
-    planned->is_local = planned->env && !env_downloads(planned->env);
     r->file->source_count++;
     planned->split = d->kind == SOURCE_TRAIN ? ENV_TRAIN : ENV_EVAL;
     planned->max_examples = d->kind == SOURCE_TRAIN ? -1 : read_max_examples(&f, d->max_examples);
 
     fields_object(&f, "args");
     fields_number(&f, "truncation_reward", 0, -1e9, 1e9);
-    json_t *source = json_pack(
+    planned->settings = json_pack(
         "{ss so sI sI sf so sO*}", "kind", kind, "name",
         unique_name(r, &f, kind, planned->env ? env_name(planned->env) : ""),
         "rollouts_per_example", (json_int_t)read_group_size(&f, d), "max_turns",
@@ -193,7 +191,7 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
         "ratio", fields_number(&f, "ratio", 1, 1e-9, 1e9), "sampling",
         read_sampling(r, &f, d->sampling), "truncation_reward",
         fields_any(&f, "truncation_reward"));
-    json_array_append_new(r->sources, source);
+    json_array_append_new(r->sources, planned->settings);
     run_accept_keys(&f, UNAPPLIED, &r->file->unapplied_keys);
     fields_close(&f);
 }
@@ -212,13 +210,13 @@ static void mirror_training(struct reader *r, struct fields *f, const struct def
     for (size_t i = 0; i < r->file->source_count && r->file->sources[i].split == ENV_TRAIN; i++) {
         if (!has_room(r, f))
             return;
+        json_t *source = json_copy(r->file->sources[i].settings);
         r->file->sources[r->file->source_count++] = (struct planned_source){
+            .settings = source,
             .env = r->file->sources[i].env,
-            .is_local = r->file->sources[i].is_local,
             .split = ENV_EVAL,
             .max_examples = d->max_examples,
         };
-        json_t *source = json_copy(json_array_get(r->sources, i));
         json_t *sampling = read_sampling(r, f, json_object_get(source, "sampling"));
         json_object_update_new(source, json_pack("{ss sI so}", "kind", SOURCE_KIND_NAMES[d->kind],
                                                  "rollouts_per_example", (json_int_t)d->group_size,

@@ -1,119 +1,13 @@
-#include "cli/run/run_setup.h"
+#include "cli/run/run_create.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "base/zsock.h"
-#include "cli/commands.h"
 #include "cli/run/run_data.h"
 #include "proto/store.h"
 
 static const int64_t DEFAULT_STREAM_BYTES = 8LL << 30;
-
-void run_arguments_init(struct run_arguments *a)
-{
-    struct run_overrides *o = &a->overrides;
-    *a = (struct run_arguments){
-        .operands = {{.name = "FILE.toml", .text = &a->path}},
-        .flags =
-            {
-                {'b', "base-url", "URL",
-                 "An inference server, such as http://localhost:8000/v1; repeatable",
-                 .list = &o->base_urls},
-                {'m', "model", "MODEL", "In place of the file's model", .text = &o->model},
-                {0, "name", "RUN", "In place of the file's name", .text = &o->name},
-                {0, "redis", "URL", "Redis to use (default: [redis] url, else $REDIS_URL)",
-                 .text = &o->redis_url},
-                {0, "no-trainer", NULL, "No pacing, staleness bound or trimming",
-                 .on = &o->no_trainer},
-                {0, "check", NULL, "Validate the file and any local data, then exit",
-                 .on = &a->check},
-                {0, "bind", "ADDRESS", "Where workers connect, such as tcp://127.0.0.1:5570",
-                 .text = &a->bind},
-                {0, "keys", "FOLDER", "Admit only workers with a key from `rollq keygen`",
-                 .text = &a->keys},
-                {0, "insecure", NULL, "Allow --bind beyond this machine without --keys",
-                 .on = &a->insecure},
-                {0, "http", "HOST:PORT", "Serve the status page, /metrics, /healthz and /readyz",
-                 .text = &a->http},
-                {0, "log-json", NULL, "Write logs as JSON lines", .on = &a->log_json},
-            },
-    };
-}
-
-const char *run_redis_url(const struct run_arguments *a, const struct run_file *file)
-{
-    const char *candidates[] = {a->overrides.redis_url,
-                                getenv(SUPERVISED_VARIABLE) ? NULL : file->redis_url,
-                                getenv("REDIS_URL")};
-    for (size_t i = 0; i < COUNT_OF(candidates); i++)
-        if (candidates[i] && *candidates[i])
-            return candidates[i];
-    return NULL;
-}
-
-const char *run_bind_address(const struct run_arguments *a, const struct run_file *file)
-{
-    return a->bind ? a->bind : file->bind;
-}
-
-bool run_check_addresses(const struct run_arguments *a, const struct run_file *file,
-                         struct error *err)
-{
-    const char *url = run_redis_url(a, file), *address = run_bind_address(a, file);
-    if (url && !redis_url_check(url, err))
-        return false;
-    if (!address)
-        return true;
-    const char *colon = strrchr(address, ':');
-    int64_t port;
-    bool is_tcp = text_starts_with(span_of(address), "tcp://") &&
-                  (strcmp(colon, ":*") == 0 ||
-                   (text_to_int(span_of(colon + 1), &port) && port >= 0 && port <= 65535));
-    if (!is_tcp && !text_starts_with(span_of(address), "ipc://"))
-        return error_invalid(err, "cannot listen on \"%s\"; write it like tcp://127.0.0.1:5570",
-                             address);
-    return a->keys || a->insecure || zsock_is_local(address) ||
-           error_invalid(err,
-                         "%s would admit any worker on the network; make keys with `rollq keygen` "
-                         "and pass --keys, or accept the risk with --insecure",
-                         address);
-}
-
-static json_t *tuning_of(const struct run_file *file)
-{
-    return json_object_get(file->settings, "tuning");
-}
-
-bool run_require_endpoints(const struct run_file *file, struct error *err)
-{
-    return json_array_size(json_object_get(tuning_of(file), "base_url")) ||
-           error_invalid(err, "no inference server is named; pass -b URL, or set base_url under "
-                              "[inference]");
-}
-
-bool run_check(const struct run_arguments *a, struct run_file *file, struct error *err)
-{
-    struct run_data data = {0};
-    bool ok = run_check_addresses(a, file, err) && run_data_load(&data, file, true, err);
-    for (size_t i = 0; ok && i < file->source_count; i++) {
-        const json_t *source = json_array_get(json_object_get(file->settings, "sources"), i);
-        printf("%-5s  %s: ", json_text_at(source, "kind"), json_text_at(source, "name"));
-        if (file->sources[i].is_local)
-            printf("%u examples\n", data.sources[i].count);
-        else
-            puts("its data is downloaded on first use");
-    }
-    struct error lacking;
-    if (ok && !run_require_endpoints(file, &lacking))
-        log_info("%s", lacking.text);
-    if (ok)
-        printf("%s is valid\n", file->document.path);
-    run_data_free(&data);
-    return ok;
-}
 
 static struct span info_field(struct span info, const char *name)
 {
@@ -203,7 +97,7 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
     struct settings *wanted = NULL, *stored = NULL;
     if (redis_wait_ready(redis, err) && check_services(file, err) &&
         run_data_load(&data, file, false, err) &&
-        settle_budget(tuning_of(file), inspect_redis(redis), err))
+        settle_budget(file->tuning, inspect_redis(redis), err))
         wanted = settings_from_json(file->settings, err);
     bool existed = false;
     redisReply *found = wanted ? create_unless_present(&data, wanted, redis, &existed, err) : NULL;

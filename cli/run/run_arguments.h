@@ -1,10 +1,9 @@
-/* What `rollq run` and `rollq broker` share: their flags, and making a file into a run in Redis. */
+/* What `rollq run` and `rollq broker` share: their flags, and checking those with the file. */
 #pragma once
 
-#include "base/redis.h"
 #include "cli/run/run_file.h"
 
-enum { RUN_FLAG_COUNT = 12 };
+enum { RUN_FLAG_COUNT = 11 };
 
 struct run_arguments {
     const char *path;
@@ -32,7 +31,3 @@ bool run_require_endpoints(const struct run_file *file, struct error *err);
 
 /* For --check. Loads data that is on this machine, and prints what the run would be. */
 bool run_check(const struct run_arguments *a, struct run_file *file, struct error *err);
-
-/* Creates the run, or makes sure that the one in Redis is the same. The caller frees the result. */
-struct settings *run_create_or_resume(struct run_file *file, struct redis *redis,
-                                      struct error *err);
