@@ -116,21 +116,27 @@ static void open_env(struct reader *r, struct fields *f, const char *id,
     }
 }
 
+static bool is_taken(const struct reader *r, const char *kind, const json_t *name)
+{
+    size_t index;
+    json_t *other;
+    json_array_foreach (r->sources, index, other)
+        if (strcmp(json_text_at(other, "kind"), kind) == 0 &&
+            json_equal(json_object_get(other, "name"), name))
+            return true;
+    return false;
+}
+
 /* An unnamed twin gets a number, so that the stream tells the two apart. */
 static json_t *unique_name(struct reader *r, struct fields *f, const char *kind, const char *stem)
 {
     const char *given = fields_string(f, "name", NULL);
-    json_t *name = json_string(given ? given : stem), *other;
-    size_t index;
-    int twins = 1;
-    json_array_foreach (r->sources, index, other) {
-        if (strcmp(json_text_at(other, "kind"), kind) != 0 ||
-            !json_equal(json_object_get(other, "name"), name))
-            continue;
-        if (given)
-            fields_refuse(f, "name", "is used twice; give each environment its own");
+    json_t *name = json_string(given ? given : stem);
+    if (given && is_taken(r, kind, name))
+        fields_refuse(f, "name", "is used twice; give each environment its own");
+    for (int number = 2; is_taken(r, kind, name); number++) {
         json_decref(name);
-        name = json_sprintf("%s-%d", stem, ++twins);
+        name = json_sprintf("%s-%d", stem, number);
     }
     return name;
 }

@@ -90,6 +90,12 @@ def test_wrong_settings_are_refused_with_their_cause(rollq, settings, message):
     assert "hunter2" not in result.stderr
 
 
+def test_an_unnamed_twin_gets_a_number_that_is_free(rollq):
+    env = [SAMPLE | {"name": "ai2-arc-2"}, SAMPLE, SAMPLE]
+    out = rollq("run", write_run_file(rollq.cwd / "run.toml", env=env), "--check").stdout
+    assert re.findall(r"train +(\S+):", out) == ["ai2-arc-2", "ai2-arc", "ai2-arc-3"]
+
+
 def test_a_missing_file_broken_toml_and_no_endpoint_are_usage_errors(rollq):
     assert "absent.toml" in rollq("run", "absent.toml", status=2).stderr
     (rollq.cwd / "broken.toml").write_text('model = "m"\nmax_steps = = 3\n')
