@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "cli/eval/output.h"
 #include "cli/eval/sampling.h"
+#include "envs/env_type.h"
 
 #define METADATA_FILE "metadata.json"
 
@@ -72,13 +73,28 @@ bool metadata_write(const char *folder, const struct tally *t, double seconds, s
     return ok;
 }
 
-/* The key of the first setting that stands in the way, or NULL. The server may change. */
-static const char *find_difference(const json_t *saved, const json_t *wanted)
+/* Where a service is reached is no part of what is measured. */
+static bool same_env_args(const struct env *env, json_t *a, json_t *b)
 {
-    static const char *const FIXED[] = {"env_id", "model", "rollouts_per_example", "env_args"};
+    json_t *copies[] = {json_copy(a), json_copy(b)};
+    for (size_t i = 0; i < COUNT_OF(copies) && env->type->url_arg; i++)
+        json_object_del(copies[i], env->type->url_arg);
+    bool same = json_equal(copies[0], copies[1]);
+    json_decref(copies[0]);
+    json_decref(copies[1]);
+    return same;
+}
+
+/* The key of the first setting that stands in the way, or NULL. The server may change. */
+static const char *find_difference(const struct env *env, const json_t *saved, const json_t *wanted)
+{
+    static const char *const FIXED[] = {"env_id", "model", "rollouts_per_example"};
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         if (!json_equal(json_object_get(saved, FIXED[i]), json_object_get(wanted, FIXED[i])))
             return FIXED[i];
+    if (!same_env_args(env, json_object_get(saved, "env_args"),
+                       json_object_get(wanted, "env_args")))
+        return "env_args";
     if (!sampling_same(json_object_get(saved, "sampling_args"),
                        json_object_get(wanted, "sampling_args")))
         return "sampling_args";
@@ -90,7 +106,7 @@ static const char *find_difference(const json_t *saved, const json_t *wanted)
 static bool compare(const json_t *saved, const struct plan *plan, struct error *err)
 {
     json_t *wanted = describe_plan(plan);
-    const char *key = find_difference(saved, wanted);
+    const char *key = find_difference(plan->env, saved, wanted);
     if (key) {
         const json_t *before = json_object_get(saved, key);
         struct buf values = {0};

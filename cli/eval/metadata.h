@@ -5,7 +5,6 @@
 
 bool metadata_write(const char *folder, const struct tally *t, double seconds, struct error *err);
 
-/* Checks that the evaluation in `folder` may go on under `plan`, and gives the time it has taken.
- */
+/* Checks that the evaluation in `folder` may go on under `plan`, and gives its time so far. */
 bool metadata_check(const char *folder, const struct plan *plan, double *seconds,
                     struct error *err);

@@ -1,6 +1,7 @@
 """`rollq eval` against servers that fail, and resuming after it was stopped."""
 
 import collections
+import json
 import signal
 import ssl
 import subprocess
@@ -197,3 +198,21 @@ def test_resuming_refuses_to_mix_unlike_rollouts(rollq, start_model):
     results.write_text("{oops\n" + before)
     assert "results.jsonl:1" in refusal()
     assert results.read_text() == "{oops\n" + before
+
+
+def test_the_classifier_may_move_before_resuming(rollq, start_model):
+    def classify(body, headers):
+        return {"labels": body["parameters"]["candidate_labels"], "scores": [0.5, 0.5]}
+
+    model = start_model(always_right, routes={"/old": classify, "/new": classify})
+
+    def holmes(place, *flags, status=0, **more):
+        args = {"data": "sample", "classifier_url": f"http://127.0.0.1:{model.port}/{place}"}
+        command = ["eval", "WhoDunItHolmes", "-a", json.dumps(args | more), "-b", model.url]
+        return rollq(*command, "-r", 1, *flags, status=status)
+
+    holmes("old", "-n", 1, "-s")
+    refusal = holmes("new", "-R", saved_folder(rollq), status=2, strict=True)
+    assert "`env_args` was" in refusal.stderr
+    assert "has 1 of 2" in holmes("new", "-n", 2, "-R").stderr
+    assert saved_metadata(rollq)["env_args"]["classifier_url"].endswith("/new")
