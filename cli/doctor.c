@@ -201,12 +201,16 @@ static void check_training(struct doctor *d)
 {
     struct trial plain, with_tool;
     trial_start(&plain, &d->target,
-                &(struct trial_options){QUESTION, NULL, SHORT_REPLY_TOKENS, true});
+                &(struct trial_options){
+                    .question = QUESTION, .max_tokens = SHORT_REPLY_TOKENS, .tokens = true});
     bool tokens = check_tokens(d, &plain);
 
     json_t *tools = weather_tool();
     trial_start(&with_tool, &d->target,
-                &(struct trial_options){TOOL_QUESTION, tools, LONG_REPLY_TOKENS, tokens});
+                &(struct trial_options){.question = TOOL_QUESTION,
+                                        .tools = tools,
+                                        .max_tokens = LONG_REPLY_TOKENS,
+                                        .tokens = tokens});
     bool calls = check_tool_calls(d, &with_tool);
     if (tokens)
         check_second_turn(d, calls ? &with_tool : &plain);

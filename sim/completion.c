@@ -17,17 +17,9 @@ struct completion {
     const char *finish_reason;
 };
 
-static size_t count_tokens(struct span text)
-{
-    size_t count = 0;
-    for (; text.size; count++)
-        text = span_slice(text, token_length(text), text.size);
-    return count;
-}
-
 /* The reasoning fills what the answer or the call leaves of the reply's length. */
 static void compose(struct completion *c, const struct sim_settings *settings,
-                    const struct request *r, struct rng *rng)
+                    const struct chat_request *r, struct rng *rng)
 {
     struct buf closing = {0};
     bool calls = r->may_call_tools && r->turn < (size_t)settings->tool_turns;
@@ -39,7 +31,7 @@ static void compose(struct completion *c, const struct sim_settings *settings,
 
     tokens_of_reply(&c->message, &c->tokens);
     int64_t room =
-        settings->reply_tokens - (int64_t)(c->tokens.count + count_tokens(buf_span(&closing)));
+        settings->reply_tokens - (int64_t)(c->tokens.count + tokens_in_text(buf_span(&closing)));
     int64_t least = calls ? 0 : 1;
     guess_reasoning(&c->message.content, (size_t)(room > least ? room : least), rng);
     buf_add_span(&c->message.content, buf_span(&closing));
@@ -104,7 +96,7 @@ static void write_prompt_ids(struct buf *out, const struct completion *c)
 }
 
 static void write_choice(struct buf *out, const struct completion *c, enum sim_dialect dialect,
-                         const struct request *r)
+                         const struct chat_request *r)
 {
     buf_add_text(out, "{\"index\":0,\"message\":");
     write_message(out, &c->message);
@@ -130,7 +122,8 @@ static void write_choice(struct buf *out, const struct completion *c, enum sim_d
 }
 
 static void write_body(struct buf *out, const struct completion *c,
-                       const struct sim_settings *settings, const struct request *r, uint64_t id)
+                       const struct sim_settings *settings, const struct chat_request *r,
+                       uint64_t id)
 {
     buf_printf(out,
                "{\"id\":\"chatcmpl-%016" PRIx64 "\",\"object\":\"chat.completion\","
@@ -147,8 +140,8 @@ static void write_body(struct buf *out, const struct completion *c,
     buf_add_text(out, "}");
 }
 
-bool completion_write(struct buf *out, const struct sim_settings *settings, const struct request *r,
-                      struct rng *rng, struct error *err)
+bool completion_write(struct buf *out, const struct sim_settings *settings,
+                      const struct chat_request *r, struct rng *rng, struct error *err)
 {
     struct completion c = {.message.role = CHAT_ASSISTANT};
     bool sends_prompt_ids = (settings->dialect == SIM_VLLM && r->wants_ids) ||

@@ -21,7 +21,7 @@ void guess_reasoning(struct buf *out, size_t count, struct rng *rng)
         buf_add_span(out, i ? phrase[i % PHRASE_WORDS] : span_of("Perhaps"));
 }
 
-static bool mentions(const struct request *r, const char *text)
+static bool mentions(const struct chat_request *r, const char *text)
 {
     return text_find(r->instructions, text, 0) != TEXT_NOT_FOUND ||
            text_find(r->question, text, 0) != TEXT_NOT_FOUND;
@@ -60,7 +60,7 @@ static bool offers_yes_or_no(struct span text)
 
 /* What there is to choose from, or fewer than two words if the prompt does not say. Only the end
  * of the question is read for labels, as the rest may be any document. */
-static struct words choices_of(const struct request *r)
+static struct words choices_of(const struct chat_request *r)
 {
     struct span ending = last_line(r->question);
     struct words choices = {0};
@@ -76,7 +76,7 @@ static struct words choices_of(const struct request *r)
     return choices;
 }
 
-static void write_choice(struct buf *out, const struct request *r, struct rng *rng)
+static void write_choice(struct buf *out, const struct chat_request *r, struct rng *rng)
 {
     struct words choices = choices_of(r);
     if (choices.count >= 2)
@@ -123,7 +123,7 @@ static struct span pick_name(struct span story, struct rng *rng)
     return picked;
 }
 
-void guess_answer(const struct request *r, struct rng *rng, struct buf *opening,
+void guess_answer(const struct chat_request *r, struct rng *rng, struct buf *opening,
                   struct buf *closing)
 {
     if (mentions(r, "<verdict>")) {

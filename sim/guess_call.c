@@ -22,7 +22,7 @@ static void collect_quotations(struct words *found, struct span text)
         words_add(found, span_slice(text, open + 1, close));
 }
 
-static void collect_clues(struct clues *clues, const struct request *r)
+static void collect_clues(struct clues *clues, const struct chat_request *r)
 {
     words_collect(&clues->ids, r->question, "0123456789", MIN_ID_DIGITS);
     if (!clues->ids.count) {
@@ -91,7 +91,7 @@ static json_t *guess_value(const char *name, const json_t *schema, const struct 
     return span_is(type, "object") ? json_object() : json_of_span(text);
 }
 
-void guess_call(const struct request *r, struct rng *rng, struct tool_call *call)
+void guess_call(const struct chat_request *r, struct rng *rng, struct tool_call *call)
 {
     struct clues clues = {0};
     collect_clues(&clues, r);

@@ -4,7 +4,7 @@
 #include "base/list.h"
 #include "base/loop.h"
 #include "sim/completion.h"
-#include "sim/tokens.h"
+#include "sim/words.h"
 
 enum { MAX_REQUEST_BYTES = 64 << 20 };
 
@@ -19,7 +19,7 @@ struct sim {
 struct job {
     struct sim *sim;
     struct httpd_request *http;
-    struct request request;
+    struct chat_request request;
     struct rng rng;
     struct timer *timer;
     struct list delayed;
@@ -37,7 +37,7 @@ static void job_free(struct job *job)
 {
     list_remove(&job->delayed);
     timer_free(job->timer);
-    request_free(&job->request);
+    chat_request_free(&job->request);
     free(job);
 }
 
@@ -53,22 +53,22 @@ static void finish(void *arg)
     job_free(job);
 }
 
-static uint64_t delay_ms_of(struct sim *sim, const struct request *r)
+static uint64_t delay_ms_of(struct sim *sim, const struct chat_request *r)
 {
     const struct sim_settings *s = sim->settings;
     double delay_ms = s->delay_ms + s->jitter_ms * rng_unit(&sim->rng);
     /* By the prompt alone, so that it is slow on every turn, retry and server. */
-    bool slow = s->slow_share > 0 &&
-                rng_unit(&(struct rng){hash_of_text(r->first_question)}) < s->slow_share;
+    bool slow =
+        s->slow_share > 0 && rng_unit(&(struct rng){words_hash(r->first_question)}) < s->slow_share;
     return (uint64_t)(slow ? delay_ms * s->slow_factor : delay_ms);
 }
 
-static uint64_t seed_of(struct sim *sim, const struct request *r)
+static uint64_t seed_of(struct sim *sim, const struct chat_request *r)
 {
     if (!r->repeatable)
         return rng_next(&sim->rng);
     uint64_t seeds = rng_mix((uint64_t)sim->settings->seed) + (uint64_t)r->seed;
-    return rng_mix(rng_mix(seeds) + r->turn) ^ hash_of_text(r->question);
+    return rng_mix(rng_mix(seeds) + r->turn) ^ words_hash(r->question);
 }
 
 static void complete_chat(struct sim *sim, struct httpd_request *http)
@@ -82,7 +82,7 @@ static void complete_chat(struct sim *sim, struct httpd_request *http)
     *job = (struct job){.sim = sim, .http = http};
     list_append(&sim->delayed, &job->delayed);
     struct error err = {0};
-    if (!request_read(&job->request, http->body, &err)) {
+    if (!chat_request_read(&job->request, http->body, &err)) {
         reply_error(sim, http, 400, err.text);
         job_free(job);
         return;

@@ -1,5 +1,6 @@
 #include "sim/tokens.h"
 
+#include "base/text.h"
 #include "sim/words.h"
 
 enum marker { MARK_START = 1, MARK_END, MARK_BODY, MARK_CALL, MARK_ARGUMENTS, FIRST_WORD_ID };
@@ -15,29 +16,14 @@ static const char *const MARKER_TEXTS[] = {
     [MARK_CALL] = "<|call|>",   [MARK_ARGUMENTS] = "<|args|>",
 };
 
-uint64_t hash_of_text(struct span text)
-{
-    uint64_t hash = 0xCBF29CE484222325U; /* FNV-1a. */
-    for (size_t i = 0; i < text.size; i++)
-        hash = (hash ^ (unsigned char)text.data[i]) * 0x100000001B3U;
-    return hash;
-}
-
-struct span content_of(const json_t *message)
-{
-    json_t *content = json_object_get(message, "content");
-    if (json_array_size(content))
-        content = json_object_get(json_array_get(content, json_array_size(content) - 1), "text");
-    return json_span(content);
-}
-
-size_t token_length(struct span text)
+/* In bytes, of the first token of `text`, which is not empty. */
+static size_t token_length(struct span text)
 {
     size_t length = 1;
     if (text.data[0] != ' ' && !is_word_byte(text.data[0]))
         return length;
     while (length < text.size && is_word_byte(text.data[length]) &&
-           (length < MAX_WORD_BYTES || (text.data[length] & 0xC0) == 0x80))
+           (length < MAX_WORD_BYTES || !text_starts_character(text.data[length])))
         length++;
     return length;
 }
@@ -88,7 +74,7 @@ static void add_text(struct sink *sink, struct span text)
 {
     while (text.size) {
         struct span token = {text.data, token_length(text)};
-        uint64_t word = hash_of_text(token) % (VOCABULARY_SIZE - FIRST_WORD_ID);
+        uint64_t word = words_hash(token) % (VOCABULARY_SIZE - FIRST_WORD_ID);
         add_token(sink, token, FIRST_WORD_ID + (uint32_t)word);
         text = span_slice(text, token.size, text.size);
     }
@@ -135,6 +121,13 @@ static void add_tools(struct sink *sink, const json_t *tools)
     add_text(sink, buf_span(&text));
     add_marker(sink, MARK_END);
     buf_free(&text);
+}
+
+size_t tokens_in_text(struct span text)
+{
+    struct sink sink = {0};
+    add_text(&sink, text);
+    return sink.count;
 }
 
 size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids)
@@ -187,8 +180,7 @@ static void render_logprob(struct buf *out, const struct token *token)
     buf_add_text(out, ",\"top_logprobs\":[]},");
 }
 
-/* Replies use few different words, so each is rendered once and kept for the life of the process.
- */
+/* Replies use few different words, so each is rendered once, and kept until the process ends. */
 static struct span logprob_of(const struct token *token)
 {
     static struct rendered {

@@ -20,8 +20,7 @@ struct tokens {
     size_t capacity;
 };
 
-/* The length in bytes of the first token of `text`, which is not empty. */
-size_t token_length(struct span text);
+size_t tokens_in_text(struct span text);
 
 /* The size of a request's prompt, up to where the reply begins. Unless `ids` is NULL, the ids are
  * written to it as a JSON list. */
@@ -33,9 +32,3 @@ void tokens_of_reply(const struct message *reply, struct tokens *out);
 /* As JSON lists: ids, and OpenAI's logprob objects. */
 void tokens_write_ids(struct buf *out, const struct tokens *tokens);
 void tokens_write_logprobs(struct buf *out, const struct tokens *tokens);
-
-/* The same on every machine. */
-uint64_t hash_of_text(struct span text);
-
-/* A message's text. Of a list of parts, only the last is read. */
-struct span content_of(const json_t *message);

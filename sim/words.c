@@ -48,3 +48,11 @@ bool words_include(struct span text, const char *wanted)
             return true;
     return false;
 }
+
+uint64_t words_hash(struct span text)
+{
+    uint64_t hash = 0xCBF29CE484222325U; /* FNV-1a. */
+    for (size_t i = 0; i < text.size; i++)
+        hash = (hash ^ (unsigned char)text.data[i]) * 0x100000001B3U;
+    return hash;
+}

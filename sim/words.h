@@ -32,3 +32,6 @@ void words_collect(struct words *words, struct span text, const char *alphabet, 
 
 /* Whether `text` has the word, in any letter case. */
 bool words_include(struct span text, const char *wanted);
+
+/* The same on every machine. */
+uint64_t words_hash(struct span text);

@@ -1,40 +1,25 @@
 #include "broker/monitor/monitor.h"
 
 #include "base/log.h"
+#include "broker/monitor/counters.h"
 #include "broker/monitor/site.h"
-#include "broker/monitor/tally.h"
 #include "broker/monitor/transcripts.h"
 
 struct monitor {
     struct monitor_options options;
-    struct tally tally;
+    struct counters counters;
     struct redis *redis;
     struct follower *follower;
     struct site *site;
 };
 
-/* The workers of `rollq run` serve nothing themselves, so the broker has their sums. */
-static void write_run_totals(const struct follower *f, struct buf *out)
-{
-    metrics_describe(out, "run_tokens_total", "counter", "Tokens in the run's scored groups.");
-    metrics_sample(out, "run_tokens_total", LABELS("direction", "input"),
-                   (double)follower_total(f, "input_tokens"));
-    metrics_sample(out, "run_tokens_total", LABELS("direction", "output"),
-                   (double)follower_total(f, "output_tokens"));
-    metrics_counter(out, "run_retries_total", "Requests made again, in the run's ended tasks.",
-                    (double)follower_total(f, "retries"));
-    metrics_counter(out, "run_bad_token_replies_total",
-                    "Replies with unusable token ids or logprobs, in the run's ended tasks.",
-                    (double)follower_total(f, "bad_token_replies"));
-}
-
 static void write_metrics(void *arg, struct buf *out)
 {
     struct monitor *m = arg;
     struct sight sight = m->options.look(m->options.arg);
-    tally_write(&m->tally, &sight, out);
+    counters_write(&m->counters, &sight, out);
     if (sight_is_active(&sight) && m->follower->totals)
-        write_run_totals(m->follower, out);
+        counters_write_totals(m->follower, out);
 }
 
 static const char *unreadiness(void *arg)
@@ -60,7 +45,7 @@ struct monitor *monitor_new(const struct monitor_options *options)
         return NULL;
     struct monitor *m = mem_new(1, sizeof *m);
     m->options = *options;
-    tally_begin(&m->tally, options->settings);
+    counters_begin(&m->counters, options->settings);
     struct error none; /* Only a bad URL fails, and the broker has connected with this one. */
     m->redis = redis_new(options->redis_url, transcripts_scripts(), &none);
     m->follower = follower_new(m->redis, options->settings);
@@ -74,7 +59,7 @@ struct monitor *monitor_new(const struct monitor_options *options)
 void monitor_take_entry(struct monitor *m, const struct ledger_entry *entry)
 {
     if (m)
-        tally_take_entry(&m->tally, entry);
+        counters_take_entry(&m->counters, entry);
 }
 
 void monitor_free(struct monitor *m)

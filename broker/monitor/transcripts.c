@@ -8,6 +8,8 @@
 #include "proto/record.h"
 #include "proto/store.h"
 
+enum { TRANSCRIPTS_AT_ONCE = 4 };
+
 static const char NO_REDIS[] = "Redis is not answering. Try again when it is back.\n";
 
 struct lookup {

@@ -5,8 +5,6 @@
 #include "base/httpd.h"
 #include "base/redis.h"
 
-enum { TRANSCRIPTS_AT_ONCE = 4 };
-
 struct transcripts;
 
 /* The scripts that the Redis client must have. */

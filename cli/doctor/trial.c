@@ -1,6 +1,5 @@
 #include "cli/doctor/trial.h"
 
-#include "envs/env_type.h"
 #include "worker/access.h"
 #include "worker/endpoints.h"
 #include "worker/prompt_ids.h"
@@ -13,7 +12,7 @@ struct post {
 void trial_start(struct trial *t, const struct target *target, const struct trial_options *options)
 {
     *t = (struct trial){.target = target, .tokens = options->tokens};
-    json_t *prompt = prompt_of("", span_of(options->question));
+    json_t *prompt = json_pack("[{ss ss}]", "role", "user", "content", options->question);
     json_t *sampling =
         json_pack("{si}", request_token_limit_key(target_url(target)), options->max_tokens);
     /* Greedy, so that the findings repeat. Hosted reasoning models refuse a temperature. */

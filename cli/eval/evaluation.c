@@ -158,8 +158,9 @@ static void on_health_change(void *arg)
     e->in_outage = in_outage;
 }
 
-static void on_signal(void *evaluation, __attribute__((unused)) int signal)
+static void on_signal(void *evaluation, int signal)
 {
+    (void)signal;
     stop_early(evaluation, "interrupted");
 }
 

@@ -4,7 +4,7 @@
 
 #include "cli/eval/output.h"
 
-enum { MAX_LISTED_EXAMPLES = 20, MAX_LISTED_ROLLOUTS = 16 };
+enum { MAX_LISTED_EXAMPLES = 20, MAX_LISTED_ROLLOUTS = 16, MAX_COUNTED_TEXTS = 8 };
 
 void tally_init(struct tally *t, const struct plan *plan)
 {
@@ -52,8 +52,7 @@ double moments_deviation(const struct moments *m)
 
 static void count_text(json_t *counts, const char *text)
 {
-    if (!text ||
-        (!json_object_get(counts, text) && json_object_size(counts) >= TALLY_MAX_ERROR_KINDS))
+    if (!text || (!json_object_get(counts, text) && json_object_size(counts) >= MAX_COUNTED_TEXTS))
         text = "other";
     json_object_set_new(counts, text,
                         json_integer(json_integer_value(json_object_get(counts, text)) + 1));

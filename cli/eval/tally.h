@@ -5,8 +5,6 @@
 
 #define PASS_THRESHOLD 0.5
 
-enum { TALLY_MAX_ERROR_KINDS = 8 };
-
 struct moments {
     size_t count;
     double mean, squares;

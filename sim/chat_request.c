@@ -1,9 +1,19 @@
-#include "sim/request.h"
+#include "sim/chat_request.h"
 
 #include "base/fields.h"
-#include "sim/tokens.h"
 
-static void read_message(struct request *r, struct fields *message)
+enum { MAX_TOKENS = 1 << 30 };
+
+/* Of a list of parts, only the last is read. */
+static struct span content_of(const json_t *message)
+{
+    json_t *content = json_object_get(message, "content");
+    if (json_array_size(content))
+        content = json_object_get(json_array_get(content, json_array_size(content) - 1), "text");
+    return json_span(content);
+}
+
+static void read_message(struct chat_request *r, struct fields *message)
 {
     enum { SYSTEM, DEVELOPER, USER, ASSISTANT, TOOL };
     static const char *const ROLES[] = {"system", "developer", "user", "assistant", "tool", NULL};
@@ -25,7 +35,7 @@ static void read_message(struct request *r, struct fields *message)
     }
 }
 
-static void read_tools(struct request *r, struct fields *f)
+static void read_tools(struct chat_request *r, struct fields *f)
 {
     r->tools = fields_list(f, "tools");
     size_t index;
@@ -37,11 +47,11 @@ static void read_tools(struct request *r, struct fields *f)
         json_array_size(r->tools) && !span_is(json_span(fields_any(f, "tool_choice")), "none");
 }
 
-static void read_options(struct request *r, struct fields *f)
+static void read_options(struct chat_request *r, struct fields *f)
 {
     r->model = fields_string(f, "model", NULL);
-    r->max_tokens = fields_int(f, "max_tokens", 0, 1, REQUEST_MAX_TOKENS);
-    r->max_tokens = fields_int(f, "max_completion_tokens", r->max_tokens, 1, REQUEST_MAX_TOKENS);
+    r->max_tokens = fields_int(f, "max_tokens", 0, 1, MAX_TOKENS);
+    r->max_tokens = fields_int(f, "max_completion_tokens", r->max_tokens, 1, MAX_TOKENS);
     r->wants_ids = fields_bool(f, "return_token_ids", false);
     r->wants_prompt_ids = fields_bool(f, "return_prompt_token_ids", false);
     r->wants_logprobs = fields_bool(f, "logprobs", false);
@@ -53,9 +63,9 @@ static void read_options(struct request *r, struct fields *f)
         fields_refuse(f, "n", "must be 1; send a request for each reply");
 }
 
-bool request_read(struct request *r, struct span body, struct error *err)
+bool chat_request_read(struct chat_request *r, struct span body, struct error *err)
 {
-    *r = (struct request){.root = json_parse(body, err)};
+    *r = (struct chat_request){.root = json_parse(body, err)};
     r->instructions = r->first_question = r->question = r->tool_result = span_of("");
     if (!r->root)
         return false;
@@ -74,8 +84,8 @@ bool request_read(struct request *r, struct span body, struct error *err)
     return !err->kind;
 }
 
-void request_free(struct request *r)
+void chat_request_free(struct chat_request *r)
 {
     json_decref(r->root);
-    *r = (struct request){0};
+    *r = (struct chat_request){0};
 }

@@ -1,29 +1,29 @@
-#include "broker/monitor/tally.h"
+#include "broker/monitor/counters.h"
 
 static const double STALENESS_BOUNDS[] = {0, 1, 2, 3, 4, 6, 8, 12, 16, 32};
 
-void tally_begin(struct tally *t, const struct settings *settings)
+void counters_begin(struct counters *c, const struct settings *settings)
 {
-    *t = (struct tally){
+    *c = (struct counters){
         .settings = settings,
         .staleness = {.bounds = STALENESS_BOUNDS, .bound_count = COUNT_OF(STALENESS_BOUNDS)},
     };
 }
 
-void tally_take_entry(struct tally *t, const struct ledger_entry *entry)
+void counters_take_entry(struct counters *c, const struct ledger_entry *entry)
 {
-    if (entry->is_rewind || entry->source >= t->settings->source_count)
+    if (entry->is_rewind || entry->source >= c->settings->source_count)
         return;
-    struct source_tally *source = &t->sources[entry->source];
+    struct source_counters *source = &c->sources[entry->source];
     source->outcomes[entry->outcome]++;
     source->rollouts += ledger_sum_rewards(entry->rewards, &source->reward);
-    if (entry->index >= 0 && t->settings->paced)
-        histogram_add(&t->staleness, (double)(entry->step - 1 - entry->version));
+    if (entry->index >= 0 && c->settings->paced)
+        histogram_add(&c->staleness, (double)(entry->step - 1 - entry->version));
 }
 
-static void write_sources(const struct tally *t, struct buf *out)
+static void write_sources(const struct counters *c, struct buf *out)
 {
-    const struct settings *s = t->settings;
+    const struct settings *s = c->settings;
     metrics_describe(out, "groups_total", "counter", "Tasks that ended, by their outcome.");
     for (size_t i = 0; i < s->source_count; i++)
         for (int outcome = 0; outcome < OUTCOMES; outcome++)
@@ -31,13 +31,13 @@ static void write_sources(const struct tally *t, struct buf *out)
                            LABELS("env", s->sources[i].name, "kind",
                                   SOURCE_KIND_NAMES[s->sources[i].kind], "outcome",
                                   OUTCOME_NAMES[outcome]),
-                           (double)t->sources[i].outcomes[outcome]);
+                           (double)c->sources[i].outcomes[outcome]);
     metrics_describe(out, "reward", "summary", "Rewards of scored rollouts, delivered or not.");
     for (size_t i = 0; i < s->source_count; i++) {
         const char *const *labels =
             LABELS("env", s->sources[i].name, "kind", SOURCE_KIND_NAMES[s->sources[i].kind]);
-        metrics_sample(out, "reward_sum", labels, t->sources[i].reward);
-        metrics_sample(out, "reward_count", labels, (double)t->sources[i].rollouts);
+        metrics_sample(out, "reward_sum", labels, c->sources[i].reward);
+        metrics_sample(out, "reward_count", labels, (double)c->sources[i].rollouts);
     }
 }
 
@@ -51,7 +51,7 @@ static void write_position(const struct settings *s, const struct scheduler_view
                   (double)view->version);
 }
 
-void tally_write(const struct tally *t, const struct sight *sight, struct buf *out)
+void counters_write(const struct counters *c, const struct sight *sight, struct buf *out)
 {
     const struct scheduler_view *view = &sight->view;
     metrics_gauge(out, "demand_rollouts", "Rollouts running or ready to run. Scale workers on it.",
@@ -65,10 +65,24 @@ void tally_write(const struct tally *t, const struct sight *sight, struct buf *o
     for (enum wait wait = WAIT_TRAINER; wait <= WAIT_REDIS; wait++)
         metrics_sample(out, "waiting", LABELS("for", wait_key(wait)), view->wait == wait);
     if (sight_is_active(sight))
-        write_position(t->settings, view, out);
-    write_sources(t, out);
+        write_position(c->settings, view, out);
+    write_sources(c, out);
     metrics_histogram(out, "staleness_steps", "Steps by which a delivered group's weights lagged.",
-                      &t->staleness);
+                      &c->staleness);
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
                     sight->crew ? (double)crew_malformed(sight->crew) : 0);
+}
+
+void counters_write_totals(const struct follower *f, struct buf *out)
+{
+    metrics_describe(out, "run_tokens_total", "counter", "Tokens in the run's scored groups.");
+    metrics_sample(out, "run_tokens_total", LABELS("direction", "input"),
+                   (double)follower_total(f, "input_tokens"));
+    metrics_sample(out, "run_tokens_total", LABELS("direction", "output"),
+                   (double)follower_total(f, "output_tokens"));
+    metrics_counter(out, "run_retries_total", "Requests made again, in the run's ended tasks.",
+                    (double)follower_total(f, "retries"));
+    metrics_counter(out, "run_bad_token_replies_total",
+                    "Replies with unusable token ids or logprobs, in the run's ended tasks.",
+                    (double)follower_total(f, "bad_token_replies"));
 }

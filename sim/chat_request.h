@@ -5,10 +5,8 @@
 
 #include "base/json.h"
 
-enum { REQUEST_MAX_TOKENS = 1 << 30 };
-
 /* Everything is borrowed from `root`. */
-struct request {
+struct chat_request {
     json_t *root;
     json_t *messages;
     json_t *tools; /* NULL when none is offered. */
@@ -27,5 +25,5 @@ struct request {
 };
 
 /* Free `r` whatever the result. Unknown keys are ignored, as real servers ignore them. */
-bool request_read(struct request *r, struct span body, struct error *err);
-void request_free(struct request *r);
+bool chat_request_read(struct chat_request *r, struct span body, struct error *err);
+void chat_request_free(struct chat_request *r);
