@@ -1,4 +1,4 @@
-"""Fixtures for system tests. Plain functions such as wait_until and free_port are in harness.py."""
+"""Fixtures for system tests. What they are built from is in tests/support/."""
 
 import os
 import signal
