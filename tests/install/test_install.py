@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+from custom_envs import PARITY_FILES
 from harness import ROOT, Rollq
 from mock_model import MockModel
 from servers import Sim
@@ -24,14 +25,7 @@ model = "sim"
 max_steps = 3
 batch_size = 16
 rollouts_per_example = 4
-env = [{ id = "quiz.toml" }]
-"""
-ENVIRONMENT = """
-name = "quiz"
-data = { train = "quiz.csv" }
-prompt = { user = 'Is {{n}} even? Put yes or no in \\boxed{}.', answer = "{{even}}" }
-parser = { type = "boxed" }
-reward = [{ type = "exact", weight = 1.0 }]
+env = [{ id = "parity.toml" }]
 """
 TRAINER = """
 import sys, rollq
@@ -89,9 +83,8 @@ def https(tmp_path):
 
 
 def test_a_whole_job_runs_with_the_bundled_valkey_and_duckdb(rollq, home):
-    (rollq.cwd / "job.toml").write_text(RUN_FILE)
-    (rollq.cwd / "quiz.toml").write_text(ENVIRONMENT)
-    (rollq.cwd / "quiz.csv").write_text("n,even\n1,no\n2,yes\n3,no\n4,yes\n")
+    for name, text in (PARITY_FILES | {"job.toml": RUN_FILE}).items():
+        (rollq.cwd / name).write_text(text)
     job = rollq.start("run", "job.toml", "-b", Sim(rollq, []).url)
     url = job.wait_for(lambda: re.search(r"started Redis at (\S+),", job.log), "Redis")[1]
     python = home / "python"

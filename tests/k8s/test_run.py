@@ -8,6 +8,7 @@ import urllib.request
 
 from cluster import PATIENCE, POD_LOGS, STATE, Namespace, apply, helm, run
 
+from custom_envs import PARITY_FILES
 from harness import BINARY, Process
 from rollq import Feed
 
@@ -20,16 +21,8 @@ batch_size = {GROUPS * 4}
 rollouts_per_example = 4
 
 [[env]]
-id = "sums.toml"
+id = "parity.toml"
 """
-ENVIRONMENT = """
-name = "sums"
-data = { train = "sums.csv" }
-prompt = { user = 'Is {{n}} even? Put yes or no in \\boxed{}.', answer = "{{even}}" }
-parser = { type = "boxed" }
-reward = [{ type = "exact", weight = 1.0 }]
-"""
-ROWS = "n,even\n" + "".join(f"{n},{'no' if n % 2 else 'yes'}\n" for n in range(100))
 SMALL = {"resources": {"requests": {"cpu": "10m", "memory": "64Mi"}}}
 
 
@@ -43,7 +36,7 @@ def values_for_this_node():
         "image": {"repository": "localhost/rollq", "tag": "test", "pullPolicy": "Never"},
         "run": {
             "file": RUN_FILE,
-            "files": {"sums.toml": ENVIRONMENT, "sums.csv": ROWS},
+            "files": PARITY_FILES,
             "baseUrls": ["http://127.0.0.1:8000/v1"],
         },
         "keys": {"volume": {"hostPath": {"path": str(keys)}}},

@@ -1,6 +1,5 @@
 """Headless Chromium, driven by its DevTools protocol over a pair of pipes."""
 
-import base64
 import itertools
 import json
 import os
@@ -106,13 +105,6 @@ class Browser:
         self.call("Input.insertText", text=text)
         self.call("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r")
 
-    def resize(self, width, height, scale=1):
-        metrics = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
+    def resize(self, width, height):
+        metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **metrics)
-
-    def set_scheme(self, scheme):
-        feature = {"name": "prefers-color-scheme", "value": scheme}
-        self.call("Emulation.setEmulatedMedia", features=[feature])
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -13,6 +13,18 @@ DEFINITION = {
     "reward": [{"type": "exact"}],
 }
 
+# A whole environment, by file name. Reading its CSV file needs duckdb.
+PARITY_FILES = {
+    "parity.toml": """
+name = "parity"
+data = { train = "parity.csv" }
+prompt = { user = 'Is {{n}} even? Put yes or no in \\boxed{}.', answer = "{{even}}" }
+parser = { type = "boxed" }
+reward = [{ type = "exact" }]
+""",
+    "parity.csv": "n,even\n" + "".join(f"{n},{'no' if n % 2 else 'yes'}\n" for n in range(100)),
+}
+
 
 def write_env(folder, rows=({"q": "Question?", "a": "A"},), **tables):
     """Each top-level key has a line of its own, in the order of DEFINITION. None leaves one out."""

@@ -19,7 +19,7 @@ TIMEOUT = 60
 PORT_BLOCKS = range(12000, 32000, 200)
 
 SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|:\d+:\d+: runtime error: ")
-PRIVATE_VARIABLES = re.compile(r"REDIS_URL$|OPENAI_|HF_")
+PRIVATE_VARIABLES = re.compile(r"REDIS_|OPENAI_|HF_|ROLLQ_HTTP_TOKEN$")
 
 
 def wait_until(condition, what, timeout=TIMEOUT):
@@ -58,6 +58,11 @@ def free_port():
             holder.close()
             return port
     raise AssertionError("every port in this process's block is taken")
+
+
+def tcp_address(port):
+    """As ZeroMQ writes it."""
+    return f"tcp://127.0.0.1:{port}"
 
 
 class Process:

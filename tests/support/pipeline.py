@@ -7,9 +7,10 @@ from collections import Counter
 import msgpack
 import redis
 
-from harness import free_port, wait_until
+from harness import free_port, tcp_address, wait_until
 
 SAMPLE = {"id": "ai2-arc", "args": {"data": "sample"}}
+BIO_SAMPLE = {"id": "bio-search-l2", "args": {"data": "sample"}}
 DEFAULTS = {"model": "m", "max_steps": 3, "batch_size": 8, "rollouts_per_example": 2}
 
 
@@ -66,7 +67,7 @@ class Run:
     def __init__(self, rollq, redis_url, base_url, name="test", **settings):
         self.rollq, self.redis_url, self.base_url, self.name = rollq, redis_url, base_url, name
         self.redis = redis.Redis.from_url(redis_url, protocol=2)
-        self.address = f"tcp://127.0.0.1:{free_port()}"
+        self.address = tcp_address(free_port())
         self.settings = {}
         self.configure(**settings)
 

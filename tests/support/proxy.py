@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 
-from harness import free_port
+from harness import free_port, tcp_address
 
 
 def _spawn(target, *args):
@@ -34,6 +34,7 @@ class Proxy:
         self.blocked = False
         self.traffic = bytearray() if record else None
         self.port = free_port()
+        self.address = tcp_address(self.port)
         self._links = set()
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=128)
         _spawn(self._accept)

@@ -7,6 +7,8 @@ import redis
 
 from harness import Process, free_port
 
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+
 
 def redis_program():
     program = (

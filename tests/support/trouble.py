@@ -1,12 +1,15 @@
 """What the tests of faults have in common."""
 
+import contextlib
+import socket
+
 import msgpack
 
-from harness import wait_until
+from harness import TIMEOUT, wait_until
 from mock_model import is_probe
 from pipeline import Gate, Run, numbered_env, question_number
 
-RIGHT = "\\boxed{A}"
+RIGHT, WRONG = r"\boxed{A}", r"\boxed{B}"
 
 
 def answer_right(body, headers):
@@ -49,6 +52,18 @@ def assert_each_delivered_once(run, examples):
     run.command("audit")
 
 
+def holmes_with(start_model, answer, classify):
+    """A model and an [[env]] whose style `classify(text, scores)` judges, on one mock server."""
+
+    def route(body, headers):
+        scores = {"labels": body["parameters"]["candidate_labels"], "scores": [0.5, 0.5]}
+        return classify(body["inputs"], scores)
+
+    model = start_model(answer, routes={"/classify": route})
+    args = {"data": "sample", "classifier_url": model.url.removesuffix("/v1") + "/classify"}
+    return model, [{"id": "WhoDunItHolmes", "args": args}]
+
+
 def reasons(run):
     return [entry["reason"] for entry in run.ledger() if entry["outcome"] != "delivered"]
 
@@ -63,11 +78,18 @@ def is_sanitized(rollq):
     return b"__asan_init" in rollq.binary.read_bytes()
 
 
-def zmtp_greeting():
-    """Opens a ZeroMQ connection as a DEALER without keys."""
+@contextlib.contextmanager
+def raw_worker(run):
+    """A socket that has greeted the broker as a ZeroMQ DEALER without keys."""
     greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
     ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
-    return greeting + bytes([4, len(ready)]) + ready
+    with socket.create_connection(("127.0.0.1", port_of(run.address)), TIMEOUT) as peer:
+        peer.sendall(greeting + bytes([4, len(ready)]) + ready)
+        heard = b""
+        while b"ROUTER" not in heard:
+            heard += (more := peer.recv(256))
+            assert more, "the broker hung up"
+        yield peer
 
 
 def zmtp_frame(message, claimed_size=None):

@@ -9,6 +9,7 @@ import pytest
 from harness import Rollq
 from mock_model import MockModel
 from servers import RedisServer, Sim
+from trouble import HeldModel
 
 
 @pytest.fixture
@@ -80,3 +81,11 @@ def start_model():
     for model in models:
         if model.failures:
             raise model.failures[0]
+
+
+@pytest.fixture
+def held(start_model):
+    """A model that holds its replies until it is opened."""
+    model = HeldModel(start_model)
+    yield model
+    model.open()

@@ -1,9 +1,10 @@
 """A short `./run chaos`, and proof that its check can fail."""
 
-from chaos import FAULTS, lose_commit_reply, run_chaos
+from chaos.faults import FAULTS, lose_commit_reply
+from chaos.trial import run_chaos
+from chaos.witness import RIGHT, Witness
 from mock_model import completion
 from pipeline import Run, numbered_env
-from witness import RIGHT, Witness
 
 CHECK = b"local task = run and open_task(seq)"
 
@@ -36,15 +37,16 @@ def test_the_check_fails_without_deduplication(rollq):
     assert not report.audit_passed
 
 
-def test_the_witness_notices_a_scored_failure_and_a_missing_outcome(
+def test_the_witness_notices_a_scored_failure_a_missing_outcome_and_stale_groups(
     rollq, redis_server, start_model, tmp_path
 ):
     texts = iter(["Let me thi"])
     model = start_model(lambda body, headers: completion(body, next(texts, RIGHT)))
-    run = Run(rollq, redis_server.url, model.url, env=[numbered_env(tmp_path, 20)], max_steps=1)
+    run = Run(rollq, redis_server.url, model.url, env=[numbered_env(tmp_path, 20)], max_steps=2)
     run.complete()
     witness = Witness(group_size=2, max_staleness=0)
     witness.take(run.groups())
-    witness.reconcile(run.ledger()[1:], admitted=4, asked=set())
+    witness.reconcile(run.ledger()[1:], admitted=8, asked=set())
     assert len(witness.findings.failures_scored) == 1
     assert any("has no outcome" in case for case in witness.findings.lost)
+    assert len(witness.findings.too_stale) == 4  # With no trainer, step 2 is at version 0 too.

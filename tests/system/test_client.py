@@ -7,6 +7,7 @@ import pytest
 
 import rollq as client
 from harness import TIMEOUT, free_port, wait_until
+from servers import DURABLE
 
 RUN_FILE = """
 model = "sim"
@@ -182,7 +183,7 @@ def test_a_newer_format_or_another_run_of_the_same_name_is_refused(feed, start_r
 
 
 def test_it_rides_out_a_restart_of_redis(start_run, start_redis, caplog):
-    redis = start_redis("--appendonly", "yes", "--appendfsync", "always")
+    redis = start_redis(*DURABLE)
     start_run(redis=redis)
     with client.Feed(redis.url, "t") as feed, ThreadPoolExecutor() as pool:
         feed.take(1, timeout=TIMEOUT)

@@ -2,16 +2,21 @@
 
 import itertools
 import math
-from collections import Counter
 
 import pytest
 
 from harness import wait_until
 from mock_model import RESET, SILENCE, Status, Truncated, completion, error, is_probe
 from pipeline import Gate, question_number
-from trouble import RIGHT, answer_right, assert_each_delivered_once, one_step, reasons
-
-WRONG = "\\boxed{B}"
+from trouble import (
+    RIGHT,
+    WRONG,
+    answer_right,
+    assert_each_delivered_once,
+    holmes_with,
+    one_step,
+    reasons,
+)
 
 # What the server does, and what the log must then say.
 MISBEHAVIOURS = {
@@ -229,12 +234,11 @@ def test_a_run_in_which_everything_fails_stops(rollq, redis_server, start_model)
     "verdict", [error(500, "CUDA error"), RESET, None], ids=["500", "reset", "NaN"]
 )
 def test_a_broken_scorer_gives_no_reward(rollq, redis_server, start_model, verdict):
-    asked = Counter()
+    asked = []
 
-    def classify(body, headers):
-        asked[body["inputs"]] += 1
-        scores = {"labels": body["parameters"]["candidate_labels"], "scores": [0.5, 0.5]}
-        if body["inputs"] == "Cursed.":
+    def classify(text, scores):
+        asked.append(text)
+        if text == "Cursed.":
             return verdict or scores | {"scores": [math.nan, math.nan]}
         return scores
 
@@ -244,12 +248,10 @@ def test_a_broken_scorer_gives_no_reward(rollq, redis_server, start_model, verdi
         words = "Cursed." if not is_probe(body) and next(turns) == 0 else "Elementary."
         return f"<ponder>{words}</ponder>\n<verdict>Nobody</verdict>"
 
-    model = start_model(answer, routes={"/classify": classify})
-    args = {"data": "sample", "classifier_url": model.url.removesuffix("/v1") + "/classify"}
-    env = [{"id": "WhoDunItHolmes", "args": args}]
+    model, env = holmes_with(start_model, answer, classify)
     run = one_step(rollq, redis_server.url, model.url, 1, 4, env=env, inference={"max_retries": 1})
     run.complete()
     (group,) = run.groups()
-    assert asked["Cursed."]
+    assert "Cursed." in asked
     assert [rollout["advantage"] for rollout in group["group"]["rollouts"]] == [0] * 4
     assert [entry["rewards"] for entry in run.ledger("cancelled")] == [[]]

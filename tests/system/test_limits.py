@@ -3,24 +3,24 @@
 import contextlib
 import json
 import os
-import socket
 import threading
 
 from harness import wait_until
 from mock_model import SILENCE, Status, completion, is_probe, tool_call
-from pipeline import Gate, question_number
+from pipeline import BIO_SAMPLE, Gate, question_number
 from proxy import Proxy
 from trouble import (
     RIGHT,
     answer_right,
     assert_each_delivered_once,
+    holmes_with,
     is_sanitized,
     memory_mib,
     one_step,
     port_of,
+    raw_worker,
     reasons,
     zmtp_frame,
-    zmtp_greeting,
 )
 from watching import Site
 
@@ -55,28 +55,26 @@ def test_a_deeply_nested_reply_does_no_harm(rollq, redis_server, start_model):
     assert len(model.requests) == 2
 
 
-def test_tool_calls_past_the_limit_get_an_error_each(rollq, redis_server, start_model):
-    def call_many(body):
-        calls = [tool_call("none", "[" * 1000, f"call_{n}")["tool_calls"][0] for n in range(40)]
-        return {"content": "", "tool_calls": calls}
-
-    env = [{"id": "bio-search-l2", "args": {"data": "sample"}}]
-    model = start_model(once_then_right(call_many))
-    run = one_step(rollq, redis_server.url, model.url, 1, 1, env=env)
-    run.complete()
+def roll_out_calls(rollq, redis_server, start_model, count):
+    """Returns the tool results that were published, and the log."""
+    calls = [tool_call("none", "[" * 100, f"call_{n}")["tool_calls"][0] for n in range(count)]
+    model = start_model(once_then_right(lambda body: {"content": "", "tool_calls": calls}))
+    run = one_step(rollq, redis_server.url, model.url, 1, 1, env=[BIO_SAMPLE])
+    log = run.complete().stderr
     (rollout,) = run.groups()[0]["group"]["rollouts"]
-    results = [m["content"] for m in rollout["completion"] if m["role"] == "tool"]
-    assert ["at most 32 tool calls" in result for result in results] == [False] * 32 + [True] * 8
+    assert rollout["completion"][-1]["content"] == RIGHT and len(model.requests) == 2
+    return [m["content"] for m in rollout["completion"] if m["role"] == "tool"], log
 
 
-@contextlib.contextmanager
-def raw_worker(run):
-    with socket.create_connection(("127.0.0.1", port_of(run.address)), timeout=60) as peer:
-        peer.sendall(zmtp_greeting())
-        heard = b""
-        while b"ROUTER" not in heard:
-            heard += peer.recv(256)
-        yield peer
+def test_of_1024_tool_calls_32_run_and_the_rest_get_an_error(rollq, redis_server, start_model):
+    results, log = roll_out_calls(rollq, redis_server, start_model, 1024)
+    assert ["at most 32 tool calls" in result for result in results] == [False] * 32 + [True] * 992
+    assert "retrying" not in log
+
+
+def test_a_reply_with_1025_tool_calls_is_asked_for_again(rollq, redis_server, start_model):
+    results, log = roll_out_calls(rollq, redis_server, start_model, 1025)
+    assert results == [] and "retrying" in log
 
 
 def test_oversized_and_nested_wire_messages_are_refused(rollq, redis_server, start_model):
@@ -144,6 +142,7 @@ def test_a_burst_of_long_replies_expires_no_lease(rollq, redis_server, start_mod
         return not broker.running
 
     wait_until(is_done, "the end of the run")
+    broker.wait()
     assert run.outcomes() == {"delivered": 8}
     assert site.metric("loop_lag_seconds_count") > 0
     worker.stop()
@@ -152,17 +151,15 @@ def test_a_burst_of_long_replies_expires_no_lease(rollq, redis_server, start_mod
 def test_a_scorer_slower_than_the_lease_holds_up_nothing_else(rollq, redis_server, start_model):
     gate, slow = Gate(), ["Slowly."]
 
-    def classify(body, headers):
-        if body["inputs"] == "Slowly.":
+    def classify(text, scores):
+        if text == "Slowly.":
             gate.hold()
-        return {"labels": body["parameters"]["candidate_labels"], "scores": [0.5, 0.5]}
+        return scores
 
     def answer(body, headers):
         return f"<ponder>{slow.pop() if slow else 'At once.'}</ponder><verdict>X</verdict>"
 
-    model = start_model(answer, routes={"/classify": classify})
-    args = {"data": "sample", "classifier_url": model.url.removesuffix("/v1") + "/classify"}
-    env = [{"id": "WhoDunItHolmes", "args": args}]
+    model, env = holmes_with(start_model, answer, classify)
     run = one_step(rollq, redis_server.url, model.url, 3, 1, env=env)
     broker = run.start_broker("--no-trainer")
     run.start_worker()
@@ -191,7 +188,7 @@ def test_memory_levels_off_when_the_trainer_stops(rollq, redis_server, start_mod
     run = one_step(rollq, redis_server.url, model.url, 200, **settings)
     broker = run.start_broker()
     tap = Proxy(port_of(run.address), record=True)
-    worker = rollq.start("worker", "--broker", f"tcp://127.0.0.1:{tap.port}", "--max-held-bytes", 1)
+    worker = rollq.start("worker", "--broker", tap.address, "--max-held-bytes", 1)
     broker.wait_for_log("waiting for the trainer")
     tap.traffic.clear()
     wait_until(lambda: STATUS_WITHOUT_CREDIT in tap.traffic, "the worker to refuse more work")

@@ -3,7 +3,6 @@
 import itertools
 import shutil
 import signal
-import socket
 import subprocess
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from harness import wait_until
 from mock_model import completion, error
 from pipeline import SAMPLE, Gate, Run, numbered_env
+from trouble import raw_worker, zmtp_frame
 from watching import Site
 
 ODD_NAME = 'say "hé" \\ {twice}'
@@ -133,12 +133,8 @@ def test_malformed_messages_are_counted(rollq, redis_server, start_sim):
     run, site = Run(rollq, redis_server.url, start_sim().url), Site()
     run.start_broker(*site.flags)
     site.wait_until_ready()
-    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
-    ready = b"\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
-    with socket.create_connection(("127.0.0.1", int(run.address.rpartition(":")[2]))) as peer:
-        peer.sendall(greeting)
-        peer.recv(len(greeting) + 1, socket.MSG_WAITALL)
-        peer.sendall(ready + b"\x00\x04junk" * 2)
+    with raw_worker(run) as peer:
+        peer.sendall(zmtp_frame(b"junk") * 2)
         site.wait_for_metric("malformed_messages_total", 2)
 
 

@@ -1,17 +1,15 @@
 """Keeping step with a trainer: admission, staleness, trimming, filtering and evaluations."""
 
 import itertools
-import json
 import threading
 from collections import Counter, defaultdict
 
 import pytest
 
 from harness import wait_until
-from mock_model import completion, error, tool_call
-from pipeline import SAMPLE, Gate, Run, numbered_env, question_number
-
-RIGHT, WRONG = r"\boxed{A}", r"\boxed{B}"
+from mock_model import error, tool_call
+from pipeline import BIO_SAMPLE, SAMPLE, Gate, Run, numbered_env, question_number
+from trouble import RIGHT, WRONG
 
 
 def age(entry):
@@ -25,8 +23,9 @@ def test_work_runs_only_as_far_ahead_as_the_level_allows(rollq, redis_server, st
     process.wait_for_log(f"HSET {run.key('policy')} version 1")
     assert len(run.groups()) == 4 * (level + 1) == len(run.ledger())
 
-    groups = run.train(last=5) + run.take(6)
-    assert max(map(age, groups)) <= (8 if level else 0)
+    ages = [age(group) for group in run.train(last=5) + run.take(6)]
+    assert ages[:12] == [min(step, level) for step in range(3) for _ in range(4)]
+    assert level or not any(ages)
     assert run.field("state") == "running"
     run.announce(6)
     process.wait()
@@ -49,8 +48,8 @@ def test_salt_and_model_follow_the_version_but_a_rollout_keeps_its_salt(
 
     arrivals = itertools.count()
     model = start_model(handler)
-    env = {"id": "bio-search-l2", "args": {"data": "sample"}}
-    run = Run(rollq, redis_server.url, model.url, env=[env], batch_size=1, rollouts_per_example=1)
+    run = Run(rollq, redis_server.url, model.url, env=[BIO_SAMPLE])
+    run.configure(batch_size=1, rollouts_per_example=1)
     process = run.start("-w", 1)
     run.take(1)
     run.announce(1, "adapter-1")
@@ -148,7 +147,7 @@ def test_oversampled_groups_fill_later_steps_except_at_level_0(
     groups = run.train()
     process.wait()
     assert len({g["example"] for g in groups}) == 24
-    assert max(map(age, groups)) <= (8 if level else 0)
+    assert any(map(age, groups)) == (level > 0)
     reasons = {entry["reason"] for entry in run.ledger("surplus")}
     assert ("its step is full" in reasons) == (level == 0)
     run.command("audit")
@@ -236,13 +235,8 @@ def test_evaluations_run_beside_training_and_stay_out_of_its_stream(rollq, redis
         assert sorted(g["example"] for g in groups) == list(range(size))
         assert (closing["expected"], closing["done"], closing["failed"]) == (size, size, 0)
         versions = [g["version"] for g in groups]
-        assert (
-            step
-            <= closing["min_version"]
-            == min(versions)
-            <= max(versions)
-            == closing["max_version"]
-        )
+        assert (closing["min_version"], closing["max_version"]) == (min(versions), max(versions))
+        assert min(versions) >= step
         for entry in groups:
             assert "segments" not in entry["group"]["rollouts"][0]
             assert kind == "val" or question_number(entry["group"]["prompt"]) == entry["example"]
@@ -313,43 +307,3 @@ def test_a_stream_budget_must_hold_the_window_and_fit_in_redis(rollq, start_redi
     run.train()
     process.wait()
     run.command("audit")
-
-
-def test_unusable_logprobs_are_counted_and_never_reach_the_stream(rollq, redis_server, start_model):
-    damages = [
-        lambda entries: entries[1].update(logprob=None),
-        lambda entries: entries[1].update(logprob=-9999.0),
-        lambda entries: entries.pop(),
-    ]
-
-    def handler(body, headers):
-        reply = completion(body, RIGHT)
-        if damages:
-            damages.pop()(reply["choices"][0]["logprobs"]["content"])
-        return reply
-
-    model = start_model(handler)
-    run = Run(rollq, redis_server.url, model.url, max_steps=1, batch_size=1, rollouts_per_example=1)
-    run.complete()
-    assert json.loads(run.command("status", "--json").stdout)["bad_token_replies"] == 3
-    (line,) = run.command("export").stdout.splitlines()
-    (segment,) = json.loads(line)["rollouts"][0]["segments"]
-    assert all(-3 < p < 0 for p, m in zip(segment["logprobs"], segment["mask"], strict=True) if m)
-
-
-def test_a_server_without_token_ids_stops_the_run_unless_tokens_are_off(
-    rollq, redis_server, start_sim
-):
-    sim = start_sim("--dialect", "openai")
-    assert "tokens = false" in Run(rollq, redis_server.url, sim.url).complete(status=1).stderr
-    run = Run(rollq, redis_server.url, sim.url, "text", inference={"tokens": False})
-    run.complete()
-    assert run.groups()[0]["group"]["rollouts"][0]["segments"] == []
-
-
-def test_one_environment_that_always_fails_stops_a_mixed_run(rollq, redis_server, start_model):
-    model = start_model(lambda body, headers: error(400, "no tools") if "tools" in body else RIGHT)
-    envs = [SAMPLE | {"ratio": 3}, {"id": "bio-search-l2", "args": {"data": "sample"}}]
-    run = Run(rollq, redis_server.url, model.url, env=envs, max_steps=500, max_inflight_rollouts=8)
-    run.complete(status=1)
-    assert "failed in bio-search-l2" in run.field("reason") and "no tools" in run.field("reason")

@@ -1,23 +1,16 @@
 """From a run file to groups in a stream."""
 
 import json
-import os
-import signal
-import socket
 import statistics
-import subprocess
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-import pytest
 
 from bio_solver import next_message
-from harness import free_port, wait_until
-from mock_model import Status, error, is_probe, logprob_of, prompt_ids, tool_call
-from pipeline import Gate, Run, numbered_env, question_number, write_run_file
-
-BIO_SAMPLE = {"id": "bio-search-l2", "args": {"data": "sample"}}
+from harness import wait_until
+from mock_model import Status, completion, error, logprob_of, prompt_ids, tool_call
+from pipeline import BIO_SAMPLE, SAMPLE, Gate, Run, numbered_env, question_number
+from trouble import RIGHT, raw_worker, zmtp_frame
 
 
 def pubmedqa(shared):
@@ -138,14 +131,14 @@ def test_bad_tool_calls_get_an_error_and_keep_their_tokens(rollq, redis_server, 
     run.complete()
 
     rollout = run.groups()[0]["group"]["rollouts"][0]
-    completion = rollout["completion"]
+    messages = rollout["completion"]
     assert rollout["stop"] == "answered" and not model.failures
-    assert [m["tool_calls"][0]["function"]["arguments"] for m in completion[:-1:2]] == [
+    assert [m["tool_calls"][0]["function"]["arguments"] for m in messages[:-1:2]] == [
         c[1] for c in calls
     ]
-    assert [m["tool_call_id"] for m in completion[1::2]] == [f"c{n}" for n in range(6)]
+    assert [m["tool_call_id"] for m in messages[1::2]] == [f"c{n}" for n in range(6)]
     assert all(
-        "error" in json.loads(m["content"]) and len(m["content"]) < 300 for m in completion[1::2]
+        "error" in json.loads(m["content"]) and len(m["content"]) < 300 for m in messages[1::2]
     )
     ids, mask, _ = arrays(rollout["segments"][0])
     assert bytes(list(ids[mask == 1][:-1])) == b'search_abstracts{"query": "statin'
@@ -195,17 +188,11 @@ def test_transient_errors_are_retried_and_never_scored(rollq, redis_server, star
 
     def handler(body, headers):
         pending = failures.get(question_number(body["messages"]))
-        return pending.pop() if pending else r"\boxed{A}"
+        return pending.pop() if pending else RIGHT
 
     env = numbered_env(rollq.cwd, 12)
-    run = Run(
-        rollq,
-        redis_server.url,
-        start_model(handler).url,
-        env=[env],
-        rollouts_per_example=1,
-        batch_size=4,
-    )
+    run = Run(rollq, redis_server.url, start_model(handler).url, env=[env])
+    run.configure(batch_size=4, rollouts_per_example=1)
     run.complete()
     assert [g["rewards"] for g in run.groups()] == [[1.0]] * 12
     assert json.loads(run.command("status", "--json").stdout)["retries"] == 8
@@ -235,9 +222,6 @@ def test_malformed_messages_are_dropped_and_counted(rollq, redis_server, start_s
     run = Run(rollq, redis_server.url, start_sim().url)
     broker = run.start_broker("--no-trainer")
     broker.wait_for_log("serving")
-    # ZMTP 3.0 by hand: the greeting, READY as a DEALER, and then frames.
-    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(20, b"\0") + bytes(32)
-    ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
     bodies = [
         b"",
         b"not msgpack",
@@ -247,13 +231,9 @@ def test_malformed_messages_are_dropped_and_counted(rollq, redis_server, start_s
         b"\x92\x02\x03",
         b"\x92\x01\x04",
     ]
-    frames = b"".join(bytes([0, len(body)]) + body for body in bodies) + b"\x01\x01a\x00\x01b"
-    with socket.create_connection(("127.0.0.1", int(run.address.rpartition(":")[2]))) as peer:
-        peer.sendall(greeting + bytes([4, len(ready)]) + ready)
-        heard = b""
-        while b"ROUTER" not in heard:
-            heard += peer.recv(256)
-        peer.sendall(frames)
+    two_frames = b"\x01\x01a\x00\x01b"
+    with raw_worker(run) as peer:
+        peer.sendall(b"".join(map(zmtp_frame, bodies)) + two_frames)
         broker.wait_for_log("(8 so far)")
     run.start_worker().wait()
     broker.wait()
@@ -261,113 +241,41 @@ def test_malformed_messages_are_dropped_and_counted(rollq, redis_server, start_s
     assert len(run.groups()) == 12
 
 
-def children_of(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_process_and_resumes_from_its_own_redis(rollq, start_model, number):
-    gate = Gate()
+def test_unusable_logprobs_are_counted_and_never_reach_the_stream(rollq, redis_server, start_model):
+    damages = [
+        lambda entries: entries[1].update(logprob=None),
+        lambda entries: entries[1].update(logprob=-9999.0),
+        lambda entries: entries.pop(),
+    ]
 
     def handler(body, headers):
-        if len(model.requests) > 8 and not is_probe(body):
-            gate.hold()
-        return r"\boxed{A}"
+        reply = completion(body, RIGHT)
+        if damages:
+            damages.pop()(reply["choices"][0]["logprobs"]["content"])
+        return reply
 
     model = start_model(handler)
-    file = write_run_file(rollq.cwd / "own.toml", broker={"lease_seconds": 2})
-    command = ("run", file, "-b", model.url, "--no-trainer", "-c", 2)
-    process = rollq.start(*command)
-    wait_until(lambda: len(gate.waiting) >= 2, "held requests")
-    assert "running" in rollq("status", "own").stdout
-    assert "in use by another rollq" in rollq(*command, status=1).stderr
-    children = children_of(process.pid)
-    assert len(children) == 4
-
-    os.killpg(process.pid, number)
-    process.wait(130 if number == signal.SIGINT else -number)
-    if number == signal.SIGKILL:
-        wait_until(lambda: not any(map(is_alive, children)), "the children to end")
-    assert not any(map(is_alive, children))
-
-    gate.open()
-    assert "complete, step 3 of 3" in rollq(*command).stdout
-    assert "audit is clean" in rollq("audit", "own").stdout
-    exported = [json.loads(line) for line in rollq("export", "own").stdout.splitlines()]
-    assert [(line["step"], line["index"]) for line in exported] == [
-        (s, i) for s in (1, 2, 3) for i in range(4)
-    ]
+    run = Run(rollq, redis_server.url, model.url, max_steps=1, batch_size=1, rollouts_per_example=1)
+    run.complete()
+    assert json.loads(run.command("status", "--json").stdout)["bad_token_replies"] == 3
+    (line,) = run.command("export").stdout.splitlines()
+    (segment,) = json.loads(line)["rollouts"][0]["segments"]
+    assert all(-3 < p < 0 for p, m in zip(segment["logprobs"], segment["mask"], strict=True) if m)
 
 
-def test_progress_is_redrawn_on_a_terminal_and_plain_elsewhere(rollq, redis_server, start_sim):
-    sim = start_sim("--delay", 100)
-    plain = Run(rollq, redis_server.url, sim.url, "plain").complete("-c", 2).stderr
-    assert "step 0/3" in plain and "\r" not in plain and "\033" not in plain
-
-    file = write_run_file(rollq.cwd / "terminal.toml")
-    ours, theirs = os.openpty()
-    command = [
-        rollq.binary,
-        "run",
-        file,
-        "-b",
-        sim.url,
-        "--redis",
-        redis_server.url,
-        "--no-trainer",
-        "-c",
-        "2",
-        "-w",
-        "1",
-    ]
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=rollq.env) as process:
-        os.close(theirs)
-        shown = b""
-        while b"stream" not in shown:
-            shown += os.read(ours, 4096)
-    os.close(ours)
-    assert process.returncode == 0
-    assert any(
-        all(part in line for part in (b"/3 | ", b"rollouts/s", b"mean reward", b"s left"))
-        for line in shown.split(b"\r\033[K")
-    )
-
-
-def test_a_server_that_never_accepts_the_connection_counts_as_unreachable(rollq, redis_server):
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
-        address = listener.getsockname()
-        with socket.create_connection(address):  # Fills the queue, so the next is ignored.
-            run = Run(rollq, redis_server.url, f"http://127.0.0.1:{address[1]}/v1")
-            assert "cannot reach the inference server" in only_error(run.complete(status=1))
-
-
-def only_error(result):
-    (line,) = [line for line in result.stderr.splitlines() if ": error: " in line]
-    return line
-
-
-def test_unreachable_services_and_a_port_in_use_each_give_one_message(
+def test_a_server_without_token_ids_stops_the_run_unless_tokens_are_off(
     rollq, redis_server, start_sim
 ):
-    sim, nowhere = start_sim(), free_port()
-    no_redis = Run(rollq, f"redis://:hunter2@127.0.0.1:{nowhere}", sim.url).complete(status=1)
-    assert f"Redis at redis://127.0.0.1:{nowhere}" in only_error(no_redis)
-    assert "hunter2" not in no_redis.stderr
+    sim = start_sim("--dialect", "openai")
+    assert "tokens = false" in Run(rollq, redis_server.url, sim.url).complete(status=1).stderr
+    run = Run(rollq, redis_server.url, sim.url, "text", inference={"tokens": False})
+    run.complete()
+    assert run.groups()[0]["group"]["rollouts"][0]["segments"] == []
 
-    no_model = Run(rollq, redis_server.url, f"http://127.0.0.1:{nowhere}/v1").complete(status=1)
-    assert f"inference server at http://127.0.0.1:{nowhere}/v1" in only_error(no_model)
 
-    run = Run(rollq, redis_server.url, sim.url)
-    assert "in use" in only_error(run.complete("--bind", f"tcp://127.0.0.1:{sim.port}", status=1))
-    private = rollq("run", run.file, "-b", sim.url, "--redis-port", sim.port, status=1)
-    assert "--redis-port" in only_error(private)
-    assert "not valid" in only_error(
-        rollq("run", run.file, "-b", sim.url, "--redis", "localhost", status=2)
-    )
+def test_one_environment_that_always_fails_stops_a_mixed_run(rollq, redis_server, start_model):
+    model = start_model(lambda body, headers: error(400, "no tools") if "tools" in body else RIGHT)
+    envs = [SAMPLE | {"ratio": 3}, BIO_SAMPLE]
+    run = Run(rollq, redis_server.url, model.url, env=envs, max_steps=500, max_inflight_rollouts=8)
+    run.complete(status=1)
+    assert "failed in bio-search-l2" in run.field("reason") and "no tools" in run.field("reason")

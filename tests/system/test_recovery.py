@@ -1,31 +1,25 @@
 """Workers and brokers that are killed, frozen, cut off or asked to leave."""
 
-import os
+import re
 import signal
+import time
 
 import pytest
 
-from harness import free_port, wait_until
+from harness import TIMEOUT, free_port, tcp_address, wait_until
 from mock_model import SILENCE
 from pipeline import Gate, numbered_env, question_number
 from proxy import Proxy, RedisProxy
-from trouble import RIGHT, HeldModel, assert_each_delivered_once, one_step, port_of, reasons
+from trouble import RIGHT, assert_each_delivered_once, one_step, port_of, reasons
 
 
-@pytest.fixture
-def model(start_model):
-    held = HeldModel(start_model)
-    yield held
-    held.open()
-
-
-def test_a_killed_workers_tasks_move_to_another(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, groups=32, size=1)
+def test_a_killed_workers_tasks_move_to_another(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, groups=32, size=1)
     broker = run.start_broker("--no-trainer")
     victim, survivor = run.start_worker("-c", 16), run.start_worker("-c", 16)
-    model.wait_for(32)
+    held.wait_for(32)
     victim.kill()
-    model.open()
+    held.open()
     broker.wait()
     survivor.wait()
     assert_each_delivered_once(run, range(32))
@@ -33,22 +27,23 @@ def test_a_killed_workers_tasks_move_to_another(rollq, redis_server, model):
     assert "fell silent" in broker.log
 
 
-def test_a_frozen_workers_late_results_change_nothing(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, groups=32, size=1)
+def test_a_frozen_workers_late_results_change_nothing(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, groups=32, size=1)
     broker = run.start_broker()
     door = Proxy(port_of(run.address))
-    sleeper = rollq.start("worker", "--broker", f"tcp://127.0.0.1:{door.port}", "-c", 16)
+    sleeper = rollq.start("worker", "--broker", door.address, "-c", 16)
     run.start_worker("-c", 16)
-    model.wait_for(32)
+    held.wait_for(32)
     sleeper.signal(signal.SIGSTOP)
     door.close()  # So that no cancellation reaches it, and it does commit.
-    model.open()
+    held.open()
     groups, ledger = run.take(1), run.ledger()
 
     with redis_server.client.monitor() as monitor:
         sleeper.signal(signal.SIGCONT)
-        commands = (entry["command"] for entry in monitor.listen())
-        next(c for c in commands if c.startswith("EVALSHA") and " delivered " in c)
+        deadline = time.monotonic() + TIMEOUT
+        while not re.match("EVALSHA .* delivered ", monitor.next_command()["command"]):
+            assert time.monotonic() < deadline, "the late result was never sent"
     run.announce(1)
     broker.wait()
     sleeper.wait()
@@ -88,31 +83,31 @@ def test_an_example_that_kills_its_worker_fails_alone(rollq, redis_server, start
     run.command("audit")
 
 
-def assert_nothing_ran_twice(run, model):
+def assert_nothing_ran_twice(run, held):
     assert_each_delivered_once(run, range(4))
-    assert (reasons(run), len(model.waiting)) == ([], 8)
+    assert (reasons(run), len(held.waiting)) == ([], 8)
 
 
-def test_a_restarted_broker_resumes_and_workers_keep_their_work(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, broker={"lease_seconds": 3})
+def test_a_restarted_broker_resumes_and_workers_keep_their_work(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, broker={"lease_seconds": 3})
     broker, worker = run.start_broker("--no-trainer"), run.start_worker()
-    model.wait_for(8)
+    held.wait_for(8)
     broker.kill()
     broker = run.start_broker("--no-trainer")
     broker.wait_for_log("| 1 worker")
-    model.open()
+    held.open()
     broker.wait()
     worker.wait()
-    assert_nothing_ran_twice(run, model)
+    assert_nothing_ran_twice(run, held)
 
 
-def test_results_are_committed_while_there_is_no_broker(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, max_steps=2, max_async_level=0)
+def test_results_are_committed_while_there_is_no_broker(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, max_steps=2, max_async_level=0)
     broker = run.start_broker()
     run.start_worker()
-    model.wait_for(8)
+    held.wait_for(8)
     broker.kill()
-    model.open()
+    held.open()
     run.train(1, 1)
     broker = run.start_broker()
     run.train(2, 2)
@@ -121,19 +116,19 @@ def test_results_are_committed_while_there_is_no_broker(rollq, redis_server, mod
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen", "cut off from Redis"])
-def test_a_standby_takes_over(rollq, redis_server, model, fault):
-    run = one_step(rollq, redis_server.url, model.url, broker={"lease_seconds": 3})
+def test_a_standby_takes_over(rollq, redis_server, held, fault):
+    run = one_step(rollq, redis_server.url, held.url, broker={"lease_seconds": 3})
     link = RedisProxy(redis_server.port)
     first_address, run.redis_url = run.address, link.url
     first = run.start_broker("--no-trainer")
     first.wait_for_log("serving")
-    run.address, run.redis_url = f"tcp://127.0.0.1:{free_port()}", redis_server.url
+    run.address, run.redis_url = tcp_address(free_port()), redis_server.url
     standby = run.start_broker("--no-trainer")
     standby.wait_for_log("standing by")
     worker = rollq.start(
         "worker", "--broker", first_address, "--broker", run.address, "--redis", redis_server.url
     )
-    model.wait_for(8)
+    held.wait_for(8)
 
     {"killed": first.kill, "frozen": lambda: first.signal(signal.SIGSTOP)}.get(fault, link.block)()
     worker.wait_for_log(f"the broker at {run.address} answers")
@@ -141,17 +136,17 @@ def test_a_standby_takes_over(rollq, redis_server, model, fault):
         first.signal(signal.SIGCONT)
         link.unblock()
         first.wait_for_log("standing by")
-    model.open()
+    held.open()
     standby.wait()
     worker.wait()
     if fault != "killed":
         first.wait()
     link.close()
-    assert_nothing_ran_twice(run, model)
+    assert_nothing_ran_twice(run, held)
 
 
-def test_resuming_with_other_data_or_settings_is_refused(rollq, redis_server, model, tmp_path):
-    run = one_step(rollq, redis_server.url, model.url)
+def test_resuming_with_other_data_or_settings_is_refused(rollq, redis_server, held, tmp_path):
+    run = one_step(rollq, redis_server.url, held.url)
     broker = run.start_broker()
     broker.wait_for_log("serving")
     broker.stop()
@@ -167,30 +162,30 @@ def test_resuming_with_other_data_or_settings_is_refused(rollq, redis_server, mo
         assert named in broker.log
 
 
-def test_a_draining_worker_finishes_its_tasks_and_takes_no_more(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url)
+def test_a_draining_worker_finishes_its_tasks_and_takes_no_more(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url)
     broker, worker = run.start_broker("--no-trainer"), run.start_worker("-c", 4, "--grace", 600)
-    model.wait_for(4)
+    held.wait_for(4)
     worker.signal()
     worker.wait_for_log("draining 2 tasks")
-    model.open()
+    held.open()
     worker.wait()
-    assert (run.outcomes(), len(model.waiting)) == ({"delivered": 2}, 4)
+    assert (run.outcomes(), len(held.waiting)) == ({"delivered": 2}, 4)
     run.start_worker()
     broker.wait()
-    assert_nothing_ran_twice(run, model)
+    assert_nothing_ran_twice(run, held)
 
 
 @pytest.mark.parametrize("grace, signals", [(0.1, 1), (600, 2)])
-def test_a_draining_worker_hands_back_the_rest(rollq, redis_server, model, grace, signals):
-    run = one_step(rollq, redis_server.url, model.url, broker={"lease_seconds": 600})
+def test_a_draining_worker_hands_back_the_rest(rollq, redis_server, held, grace, signals):
+    run = one_step(rollq, redis_server.url, held.url, broker={"lease_seconds": 600})
     broker, worker = run.start_broker("--no-trainer"), run.start_worker("--grace", grace)
-    model.wait_for(8)
+    held.wait_for(8)
     for _ in range(signals):
-        os.kill(worker.pid, signal.SIGTERM)
+        worker.signal()
         worker.wait_for_log("draining 4 tasks")
     worker.wait()
-    model.open()
+    held.open()
     run.start_worker()
     broker.wait()
     assert reasons(run) == ["its worker handed it back"] * 4
@@ -198,6 +193,6 @@ def test_a_draining_worker_hands_back_the_rest(rollq, redis_server, model, grace
 
 
 def test_a_worker_gives_up_on_a_broker_that_never_answers(rollq):
-    address = f"tcp://127.0.0.1:{free_port()}"
+    address = tcp_address(free_port())
     result = rollq("worker", "--broker", address, "--patience", 0.2, status=1)
     assert f"no broker has answered at {address}" in result.stderr

@@ -5,39 +5,31 @@ import redis
 
 from harness import Process, free_port, wait_until
 from proxy import RedisProxy
-from servers import redis_program
-from trouble import HeldModel, answer_right, assert_each_delivered_once, one_step, reasons
+from servers import DURABLE, redis_program
+from trouble import answer_right, assert_each_delivered_once, one_step, reasons
 
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 PATIENT = {"lease_seconds": 8}
 
 
-@pytest.fixture
-def model(start_model):
-    held = HeldModel(start_model)
-    yield held
-    held.open()
-
-
-def test_finished_groups_are_held_through_a_restart(rollq, start_redis, model):
+def test_finished_groups_are_held_through_a_restart(rollq, start_redis, held):
     server = start_redis(*DURABLE)
-    run = one_step(rollq, server.url, model.url, broker=PATIENT)
+    run = one_step(rollq, server.url, held.url, broker=PATIENT)
     broker, worker = run.start_broker("--no-trainer"), run.start_worker()
-    model.wait_for(8)
+    held.wait_for(8)
     server.kill()
     worker.wait_for_log("holding results")
-    model.open()
+    held.open()
     broker.wait_for_log("waiting for Redis")
     server.start()
     broker.wait()
     worker.wait()
     assert_each_delivered_once(run, range(4))
-    assert (reasons(run), len(model.waiting)) == ([], 8)
+    assert (reasons(run), len(held.waiting)) == ([], 8)
     assert "persistence" not in broker.log and "acknowledged" not in broker.log
 
 
-def test_the_broker_gives_up_on_a_redis_that_stays_away(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, broker={"outage_seconds": 0.3})
+def test_the_broker_gives_up_on_a_redis_that_stays_away(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, broker={"outage_seconds": 0.3})
     broker = run.start_broker()
     broker.wait_for_log("serving")
     redis_server.kill()
@@ -86,35 +78,35 @@ def start_pair(start_redis):
     return primary, replica
 
 
-def test_the_run_follows_a_sentinel_failover(rollq, start_redis, start_sentinel, model):
+def test_the_run_follows_a_sentinel_failover(rollq, start_redis, start_sentinel, held):
     primary, replica = start_pair(start_redis)
-    run = one_step(rollq, replica.url, model.url, broker=PATIENT)
+    run = one_step(rollq, replica.url, held.url, broker=PATIENT)
     run.redis_url = (
         f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{start_sentinel(primary)}/main"
     )
     broker, worker = run.start_broker("--no-trainer"), run.start_worker()
-    model.wait_for(8)
+    held.wait_for(8)
     wait_for_replica(primary, replica)
     primary.kill()
-    model.open()
+    held.open()
     broker.wait()
     worker.wait()
     assert_each_delivered_once(run, range(4))
-    assert (reasons(run), len(model.waiting)) == ([], 8)
+    assert (reasons(run), len(held.waiting)) == ([], 8)
 
 
 def count_polls(server):
     return server.client.info("commandstats").get("cmdstat_xrange", {}).get("calls", 0)
 
 
-def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redis, model):
+def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redis, held):
     primary, replica = start_pair(start_redis)
     of_broker, of_worker = RedisProxy(primary.port), RedisProxy(primary.port)
-    run = one_step(rollq, replica.url, model.url, broker=PATIENT)
+    run = one_step(rollq, replica.url, held.url, broker=PATIENT)
     run.redis_url = of_broker.url
     broker = run.start_broker("--no-trainer")
     run.start_worker("--redis", of_worker.url)
-    model.wait_for(8)
+    held.wait_for(8)
     wait_for_replica(primary, replica)
     replica.client.replicaof("NO", "ONE")
 
@@ -122,7 +114,7 @@ def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redi
     of_broker.target = replica.port
     of_broker.cut()
     wait_until(lambda: count_polls(replica) > 20, "the broker to settle on the new primary")
-    model.open()
+    held.open()
     wait_until(lambda: primary.client.xlen(run.key("groups")) == 4, "commits to the old primary")
     of_worker.target = replica.port
     primary.kill()
@@ -132,19 +124,19 @@ def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redi
     of_worker.close()
 
 
-def test_a_full_redis_stops_work_and_loses_none(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url, groups=8, broker=PATIENT)
+def test_a_full_redis_stops_work_and_loses_none(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url, groups=8, broker=PATIENT)
     broker, worker = run.start_broker("--no-trainer"), run.start_worker("-c", 8)
-    model.wait_for(8)
+    held.wait_for(8)
     redis_server.client.config_set("maxmemory", 1)
-    model.open()
+    held.open()
     broker.wait_for_log("waiting for Redis")
     assert "maxmemory" in broker.log
-    assert (run.ledger(), len(model.waiting)) == ([], 8)
+    assert (run.ledger(), len(held.waiting)) == ([], 8)
     redis_server.client.config_set("maxmemory", 0)
     broker.wait()
     assert_each_delivered_once(run, range(8))
-    assert (reasons(run), len(model.waiting)) == ([], 16)
+    assert (reasons(run), len(held.waiting)) == ([], 16)
     assert worker.log.count("Redis refuses results") == 1
 
 
@@ -174,13 +166,13 @@ def forget_since_save(server):
 
 
 @pytest.mark.parametrize("what", ["outcomes", "an announcement"])
-def test_lost_writes_are_reported_and_the_run_goes_on(rollq, redis_server, model, what):
-    run = one_step(rollq, redis_server.url, model.url)
+def test_lost_writes_are_reported_and_the_run_goes_on(rollq, redis_server, held, what):
+    run = one_step(rollq, redis_server.url, held.url)
     broker = run.start_broker("--stay")
     run.start_worker("--stay")
-    model.wait_for(8)
+    held.wait_for(8)
     redis_server.client.save()
-    model.open()
+    held.open()
     run.take(1)
     if what == "an announcement":
         redis_server.client.save()
@@ -196,8 +188,8 @@ def test_lost_writes_are_reported_and_the_run_goes_on(rollq, redis_server, model
     assert "acknowledged" in audit.stdout + audit.stderr
 
 
-def test_a_run_that_is_gone_from_redis_is_reported(rollq, redis_server, model):
-    run = one_step(rollq, redis_server.url, model.url)
+def test_a_run_that_is_gone_from_redis_is_reported(rollq, redis_server, held):
+    run = one_step(rollq, redis_server.url, held.url)
     broker = run.start_broker()
     broker.wait_for_log("serving")
     forget_since_save(redis_server)

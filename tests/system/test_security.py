@@ -37,7 +37,7 @@ def test_a_worker_with_a_known_key_is_admitted_and_the_talk_is_private(rollq, ru
     of_worker = folder_with(tmp_path / "w", keys / "broker.pub", keys / "worker-gpu.key")
     broker = run.start_broker("--no-trainer", "--keys", of_broker)
     tap = Proxy(port_of(run.address), record=True)
-    rollq("worker", "--broker", f"tcp://127.0.0.1:{tap.port}", "--keys", of_worker)
+    rollq("worker", "--broker", tap.address, "--keys", of_worker)
     broker.wait()
     tap.close()
     assert_each_delivered_once(run, range(4))
@@ -109,7 +109,7 @@ def test_the_documented_user_suffices_and_no_secret_travels(rollq, start_redis, 
     broker = run.start_broker()
     tap = Proxy(port_of(run.address), record=True)
     secrets = {"REDIS_USERNAME": "rollq", "REDIS_PASSWORD": password, "OPENAI_API_KEY": api_key}
-    worker = rollq.start("worker", "--broker", f"tcp://127.0.0.1:{tap.port}", env=secrets)
+    worker = rollq.start("worker", "--broker", tap.address, env=secrets)
     with Feed(run.redis_url, run.name) as feed:
         for batch in feed.steps(timeout=TIMEOUT):
             feed.announce(batch.step)

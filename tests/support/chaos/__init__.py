@@ -1,0 +1,4 @@
+"""Runs real processes and a pacing trainer through random faults, then checks the guarantee.
+
+The seed fixes which faults strike, whom, at which step and for how long. What they interrupt is
+up to the machine."""
