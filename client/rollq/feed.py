@@ -103,7 +103,8 @@ class Feed:
         `model` is the name that requests use from now on, such as a LoRA adapter's.
         """
         self._announce(math.inf, self.info(), int(version), model)
-        self._announced = (int(version), model)
+        named_before = self._announced[1] if self._announced else None
+        self._announced = (int(version), model or named_before)
 
     def rewind(self, step: int) -> int:
         """Discard the steps after `step`, and return the new generation.

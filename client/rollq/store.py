@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import MasterDownError, NoPermissionError
 from redis.retry import Retry
 
 from .errors import BadStep, BadVersion, Error, Rewound, Unreachable
@@ -16,8 +17,8 @@ from .records import Fields, RunInfo, decode_run
 CONNECT_TIMEOUT_S = 5
 REPLY_TIMEOUT_S = 60
 RETRY_PAUSE_S = 0.25
-# A replica that was the primary a moment ago answers READONLY.
-OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError)
+# A replica that was the primary a moment ago answers READONLY or MASTERDOWN.
+OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, MasterDownError)
 SCRIPT_ERRORS: dict[str, type[Error]] = {
     "NORUN": Rewound,
     "REWOUND": Rewound,
@@ -27,6 +28,12 @@ SCRIPT_ERRORS: dict[str, type[Error]] = {
 
 T = TypeVar("T")
 log = logging.getLogger("rollq")
+
+
+def is_outage(error: redis.RedisError) -> bool:
+    """Redis is BUSY during a slow script, such as a big rewind. redis-py has no class for that, and
+    its older releases use none for MASTERDOWN."""
+    return isinstance(error, OUTAGES) or bool(re.search(r"(^|: )(BUSY|MASTERDOWN) ", str(error)))
 
 
 class Store:
@@ -95,9 +102,11 @@ class Store:
         while True:
             try:
                 return call()
-            except redis.AuthenticationError as error:
+            except (redis.AuthenticationError, NoPermissionError) as error:
                 raise Unreachable(f"Redis refused the URL's credentials: {error}") from None
-            except OUTAGES as error:
+            except redis.RedisError as error:
+                if not is_outage(error):
+                    raise
                 now = time.monotonic()
                 if give_up_at is None:
                     give_up_at = min(deadline, now + self._max_outage_s)

@@ -1,9 +1,12 @@
 """The Python client, against real runs."""
 
+import contextlib
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from redis import ResponseError
 
 import rollq as client
 from harness import TIMEOUT, free_port, wait_until
@@ -194,12 +197,45 @@ def test_it_rides_out_a_restart_of_redis(start_run, start_redis, caplog):
         assert [batch.step for batch in trained.result()] == [1, 2]
 
 
-def test_a_lost_announcement_is_made_again(feed, start_run, redis_server):
+@contextlib.contextmanager
+def busy_with_a_script(server):
+    server.client.config_set("busy-reply-threshold", 1)
+    with socket.create_connection(("127.0.0.1", server.port)) as other:
+        other.sendall(b'EVAL "while true do end" 0\r\n')
+        with pytest.raises(ResponseError, match="BUSY"):
+            wait_until(lambda: server.client.get("nothing"), "the script to start")
+        try:
+            yield
+        finally:
+            server.client.script_kill()
+
+
+@contextlib.contextmanager
+def demoted(server):
+    server.client.config_set("replica-serve-stale-data", "no")
+    server.client.replicaof("127.0.0.1", free_port())
+    try:
+        yield
+    finally:
+        server.client.replicaof("NO", "ONE")
+
+
+@pytest.mark.parametrize("trouble", [busy_with_a_script, demoted])
+def test_it_waits_for_a_redis_that_turns_it_away(feed, start_run, redis_server, caplog, trouble):
+    start_run("--no-trainer").wait()
+    with ThreadPoolExecutor() as pool, trouble(redis_server):
+        taken = pool.submit(feed.take, 1, timeout=TIMEOUT)
+        wait_until(lambda: taken.done() or "Redis is away" in caplog.text, "the feed to notice")
+    assert len(taken.result().groups) == 4 and "Redis is away" in caplog.text
+
+
+def test_a_lost_announcement_is_made_again_with_the_model_last_named(feed, start_run, redis_server):
     start_run()
+    feed.announce(0, model="lora")
     train(feed, 1)
     redis_server.client.delete(POLICY)
     feed.take(2, timeout=TIMEOUT)
-    assert redis_server.client.hget(POLICY, "version") == b"1"
+    assert redis_server.client.hgetall(POLICY) == {b"version": b"1", b"model": b"lora"}
 
 
 def test_a_full_redis_serves_a_step_and_accepts_its_announcement(feed, start_run, redis_server):
@@ -217,3 +253,10 @@ def test_an_unreachable_redis_is_reported_without_the_password(start_redis):
             with pytest.raises(client.Unreachable, match=message) as raised:
                 feed.take(1)
         assert "secret" not in str(raised.value)
+
+
+def test_a_user_without_access_to_the_run_is_told_so(redis_server):
+    redis_server.client.execute_command("ACL SETUSER other on >word +@all ~rollq:{other}:*")
+    with client.Feed(f"redis://other:word@127.0.0.1:{redis_server.port}", "t") as feed:
+        with pytest.raises(client.Unreachable, match="credentials.*permission"):
+            feed.take(1)
