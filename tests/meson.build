@@ -24,6 +24,7 @@ unit_tests = {
   'text': [base],
   'verdict': [worker],
   'wire': [proto],
+  'zsock': [base],
 }
 
 foreach name, folders : unit_tests
