@@ -64,8 +64,7 @@ def train(feed: Feed) -> int:
     """Reads every step, as a trainer would, and returns the number of tokens."""
     tokens = 0
     for batch in feed:
-        rollouts = (rollout for group in batch.groups for rollout in group.rollouts)
-        tokens += sum(len(s.token_ids) for rollout in rollouts for s in rollout.segments)
+        tokens += sum(len(s.token_ids) for rollout in batch.rollouts for s in rollout.segments)
         feed.announce(batch.step)
     return tokens
 

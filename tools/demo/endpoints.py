@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from llama_server import is_serving
+
 from .children import Command, Failed, complete, free_port, is_listening, say, server
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -85,16 +87,6 @@ def fetch_weights(programs: Path, logs: Path) -> Path:
     finally:
         exact.unlink(missing_ok=True)
     return quantized.replace(weights)
-
-
-def is_serving(url: str) -> bool:
-    """llama.cpp listens at once, and answers 503 until the model is loaded."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with opener.open(f"{url}/health", timeout=5):
-            return True
-    except OSError:
-        return False
 
 
 @contextmanager
