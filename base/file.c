@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,8 +19,7 @@ bool file_read(const char *path, size_t max_bytes, struct buf *out, struct error
     while (!feof(file) && !ferror(file) && total <= max_bytes) {
         char block[1 << 16];
         struct span part = {block, fread(block, 1, sizeof block, file)};
-        size_t skipped = total == 0 && text_starts_with(part, "\xEF\xBB\xBF") ? 3 : 0;
-        buf_add_span(out, span_slice(part, skipped, part.size));
+        buf_add_span(out, total ? part : text_without_bom(part));
         total += part.size;
     }
     int failure = ferror(file) ? errno : 0;
@@ -47,7 +47,7 @@ bool file_write(const char *path, struct span contents, unsigned mode, struct er
     return ok;
 }
 
-static bool is_folder(const char *path)
+bool file_is_folder(const char *path)
 {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
@@ -61,12 +61,18 @@ bool file_make_folders(const char *path, struct error *err)
         if (path[end] != '/' && path[end] != '\0')
             continue;
         part[end] = '\0';
-        if (mkdir(part, 0777) != 0 && !(errno == EEXIST && is_folder(part)))
+        if (mkdir(part, 0777) != 0 && !(errno == EEXIST && file_is_folder(part)))
             ok = error_fail(err, "cannot create the folder %s: %s", part, strerror(errno));
         part[end] = path[end];
     }
     free(part);
     return ok;
+}
+
+bool file_has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
 char *file_folder_of(const char *path)

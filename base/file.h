@@ -13,6 +13,11 @@ bool file_write(const char *path, struct span contents, unsigned mode, struct er
 /* Like `mkdir -p`. */
 bool file_make_folders(const char *path, struct error *err);
 
+bool file_is_folder(const char *path);
+
+/* In any letter case. `extension` starts with its dot. */
+bool file_has_extension(const char *path, const char *extension);
+
 /* The caller frees these. */
 char *file_folder_of(const char *path);
 char *file_resolve(const char *folder, const char *path); /* An absolute `path` stands as it is. */

@@ -154,6 +154,14 @@ void json_write(struct buf *out, const json_t *value)
     }
 }
 
+void json_write_as_text(struct buf *out, const json_t *value)
+{
+    if (json_is_string(value))
+        buf_add_span(out, json_span(value));
+    else if (value)
+        json_write(out, value);
+}
+
 void json_print_line(const json_t *value)
 {
     struct buf line = {0};

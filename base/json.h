@@ -31,6 +31,9 @@ const char *json_kind_name(const json_t *value);
 /* Compact, with keys in insertion order and numbers in their shortest exact form. */
 void json_write(struct buf *out, const json_t *value);
 
+/* A string's own text, nothing for NULL, and any other value as JSON. */
+void json_write_as_text(struct buf *out, const json_t *value);
+
 /* `text` must be valid UTF-8. */
 void json_write_string(struct buf *out, struct span text);
 

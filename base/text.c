@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <strings.h>
 #include <utf8proc.h>
 
 size_t text_find(struct span text, const char *needle, size_t from)
@@ -42,6 +43,34 @@ bool text_ends_with(struct span text, const char *suffix)
 {
     size_t length = strlen(suffix);
     return text.size >= length && span_is(span_slice(text, text.size - length, text.size), suffix);
+}
+
+bool text_equal_any_case(struct span a, struct span b)
+{
+    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
+}
+
+/* Returns the size of `*folded`, which the caller frees, or a negative number. */
+static utf8proc_ssize_t fold(struct span text, uint8_t **folded)
+{
+    return utf8proc_map((const uint8_t *)text.data, (utf8proc_ssize_t)text.size, folded,
+                        UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE);
+}
+
+bool text_equal_folded(struct span a, struct span b)
+{
+    uint8_t *left = NULL, *right = NULL;
+    utf8proc_ssize_t size = fold(a, &left);
+    bool equal = size >= 0 && fold(b, &right) == size && memcmp(left, right, (size_t)size) == 0;
+    free(left);
+    free(right);
+    return equal;
+}
+
+struct span text_without_bom(struct span text)
+{
+    static const char BOM[] = "\xEF\xBB\xBF";
+    return text_starts_with(text, BOM) ? span_slice(text, strlen(BOM), text.size) : text;
 }
 
 /* Returns the first character's length. A broken byte is a character of its own, with code -1. */

@@ -17,6 +17,15 @@ size_t text_count(struct span text, const char *needle);
 bool text_starts_with(struct span text, const char *prefix);
 bool text_ends_with(struct span text, const char *suffix);
 
+/* Without regard to the case of ASCII letters. */
+bool text_equal_any_case(struct span a, struct span b);
+
+/* After Unicode's case folding, and however accents are encoded. Broken UTF-8 equals nothing. */
+bool text_equal_folded(struct span a, struct span b);
+
+/* Without a UTF-8 byte order mark at its start. */
+struct span text_without_bom(struct span text);
+
 /* Strips what Python's str.strip() strips, so that parsers agree with verifiers. */
 struct span text_trim(struct span text);
 

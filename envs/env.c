@@ -1,7 +1,7 @@
 #include <ctype.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "envs/custom/custom.h"
 #include "envs/registry.h"
@@ -14,12 +14,6 @@ bool env_is_valid_name(const char *name)
     while (isalnum((unsigned char)name[size]) || (name[size] && strchr("._-", name[size])))
         size++;
     return size && size <= MAX_NAME_BYTES && !name[size];
-}
-
-static bool is_file(const char *id)
-{
-    const char *dot = strrchr(id, '.');
-    return dot && strcasecmp(dot, ".toml") == 0;
 }
 
 static struct env *open_type_take(const struct env_type *type, struct document definition,
@@ -66,7 +60,7 @@ struct env *env_open(const char *id, struct fields *args, const char *folder)
 {
     if (args->err->kind)
         return NULL;
-    if (is_file(id))
+    if (file_has_extension(id, ".toml"))
         return open_file(id, args, folder);
     const struct env_type *type = registry_find(id, args->err);
     return type ? open_type_take(type, (struct document){0}, args, folder) : NULL;
@@ -233,7 +227,7 @@ enum env_status env_call_tool(struct env *env, const struct tool_call *call,
 {
     if (env->type->call_tool)
         return env->type->call_tool(env, call, exchange, result, err);
-    buf_add_text(result, "{\"error\":\"There are no tools.\"}");
+    tool_write_error(result, "There are no tools.");
     return ENV_DONE;
 }
 

@@ -73,7 +73,7 @@ unsigned env_max_turns(const struct env *env);
 
 /* Tools and scorers open no socket. One that needs a remote service returns ENV_CALL; the engine
  * makes the request, and calls it again with the same arguments and the reply. The engine itself
- * retries timeouts, refused connections, 408, 429 and 5xx, so those replies are never passed on. */
+ * retries timeouts, refused connections, 429, 5xx and the like, so those are never passed on. */
 enum env_status {
     ENV_DONE,
     ENV_CALL,

@@ -75,6 +75,13 @@ json_t *prompt_of(const char *system, struct span question)
     return prompt;
 }
 
+void tool_write_error(struct buf *result, const char *problem)
+{
+    buf_add_text(result, "{\"error\":");
+    json_write_string(result, span_of(problem));
+    buf_add_text(result, "}");
+}
+
 bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,
                        struct error *err)
 {

@@ -79,6 +79,9 @@ void prompt_add(json_t *prompt, const char *role, struct span content);
 /* The same, with one user message. */
 json_t *prompt_of(const char *system, struct span question);
 
+/* Appends {"error": "..."}, which is what a model is told of its mistake in a tool call. */
+void tool_write_error(struct buf *result, const char *problem);
+
 /* Takes `prompt` and `info`. Examples past the split's limit are dropped. */
 bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,
                        struct error *err);

@@ -14,20 +14,12 @@ static json_t *unwrap_object(json_t *value)
     return NULL;
 }
 
-static void add_text_or_json(struct buf *out, const json_t *value)
-{
-    if (json_is_string(value))
-        buf_add_span(out, json_span(value));
-    else if (value)
-        json_write(out, value);
-}
-
 json_t *saved_example(struct row *row)
 {
     /* vf-eval, whose rows have an `example_id`, leaves an empty answer out. */
     bool may_lack_answer = row_find(row, "example_id") || row_find(row, "info");
     struct buf answer = {0};
-    add_text_or_json(&answer, may_lack_answer ? row_find(row, "answer") : row_any(row, "answer"));
+    json_write_as_text(&answer, may_lack_answer ? row_find(row, "answer") : row_any(row, "answer"));
     json_t *info = row_find(row, "info") ? unwrap_object(row_find(row, "info")) : json_object();
     if (!info)
         row_refuse(row, "info", "must be an object");
@@ -76,7 +68,7 @@ static void read_calls(struct row *row, size_t index, struct message *m)
         struct tool_call *call = message_add_call(m);
         buf_add_span(&call->id, json_span(json_object_get(saved, "id")));
         buf_add_span(&call->name, json_span(json_object_get(function, "name")));
-        add_text_or_json(&call->arguments, json_object_get(function, "arguments"));
+        json_write_as_text(&call->arguments, json_object_get(function, "arguments"));
         json_decref(saved);
     }
 }

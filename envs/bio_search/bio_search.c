@@ -1,6 +1,5 @@
 /* Bio-Search level 2: questions about PubMedQA's abstracts that take tools to answer. */
-#include <strings.h>
-
+#include "base/text.h"
 #include "envs/bio_search/examples.h"
 #include "envs/bio_search/papers.h"
 #include "envs/bio_search/tools.h"
@@ -16,9 +15,7 @@ struct bio_search {
 
 static double correct_answer(const struct attempt *attempt)
 {
-    struct span given = attempt->answer, gold = attempt->gold;
-    return attempt->has_answer && given.size == gold.size &&
-           strncasecmp(given.data, gold.data, gold.size) == 0;
+    return attempt->has_answer && text_equal_any_case(attempt->answer, attempt->gold);
 }
 
 static double search_calls(const struct attempt *attempt)
@@ -51,8 +48,7 @@ static void open_env(struct env *env, struct fields *args)
     bio->seed = (uint64_t)fields_int(args, "seed", DEFAULT_SEED, 0, INT64_MAX);
     bio->expose_decision = fields_bool(args, "expose_decision", true);
     env->max_turns = (unsigned)fields_int(args, "max_turns", DEFAULT_TURNS, 1, MAX_TURNS);
-    env->max_examples[ENV_TRAIN] = env_read_limit(args, "num_train_examples");
-    env->max_examples[ENV_EVAL] = env_read_limit(args, "num_eval_examples");
+    env_read_split_limits(env, args);
     env->tools = bio_tools_define(bio->expose_decision);
     env->rubric.parser = (struct parser){.think = THINK_OPTIONAL, .extract = EXTRACT_BOXED};
     for (size_t i = 0; i < COUNT_OF(REWARDS); i++)

@@ -64,8 +64,7 @@ static bool emit(const struct corpus *corpus, const struct question *q, struct e
 {
     struct buf text = {0}, answer = {0};
     write_question(&text, corpus, q);
-    json_t *prompt = prompt_new(SYSTEM_PROMPT);
-    prompt_add(prompt, "user", buf_span(&text));
+    json_t *prompt = prompt_of(SYSTEM_PROMPT, buf_span(&text));
     if (q->type == CONTEXT_COUNT)
         buf_printf(&answer, "%zu", json_array_size(q->paper->paragraphs));
     else

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "envs/env_type.h"
 
 enum { MAX_RESULTS = 5, STUB_BYTES = 120, MAX_ARGUMENT_BYTES = 1 << 16 };
 
@@ -125,9 +126,7 @@ PRINTF_LIKE(2) static void refuse(struct buf *out, const char *format, ...)
     va_start(args, format);
     vsnprintf(problem, sizeof problem, format, args);
     va_end(args);
-    buf_add_text(out, "{\"error\":");
-    json_write_string(out, span_of(problem));
-    buf_add_text(out, "}");
+    tool_write_error(out, problem);
 }
 
 static void search(const struct bio_tools *tools, const json_t *query, struct buf *out)

@@ -1,6 +1,6 @@
 #include "envs/bio_search/topic.h"
 
-#include <strings.h>
+#include "base/text.h"
 
 enum { MIN_TOPIC_WORDS = 4, MAX_TOPIC_WORDS = 8, MAX_TITLE_WORDS = 64 };
 
@@ -26,8 +26,7 @@ bool topic_finds(const struct corpus *corpus, const struct paper *paper, struct 
 static bool has_word(const struct title_words *title, struct span word)
 {
     for (size_t i = 0; i < title->count; i++)
-        if (title->words[i].text.size == word.size &&
-            strncasecmp(title->words[i].text.data, word.data, word.size) == 0)
+        if (text_equal_any_case(title->words[i].text, word))
             return true;
     return false;
 }

@@ -1,7 +1,6 @@
 #include "envs/custom/answers.h"
 
 #include <math.h>
-#include <utf8proc.h>
 
 #include "base/text.h"
 #include "envs/custom/number.h"
@@ -10,24 +9,11 @@
 
 enum { MAX_QUOTED_BYTES = 80 };
 
-static struct span fold_case(struct span text, utf8proc_uint8_t **storage)
-{
-    utf8proc_ssize_t size = utf8proc_map((const utf8proc_uint8_t *)text.data,
-                                         (utf8proc_ssize_t)text.size, storage, UTF8PROC_CASEFOLD);
-    return size < 0 ? text : (struct span){(const char *)*storage, (size_t)size};
-}
-
 static bool matches(const struct comparison *c, const struct attempt *attempt, struct span gold)
 {
-    struct span given = attempt->answer;
     gold = parser_unwrap(attempt->parser, gold);
-    if (!c->ignore_case)
-        return span_equal(given, gold);
-    utf8proc_uint8_t *left = NULL, *right = NULL;
-    bool equal = span_equal(fold_case(given, &left), fold_case(gold, &right));
-    free(left);
-    free(right);
-    return equal;
+    return c->ignore_case ? text_equal_folded(attempt->answer, gold)
+                          : span_equal(attempt->answer, gold);
 }
 
 static bool is_near(const struct comparison *c, struct span given, struct span gold)
@@ -51,10 +37,8 @@ static void accept_items(json_t *accepted, const json_t *list)
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         struct buf text = {0};
-        if (json_is_string(item))
-            buf_add_span(&text, json_span(item));
-        else if (!json_is_null(item))
-            json_write(&text, item);
+        if (!json_is_null(item))
+            json_write_as_text(&text, item);
         accept_text(accepted, buf_span(&text));
         buf_free(&text);
     }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "envs/custom/jsonrpc.h"
+#include "envs/env_type.h"
 
 enum { MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_ARGUMENT_BYTES = 1 << 20 };
 
@@ -135,7 +136,7 @@ enum env_status mcp_tools_call(struct mcp_client *client, const struct tool_call
 {
     json_t *arguments = read_arguments(call);
     if (!arguments) {
-        buf_add_text(result, "{\"error\":\"The arguments must be a short, valid JSON object.\"}");
+        tool_write_error(result, "The arguments must be a short, valid JSON object.");
         return ENV_DONE;
     }
     json_t *params =

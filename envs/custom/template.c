@@ -154,10 +154,8 @@ static void fill_part(const struct template_part *part, struct row *row, size_t 
         row_any(row, path);
     else if (part->kind == PART_FIELD && is_empty_cell)
         row_refuse(row, path, "is empty; fill it in, or allow that with {{%s?}}", path);
-    else if (json_is_string(value))
-        buf_add_span(out, json_span(value));
-    else if (value)
-        json_write(out, value);
+    else
+        json_write_as_text(out, value);
     json_decref(value);
 }
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "envs/bio_search/papers.h"
 #include "envs/custom/mcp_tools.h"
+#include "envs/env_type.h"
 
 enum source_type { SOURCE_MCP, SOURCE_BIO_SEARCH };
 static const char *const SOURCE_TYPES[] = {"mcp", "bio_search", NULL};
@@ -188,9 +189,7 @@ static void refuse_unknown(const struct toolbox *box, struct buf *result)
         join_names(box->sources[i].tools, &text);
         buf_add_text(&text, i + 1 < box->count ? ", " : ".");
     }
-    buf_add_text(result, "{\"error\":");
-    json_write_string(result, buf_span(&text));
-    buf_add_text(result, "}");
+    tool_write_error(result, buf_text(&text));
     buf_free(&text);
 }
 

@@ -15,11 +15,6 @@ struct table {
     void *arg;
 };
 
-static struct span without_bom(struct span text)
-{
-    return text_starts_with(text, "\xEF\xBB\xBF") ? span_slice(text, 3, text.size) : text;
-}
-
 static bool is_empty(json_t *cells)
 {
     size_t index;
@@ -50,7 +45,7 @@ static bool read_header(struct table *t, json_t *cells, struct row *row)
 static bool repeats_header(const struct table *t, const json_t *cells)
 {
     for (size_t i = 0; i < json_array_size(t->names); i++) {
-        struct span cell = text_trim(without_bom(json_span(json_array_get(cells, i))));
+        struct span cell = text_trim(text_without_bom(json_span(json_array_get(cells, i))));
         if (!span_equal(cell, json_span(json_array_get(t->names, i))))
             return false;
     }
@@ -103,7 +98,7 @@ static void write_query(struct buf *query, struct csv_layout layout)
 static bool find_layout(FILE *in, bool prefer_tab, struct row *row, struct csv_layout *layout)
 {
     char *bytes = mem_resize(NULL, HEAD_BYTES, 1);
-    struct span head = without_bom((struct span){bytes, fread(bytes, 1, HEAD_BYTES, in)});
+    struct span head = text_without_bom((struct span){bytes, fread(bytes, 1, HEAD_BYTES, in)});
     bool is_text = !memchr(head.data, '\0', head.size);
     *layout = csv_layout_find(head, prefer_tab);
     free(bytes);

@@ -1,9 +1,9 @@
 #include "envs/data/reader.h"
 
 #include <errno.h>
-#include <strings.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "envs/data/csv.h"
 #include "envs/data/duckdb.h"
 #include "envs/data/json_rows.h"
@@ -21,20 +21,14 @@ static bool count_row(void *arg, struct row *row)
     return counter->on_row(counter->arg, row);
 }
 
-static bool has_extension(const char *name, const char *extension)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
-
 static bool read_any_format(FILE *in, struct row *row, row_fn on_row, void *arg)
 {
-    if (has_extension(row->file, ".parquet"))
+    if (file_has_extension(row->file, ".parquet"))
         return duckdb_read(in, DUCKDB_READ_PARQUET, row, on_row, arg);
-    if (has_extension(row->file, ".csv") || has_extension(row->file, ".tsv"))
-        return csv_read(in, has_extension(row->file, ".tsv"), row, on_row, arg);
+    if (file_has_extension(row->file, ".csv") || file_has_extension(row->file, ".tsv"))
+        return csv_read(in, file_has_extension(row->file, ".tsv"), row, on_row, arg);
     row->counts_lines = true;
-    return json_rows_read(in, !has_extension(row->file, ".jsonl"), row, on_row, arg);
+    return json_rows_read(in, !file_has_extension(row->file, ".jsonl"), row, on_row, arg);
 }
 
 static bool read_and_close(FILE *in, const char *name, row_fn on_row, void *arg, struct error *err)

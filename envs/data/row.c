@@ -125,7 +125,7 @@ int row_choice(struct row *row, const char *field, const char *const *choices)
 {
     struct span given = text_trim(row_text(row, field));
     for (int i = 0; choices[i]; i++)
-        if (given.size == strlen(choices[i]) && !strncasecmp(given.data, choices[i], given.size))
+        if (text_equal_any_case(given, span_of(choices[i])))
             return i;
     struct buf names = {0};
     for (int i = 0; choices[i]; i++)

@@ -23,8 +23,7 @@ void scanner_start(struct scanner *s)
     s->at = s->held.size;
     s->line = 1;
     refill(s);
-    if (text_starts_with(buf_span(&s->held), "\xEF\xBB\xBF"))
-        s->at = 3;
+    s->at = s->held.size - text_without_bom(buf_span(&s->held)).size;
 }
 
 void scanner_free(struct scanner *s)

@@ -6,12 +6,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-static bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 char *data_resolve_path(const char *folder, const char *path)
 {
     const char *home = getenv("HOME");
@@ -39,7 +33,7 @@ void data_source_free(struct data_source *source)
 
 bool data_source_is_file(const struct data_source *source)
 {
-    return source->kind == DATA_PATH && !is_folder(source->path);
+    return source->kind == DATA_PATH && !file_is_folder(source->path);
 }
 
 static char *file_if_present(const char *folder, const char *path)

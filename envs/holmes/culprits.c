@@ -1,7 +1,5 @@
 #include "envs/holmes/culprits.h"
 
-#include <utf8proc.h>
-
 #include "base/text.h"
 
 /* Rewrites a list of Python string literals with JSON's quotes and escapes. */
@@ -51,27 +49,12 @@ json_t *culprits_read(const json_t *value)
     return NULL;
 }
 
-/* The caller frees `data`. `text` is valid UTF-8. */
-static struct buf fold(struct span text)
-{
-    text = text_trim(text);
-    uint8_t *folded = NULL;
-    utf8proc_ssize_t size = utf8proc_map((const uint8_t *)text.data, (utf8proc_ssize_t)text.size,
-                                         &folded, UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE);
-    return (struct buf){.data = mem_check(folded), .size = (size_t)size};
-}
-
 bool culprits_include(const json_t *value, struct span name)
 {
     json_t *names = culprits_read(value);
-    struct buf given = fold(name);
     bool found = false;
-    for (size_t i = 0; i < json_array_size(names) && !found; i++) {
-        struct buf culprit = fold(json_span(json_array_get(names, i)));
-        found = span_equal(buf_span(&given), buf_span(&culprit));
-        buf_free(&culprit);
-    }
-    buf_free(&given);
+    for (size_t i = 0; i < json_array_size(names) && !found; i++)
+        found = text_equal_folded(text_trim(name), text_trim(json_span(json_array_get(names, i))));
     json_decref(names);
     return found;
 }

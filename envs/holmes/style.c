@@ -53,9 +53,10 @@ static const json_t *find_confidence(const json_t *result)
     return NULL;
 }
 
-static bool read_confidence(const struct classifier *classifier, const struct http_reply *reply,
-                            double *value, struct error *err)
+static bool read_confidence(void *service, const struct http_reply *reply, double *value,
+                            __attribute__((unused)) struct score *score, struct error *err)
 {
+    const struct classifier *classifier = service;
     if (!reply->status)
         return error_fail(err, "the classifier at %s did not answer: %s", classifier->url,
                           reply->failure);
@@ -72,20 +73,14 @@ static bool read_confidence(const struct classifier *classifier, const struct ht
                       classifier->url, reply->status, excerpt);
 }
 
-static bool read_reply(void *classifier, const struct http_reply *reply, double *value,
-                       __attribute__((unused)) struct score *score, struct error *err)
-{
-    return read_confidence(classifier, reply, value, err);
-}
-
 struct reward style_reward(const char *name, double weight, struct classifier *classifier)
 {
     return (struct reward){
-        .name = name, .weight = weight, .ask = ask, .read = read_reply, .service = classifier};
+        .name = name, .weight = weight, .ask = ask, .read = read_confidence, .service = classifier};
 }
 
 struct check {
-    const struct classifier *classifier;
+    struct classifier *classifier;
     struct error *err;
     bool ok;
 };
@@ -94,7 +89,7 @@ static void on_check_reply(void *arg, const struct http_reply *reply)
 {
     struct check *check = arg;
     double confidence;
-    check->ok = read_confidence(check->classifier, reply, &confidence, check->err);
+    check->ok = read_confidence(check->classifier, reply, &confidence, NULL, check->err);
 }
 
 bool classifier_check(struct classifier *classifier, struct error *err)
