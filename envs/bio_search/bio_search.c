@@ -1,16 +1,13 @@
 /* Bio-Search level 2: questions about PubMedQA's abstracts that take tools to answer. */
 #include "base/text.h"
 #include "envs/bio_search/examples.h"
-#include "envs/bio_search/papers.h"
 #include "envs/bio_search/tools.h"
 
 enum { DEFAULT_SEED = 42, DEFAULT_TURNS = 10, MAX_TURNS = 1000 };
 
 struct bio_search {
     uint64_t seed;
-    bool expose_decision;
-    struct corpus corpus;
-    struct bio_tools *tools; /* NULL until the corpus has been loaded or thawed. */
+    struct bio_tools tools;
 };
 
 static double correct_answer(const struct attempt *attempt)
@@ -46,10 +43,10 @@ static void open_env(struct env *env, struct fields *args)
 {
     struct bio_search *bio = env->state;
     bio->seed = (uint64_t)fields_int(args, "seed", DEFAULT_SEED, 0, INT64_MAX);
-    bio->expose_decision = fields_bool(args, "expose_decision", true);
+    bio->tools.expose_decision = fields_bool(args, "expose_decision", true);
     env->max_turns = (unsigned)fields_int(args, "max_turns", DEFAULT_TURNS, 1, MAX_TURNS);
     env_read_split_limits(env, args);
-    env->tools = bio_tools_define(bio->expose_decision);
+    env->tools = bio_tools_define(&bio->tools);
     env->rubric.parser = (struct parser){.think = THINK_OPTIONAL, .extract = EXTRACT_BOXED};
     for (size_t i = 0; i < COUNT_OF(REWARDS); i++)
         rubric_add(&env->rubric, REWARDS[i]);
@@ -58,27 +55,17 @@ static void open_env(struct env *env, struct fields *args)
 static void close_env(struct env *env)
 {
     struct bio_search *bio = env->state;
-    bio_tools_free(bio->tools);
-    corpus_free(&bio->corpus);
-}
-
-static void ready_tools(struct bio_search *bio)
-{
-    corpus_finish(&bio->corpus);
-    bio->tools = bio_tools_new(&bio->corpus, bio->expose_decision);
+    corpus_free(&bio->tools.corpus);
 }
 
 static bool load(struct env *env, enum env_split split, struct example_sink *sink,
                  struct error *err)
 {
     struct bio_search *bio = env->state;
-    if (!bio->tools) {
-        if (!papers_read(&env->data, &bio->corpus, err))
-            return false;
-        ready_tools(bio);
-    }
-    struct questions questions = questions_draw(&bio->corpus, bio->seed, split);
-    bool ok = bio_examples_emit(&bio->corpus, &questions, sink, err);
+    if (!corpus_load(&bio->tools.corpus, &env->data, err))
+        return false;
+    struct questions questions = questions_draw(&bio->tools.corpus, bio->seed, split);
+    bool ok = bio_examples_emit(&bio->tools.corpus, &questions, sink, err);
     free(questions.items);
     return ok;
 }
@@ -86,16 +73,13 @@ static bool load(struct env *env, enum env_split split, struct example_sink *sin
 static void freeze(const struct env *env, struct buf *out)
 {
     const struct bio_search *bio = env->state;
-    corpus_write(&bio->corpus, out);
+    corpus_freeze(&bio->tools.corpus, out);
 }
 
 static bool thaw(struct env *env, struct span corpus, struct error *err)
 {
     struct bio_search *bio = env->state;
-    if (!data_read_text("corpus.jsonl", corpus, corpus_add_row, &bio->corpus, err))
-        return false;
-    ready_tools(bio);
-    return true;
+    return corpus_thaw(&bio->tools.corpus, corpus, err);
 }
 
 static enum env_status call_tool(struct env *env, const struct tool_call *call,
@@ -104,7 +88,7 @@ static enum env_status call_tool(struct env *env, const struct tool_call *call,
 {
     (void)exchange, (void)err;
     const struct bio_search *bio = env->state;
-    bio_tools_call(bio->tools, call, result);
+    bio_tools_call(&bio->tools, call, result);
     return ENV_DONE;
 }
 

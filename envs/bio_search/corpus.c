@@ -4,6 +4,19 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "envs/bio_search/sample.h"
+
+#define HUB_PATH "pqa_labeled/train-00000-of-00001.parquet"
+
+enum { MAX_PAPERS = 20000 };
+
+static const struct data_table PAPERS = {
+    .paths = (const char *const[]){"ori_pqal.json", "data/ori_pqal.json", HUB_PATH, NULL},
+    .hub = {.repo = "qiaojin/PubMedQA",
+            .path = HUB_PATH,
+            .sha256 = "3d56bd1abc11884579ecc3aab9dd3cdfce8b7cf54715daeca93b8022b7be231c"},
+    .sample = sample_jsonl,
+};
 
 static const char *const DECISIONS[] = {"yes", "no", "maybe", NULL};
 
@@ -15,7 +28,12 @@ static const struct field_names PUBLISHER = {"QUESTION", "CONTEXTS", "LABELS", "
 static const struct field_names HUB = {"question", "context.contexts", "context.labels",
                                        "context.meshes"};
 
-static int64_t read_pmid(struct corpus *corpus, struct row *row)
+struct loading {
+    struct corpus *corpus;
+    json_t *seen; /* The PMIDs so far, as keys. */
+};
+
+static int64_t read_pmid(json_t *seen, struct row *row)
 {
     int64_t pmid = 0;
     if (!row->key)
@@ -25,19 +43,19 @@ static int64_t read_pmid(struct corpus *corpus, struct row *row)
 
     char digits[32];
     snprintf(digits, sizeof digits, "%" PRId64, pmid);
-    if (!corpus->seen)
-        corpus->seen = mem_check(json_object());
-    if (json_object_get(corpus->seen, digits))
+    if (json_object_get(seen, digits))
         row_refuse(row, NULL, "repeats the PMID %s; remove one of the two", digits);
-    json_object_set_new(corpus->seen, digits, json_true());
+    json_object_set_new(seen, digits, json_true());
     return pmid;
 }
 
-bool corpus_add_row(void *arg, struct row *row)
+/* A row is in the publisher's form, the Hub's, or that of corpus_freeze. */
+static bool add_paper(void *arg, struct row *row)
 {
-    struct corpus *corpus = arg;
+    const struct loading *loading = arg;
+    struct corpus *corpus = loading->corpus;
     const struct field_names *names = row_find(row, "context") ? &HUB : &PUBLISHER;
-    struct paper paper = {.pmid = read_pmid(corpus, row)};
+    struct paper paper = {.pmid = read_pmid(loading->seen, row)};
     struct span title = text_trim(row_text(row, names->title));
     paper.paragraphs = row_text_list(row, names->paragraphs);
     paper.labels = row_text_list(row, names->labels);
@@ -50,8 +68,8 @@ bool corpus_add_row(void *arg, struct row *row)
     if (json_array_size(paper.labels) != paragraph_count)
         row_refuse(row, names->labels, "must have a label for each of the %zu paragraphs, not %zu",
                    paragraph_count, json_array_size(paper.labels));
-    if (corpus->count == CORPUS_MAX_PAPERS)
-        row_refuse(row, NULL, "is past the limit of %d papers; use pqa_labeled", CORPUS_MAX_PAPERS);
+    if (corpus->count == MAX_PAPERS)
+        row_refuse(row, NULL, "is past the limit of %d papers; use pqa_labeled", MAX_PAPERS);
     if (!row_ok(row))
         return false;
 
@@ -76,10 +94,8 @@ static void index_list(struct bm25 *index, uint32_t document, const json_t *text
         bm25_add(index, document, json_span(json_array_get(texts, i)));
 }
 
-void corpus_finish(struct corpus *corpus)
+static void sort_and_index(struct corpus *corpus)
 {
-    json_decref(corpus->seen);
-    corpus->seen = NULL;
     qsort(corpus->papers, corpus->count, sizeof *corpus->papers, compare_pmids);
     corpus->index = bm25_new(corpus->count);
     for (uint32_t i = 0; i < corpus->count; i++) {
@@ -88,6 +104,30 @@ void corpus_finish(struct corpus *corpus)
         index_list(corpus->index, i, corpus->papers[i].mesh_terms);
     }
     bm25_finish(corpus->index);
+}
+
+static bool finish(struct loading *loading, bool ok)
+{
+    json_decref(loading->seen);
+    if (ok)
+        sort_and_index(loading->corpus);
+    else
+        corpus_free(loading->corpus);
+    return ok;
+}
+
+bool corpus_load(struct corpus *corpus, const struct data_source *source, struct error *err)
+{
+    if (corpus->index)
+        return true;
+    struct loading loading = {corpus, mem_check(json_object())};
+    return finish(&loading, data_read(source, &PAPERS, add_paper, &loading, err));
+}
+
+bool corpus_thaw(struct corpus *corpus, struct span frozen, struct error *err)
+{
+    struct loading loading = {corpus, mem_check(json_object())};
+    return finish(&loading, data_read_text("corpus.jsonl", frozen, add_paper, &loading, err));
 }
 
 void corpus_free(struct corpus *corpus)
@@ -99,12 +139,11 @@ void corpus_free(struct corpus *corpus)
         json_decref(corpus->papers[i].mesh_terms);
     }
     free(corpus->papers);
-    json_decref(corpus->seen);
     bm25_free(corpus->index);
     *corpus = (struct corpus){0};
 }
 
-void corpus_write(const struct corpus *corpus, struct buf *out)
+void corpus_freeze(const struct corpus *corpus, struct buf *out)
 {
     for (size_t i = 0; i < corpus->count; i++) {
         const struct paper *paper = &corpus->papers[i];

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "envs/bio_search/bm25.h"
-#include "envs/data/row.h"
-
-enum { CORPUS_MAX_PAPERS = 20000 };
+#include "envs/data/source.h"
 
 struct paper {
     int64_t pmid;
@@ -17,19 +15,16 @@ struct paper {
 struct corpus {
     struct paper *papers;
     size_t count, capacity;
-    json_t *seen;       /* The PMIDs so far, until corpus_finish. */
-    struct bm25 *index; /* Set by corpus_finish. Documents are positions in `papers`. */
+    struct bm25 *index; /* NULL until it is loaded. Documents are positions in `papers`. */
 };
 
-/* A row_fn for rows in the publisher's form, the Hub's, or that of corpus_write. */
-bool corpus_add_row(void *corpus, struct row *row);
-void corpus_finish(struct corpus *corpus);
-
-/* Leaves `corpus` empty and usable. */
+/* Reads and indexes the papers, unless that has been done. Blocks, and may download. */
+bool corpus_load(struct corpus *corpus, const struct data_source *source, struct error *err);
 void corpus_free(struct corpus *corpus);
 
 /* As JSON Lines. */
-void corpus_write(const struct corpus *corpus, struct buf *out);
+void corpus_freeze(const struct corpus *corpus, struct buf *out);
+bool corpus_thaw(struct corpus *corpus, struct span frozen, struct error *err);
 
 /* NULL if there is none. */
 const struct paper *corpus_find(const struct corpus *corpus, int64_t pmid);

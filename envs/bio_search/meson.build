@@ -3,7 +3,6 @@ envs_sources += files(
   'bm25.c',
   'corpus.c',
   'examples.c',
-  'papers.c',
   'questions.c',
   'tools.c',
   'topic.c',

@@ -11,17 +11,6 @@
 
 enum { MAX_RESULTS = 5, STUB_BYTES = 120, MAX_ARGUMENT_BYTES = 1 << 16 };
 
-struct paper_replies {
-    struct buf hit; /* A search result, up to its score. */
-    struct buf abstract;
-    struct buf mesh_terms;
-};
-
-struct bio_tools {
-    const struct corpus *corpus;
-    struct paper_replies *replies; /* Beside corpus->papers. */
-};
-
 static json_t *define(const char *name, const char *purpose, const char *parameter,
                       const char *meaning)
 {
@@ -31,10 +20,10 @@ static json_t *define(const char *name, const char *purpose, const char *paramet
                                "description", meaning, "required", parameter));
 }
 
-json_t *bio_tools_define(bool expose_decision)
+json_t *bio_tools_define(const struct bio_tools *tools)
 {
     static const char PMID[] = "The paper's PubMed ID.";
-    const char *abstract = expose_decision
+    const char *abstract = tools->expose_decision
                                ? "Get a paper's abstract, section labels, MeSH terms, number of "
                                  "paragraphs and final decision."
                                : "Get a paper's abstract, section labels, MeSH terms and number of "
@@ -52,7 +41,7 @@ static void open_reply(struct buf *out, const struct paper *paper, const char *f
     buf_printf(out, "{\"pmid\":\"%" PRId64 "\",\"%s\":", paper->pmid, first_key);
 }
 
-static void write_hit(struct buf *out, const struct paper *paper)
+static void write_hit(struct buf *out, const struct paper *paper, uint32_t score)
 {
     struct span title = json_span(paper->title);
     struct buf stub = {0};
@@ -60,7 +49,8 @@ static void write_hit(struct buf *out, const struct paper *paper)
     buf_add_text(&stub, stub.size < title.size ? "..." : "");
     open_reply(out, paper, "question_stub");
     json_write_string(out, buf_span(&stub));
-    buf_add_text(out, ",\"relevance_score\":");
+    buf_printf(out, ",\"relevance_score\":%" PRIu32 ".%03" PRIu32 "}", score / BM25_SCORE_UNIT,
+               score % BM25_SCORE_UNIT);
     buf_free(&stub);
 }
 
@@ -92,32 +82,6 @@ static void write_mesh_terms(struct buf *out, const struct paper *paper)
     buf_add_text(out, "}");
 }
 
-struct bio_tools *bio_tools_new(const struct corpus *corpus, bool expose_decision)
-{
-    struct bio_tools *tools = mem_new(1, sizeof *tools);
-    tools->corpus = corpus;
-    tools->replies = mem_new(corpus->count, sizeof *tools->replies);
-    for (size_t i = 0; i < corpus->count; i++) {
-        write_hit(&tools->replies[i].hit, &corpus->papers[i]);
-        write_abstract(&tools->replies[i].abstract, &corpus->papers[i], expose_decision);
-        write_mesh_terms(&tools->replies[i].mesh_terms, &corpus->papers[i]);
-    }
-    return tools;
-}
-
-void bio_tools_free(struct bio_tools *tools)
-{
-    if (!tools)
-        return;
-    for (size_t i = 0; i < tools->corpus->count; i++) {
-        buf_free(&tools->replies[i].hit);
-        buf_free(&tools->replies[i].abstract);
-        buf_free(&tools->replies[i].mesh_terms);
-    }
-    free(tools->replies);
-    free(tools);
-}
-
 /* No text of the model's is repeated, so a reply stays short whatever the call was. */
 PRINTF_LIKE(2) static void refuse(struct buf *out, const char *format, ...)
 {
@@ -137,12 +101,11 @@ static void search(const struct bio_tools *tools, const json_t *query, struct bu
         return;
     }
     struct bm25_hit hits[MAX_RESULTS];
-    size_t count = bm25_search(tools->corpus->index, text, hits, MAX_RESULTS);
+    size_t count = bm25_search(tools->corpus.index, text, hits, MAX_RESULTS);
     buf_add_text(out, "[");
     for (size_t i = 0; i < count; i++) {
-        buf_add_span(out, buf_span(&tools->replies[hits[i].document].hit));
-        buf_printf(out, "%" PRIu32 ".%03" PRIu32 "}%s", hits[i].score / BM25_SCORE_UNIT,
-                   hits[i].score % BM25_SCORE_UNIT, i + 1 < count ? "," : "");
+        buf_add_text(out, i ? "," : "");
+        write_hit(out, &tools->corpus.papers[hits[i].document], hits[i].score);
     }
     buf_add_text(out, "]");
 }
@@ -169,13 +132,13 @@ static void look_up(const struct bio_tools *tools, const json_t *given, bool who
         refuse(out, "`pmid` must be one PubMed ID, in digits. " BIO_SEARCH_TOOL " finds them.");
         return;
     }
-    const struct paper *paper = corpus_find(tools->corpus, pmid);
-    if (!paper) {
+    const struct paper *paper = corpus_find(&tools->corpus, pmid);
+    if (!paper)
         refuse(out, "No paper has the PMID %" PRId64 ". " BIO_SEARCH_TOOL " finds papers.", pmid);
-        return;
-    }
-    const struct paper_replies *replies = &tools->replies[paper - tools->corpus->papers];
-    buf_add_span(out, buf_span(whole ? &replies->abstract : &replies->mesh_terms));
+    else if (whole)
+        write_abstract(out, paper, tools->expose_decision);
+    else
+        write_mesh_terms(out, paper);
 }
 
 void bio_tools_call(const struct bio_tools *tools, const struct tool_call *call, struct buf *out)

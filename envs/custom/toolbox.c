@@ -1,7 +1,6 @@
 #include "envs/custom/toolbox.h"
 
 #include "base/text.h"
-#include "envs/bio_search/papers.h"
 #include "envs/custom/mcp_tools.h"
 #include "envs/env_type.h"
 
@@ -21,7 +20,7 @@ static void open_source(struct toolbox *box, struct fields f, const char *folder
     } else {
         box->has_bio_search = true;
         box->papers = data_source_from_args(&f, folder);
-        box->expose_decision = fields_bool(&f, "expose_decision", true);
+        box->bio_tools.expose_decision = fields_bool(&f, "expose_decision", true);
     }
     fields_close(&f);
 }
@@ -41,20 +40,13 @@ void toolbox_free(struct toolbox *box)
         service_free(&box->sources[i].mcp.service);
         json_decref(box->sources[i].tools);
     }
-    bio_tools_free(box->bio_tools);
-    corpus_free(&box->corpus);
+    corpus_free(&box->bio_tools.corpus);
     data_source_free(&box->papers);
 }
 
 bool toolbox_is_remote(const struct toolbox *box)
 {
     return box->has_bio_search && box->papers.kind == DATA_HUB;
-}
-
-static void ready_bio_tools(struct toolbox *box)
-{
-    corpus_finish(&box->corpus);
-    box->bio_tools = bio_tools_new(&box->corpus, box->expose_decision);
 }
 
 static bool blame_papers(const struct toolbox *box, struct error *err)
@@ -69,12 +61,8 @@ static bool blame_papers(const struct toolbox *box, struct error *err)
 
 bool toolbox_load(struct toolbox *box, struct error *err)
 {
-    if (!box->has_bio_search || box->bio_tools)
-        return true;
-    if (!papers_read(&box->papers, &box->corpus, err))
-        return blame_papers(box, err);
-    ready_bio_tools(box);
-    return true;
+    return !box->has_bio_search || corpus_load(&box->bio_tools.corpus, &box->papers, err) ||
+           blame_papers(box, err);
 }
 
 static const char *name_of(const json_t *tool)
@@ -117,7 +105,7 @@ static json_t *choose_tools(json_t *all, const json_t *only, struct fields *plac
 static void list_source(const struct toolbox *box, struct tool_source *source, struct fields *place)
 {
     json_t *all = source->is_mcp ? mcp_tools_list(&source->mcp, place->err)
-                                 : bio_tools_define(box->expose_decision);
+                                 : bio_tools_define(&box->bio_tools);
     if (all && !json_array_size(all))
         fields_refuse(place, NULL, "names a server that has no tools");
     if (all)
@@ -159,7 +147,7 @@ void toolbox_freeze(const struct toolbox *box, struct buf *out)
     json_write(out, lists);
     json_decref(lists);
     buf_add_text(out, "\n");
-    corpus_write(&box->corpus, out);
+    corpus_freeze(&box->bio_tools.corpus, out);
 }
 
 bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, struct error *err)
@@ -172,13 +160,9 @@ bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, stru
     json_decref(lists);
     if (!complete)
         return error_invalid(err, "its list of tools is damaged");
-    if (box->has_bio_search) {
-        struct span corpus = span_slice(frozen, end + 1, frozen.size);
-        if (!data_read_text("corpus.jsonl", corpus, corpus_add_row, &box->corpus, err))
-            return false;
-        ready_bio_tools(box);
-    }
-    return toolbox_list(box, offered, err);
+    struct span corpus = span_slice(frozen, end + 1, frozen.size);
+    return (!box->has_bio_search || corpus_thaw(&box->bio_tools.corpus, corpus, err)) &&
+           toolbox_list(box, offered, err);
 }
 
 static void refuse_unknown(const struct toolbox *box, struct buf *result)
@@ -201,7 +185,7 @@ enum env_status toolbox_call(struct toolbox *box, const struct tool_call *call,
             continue;
         if (source->is_mcp)
             return mcp_tools_call(&source->mcp, call, exchange, result, err);
-        bio_tools_call(box->bio_tools, call, result);
+        bio_tools_call(&box->bio_tools, call, result);
         return ENV_DONE;
     }
     refuse_unknown(box, result);

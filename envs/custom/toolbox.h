@@ -20,10 +20,9 @@ struct toolbox {
     struct tool_source sources[TOOLBOX_MAX_SOURCES];
     size_t count;
 
-    bool has_bio_search, expose_decision;
+    bool has_bio_search;
     struct data_source papers;
-    struct corpus corpus;
-    struct bio_tools *bio_tools; /* NULL until the corpus has been loaded or thawed. */
+    struct bio_tools bio_tools;
 };
 
 /* Paths are relative to `folder`. */
