@@ -100,23 +100,46 @@ bool env_has_gold(const struct env *env)
     return !env->rubric.ignores_gold;
 }
 
-bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
-              struct error *err)
+/* Completes `sink` from the environment. */
+static bool load(struct env *env, enum env_split split, struct example_sink sink, struct error *err)
 {
-    struct example_sink sink = {
-        .on_example = on_example,
-        .arg = arg,
-        .max_examples = env->max_examples[split],
-        .invented = env->data.kind == DATA_SAMPLE,
-    };
-    if (!env->type->load(env, split, &sink, err))
+    int64_t limit = env->max_examples[split];
+    if (limit >= 0 && (sink.max_examples < 0 || limit < sink.max_examples))
+        sink.max_examples = limit;
+    sink.invented = env->data.kind == DATA_SAMPLE;
+    if (!env->type->load(env, split, &sink, err) && !sink.has_stopped)
         return false;
+    *err = (struct error){0};
     if (!sink.count)
         return error_invalid(err,
                              "%s has no %s examples; check `data` and any argument that limits "
                              "or filters them",
                              env_name(env), split == ENV_TRAIN ? "training" : "evaluation");
     return true;
+}
+
+bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
+              struct error *err)
+{
+    struct example_sink sink = {.on_example = on_example, .arg = arg, .max_examples = -1};
+    return load(env, split, sink, err);
+}
+
+static bool keep_example(void *list, json_t *example, __attribute__((unused)) struct error *err)
+{
+    json_array_append(list, example);
+    return true;
+}
+
+json_t *env_load_first(struct env *env, enum env_split split, int64_t count, struct error *err)
+{
+    json_t *list = mem_check(json_array());
+    struct example_sink sink = {
+        .on_example = keep_example, .arg = list, .max_examples = count, .is_partial = count >= 0};
+    if (load(env, split, sink, err))
+        return list;
+    json_decref(list);
+    return NULL;
 }
 
 bool env_check_scorers(struct env *env, struct error *err)

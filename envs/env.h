@@ -48,6 +48,10 @@ typedef bool (*env_example_fn)(void *arg, json_t *example, struct error *err);
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
               struct error *err);
 
+/* A new list of the first `count` examples that env_load gives, or NULL. It reads little more than
+ * these need, so bad data elsewhere goes unnoticed. A `count` of -1 reads and checks it all. */
+json_t *env_load_first(struct env *env, enum env_split split, int64_t count, struct error *err);
+
 /* Checks that what the environment will call during rollouts is set up and answers, and learns
  * the tools of any tool server. Blocks. Call it before any rollout, and before env_freeze. */
 bool env_check_services(struct env *env, struct error *err);

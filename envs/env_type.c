@@ -95,5 +95,6 @@ bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span an
         ok = sink->on_example(sink->arg, example, err);
     }
     json_decref(example);
-    return ok;
+    sink->has_stopped = ok && sink->is_partial && sink->count == sink->max_examples;
+    return sink->has_stopped ? error_fail(err, "no more examples are needed") : ok;
 }

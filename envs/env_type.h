@@ -28,7 +28,9 @@ struct example_sink {
     void *arg;
     int64_t max_examples;
     int64_t count;
-    bool invented; /* The examples come from the sample, and `info` says so. */
+    bool invented;    /* The examples come from the sample, and `info` says so. */
+    bool is_partial;  /* Data that the first `max_examples` do not need may go unread. */
+    bool has_stopped; /* It had enough, and ended the loading as a failure would. */
 };
 
 struct env_type {
@@ -82,6 +84,7 @@ json_t *prompt_of(const char *system, struct span question);
 /* Appends {"error": "..."}, which is what a model is told of its mistake in a tool call. */
 void tool_write_error(struct buf *result, const char *problem);
 
-/* Takes `prompt` and `info`. Examples past the split's limit are dropped. */
+/* Takes `prompt` and `info`. Examples past the limit are dropped. When it returns false, with
+ * `err` set, `load` must return false too. */
 bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,
                        struct error *err);

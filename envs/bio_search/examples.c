@@ -75,18 +75,23 @@ static bool emit(const struct corpus *corpus, const struct question *q, struct e
     return ok;
 }
 
-bool bio_examples_emit(const struct corpus *corpus, const struct questions *questions,
-                       struct example_sink *sink, struct error *err)
+static void warn_of_missing_types(const struct questions *questions)
 {
     bool has_type[QUESTION_TYPE_COUNT] = {0};
-    for (size_t i = 0; i < questions->count; i++) {
+    for (size_t i = 0; i < questions->count; i++)
         has_type[questions->items[i].type] = true;
-        if (!emit(corpus, &questions->items[i], sink, err))
-            return false;
-    }
     for (size_t type = 0; type < QUESTION_TYPE_COUNT; type++)
         if (!has_type[type])
             log_warning("the papers in `data` are too few or too alike for balanced %s questions",
                         TYPE_NAMES[type]);
+}
+
+bool bio_examples_emit(const struct corpus *corpus, const struct questions *questions,
+                       struct example_sink *sink, struct error *err)
+{
+    warn_of_missing_types(questions);
+    for (size_t i = 0; i < questions->count; i++)
+        if (!emit(corpus, &questions->items[i], sink, err))
+            return false;
     return true;
 }

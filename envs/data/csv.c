@@ -10,9 +10,7 @@ enum { HEAD_BYTES = 1 << 20, MAX_COLUMNS = 2000, MAX_ROW_BYTES = 8 << 20 };
 
 struct table {
     json_t *names; /* NULL until the header has been read. */
-    size_t rows;
-    row_fn on_row;
-    void *arg;
+    struct row_sink *sink;
 };
 
 static bool is_empty(json_t *cells)
@@ -65,7 +63,7 @@ static bool on_cells(void *arg, struct row *line)
 
     struct row row = {.value = json_object(),
                       .file = line->file,
-                      .number = ++t->rows,
+                      .number = ++t->sink->count,
                       .cells = true,
                       .err = line->err};
     size_t index;
@@ -74,7 +72,7 @@ static bool on_cells(void *arg, struct row *line)
         if (json_string_length(name))
             json_object_set_nocheck(row.value, json_string_value(name),
                                     json_array_get(cells, index));
-    bool ok = t->on_row(t->arg, &row);
+    bool ok = t->sink->on_row(t->sink->arg, &row);
     json_decref(row.value);
     return ok;
 }
@@ -95,7 +93,8 @@ static void write_query(struct buf *query, struct csv_layout layout)
     buf_add_text(query, "})");
 }
 
-static bool find_layout(FILE *in, bool prefer_tab, struct row *row, struct csv_layout *layout)
+static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
+                        struct csv_layout *layout)
 {
     char *bytes = mem_resize(NULL, HEAD_BYTES, 1);
     struct span head = text_without_bom((struct span){bytes, fread(bytes, 1, HEAD_BYTES, in)});
@@ -103,28 +102,31 @@ static bool find_layout(FILE *in, bool prefer_tab, struct row *row, struct csv_l
     *layout = csv_layout_find(head, prefer_tab);
     free(bytes);
     if (!is_text)
-        return error_invalid(row->err, "%s is not UTF-8 text; save it as \"CSV UTF-8\"", row->file);
+        return error_invalid(sink->err, "%s is not UTF-8 text; save it as \"CSV UTF-8\"",
+                             sink->file);
     if (layout->columns > MAX_COLUMNS)
-        return error_invalid(row->err, "%s has more than the limit of %d columns", row->file,
+        return error_invalid(sink->err, "%s has more than the limit of %d columns", sink->file,
                              MAX_COLUMNS);
     return true;
 }
 
-bool csv_read(FILE *in, bool prefer_tab, struct row *row, row_fn on_row, void *arg)
+bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
 {
     struct csv_layout layout;
-    if (!find_layout(in, prefer_tab, row, &layout))
+    if (!find_layout(in, prefer_tab, sink, &layout))
         return false;
     if (!layout.columns)
         return true;
     struct buf query = {0};
     write_query(&query, layout);
-    struct table table = {.on_row = on_row, .arg = arg};
-    bool ok = duckdb_read(in, query.data, row, on_cells, &table);
-    if (!ok && strstr(row->err->text, "state machine reached an invalid state"))
-        error_set(row->err, ERROR_INVALID,
+    struct table table = {.sink = sink};
+    struct row_sink lines = {
+        .file = sink->file, .on_row = on_cells, .arg = &table, .err = sink->err};
+    bool ok = duckdb_read(in, query.data, &lines);
+    if (!ok && strstr(sink->err->text, "state machine reached an invalid state"))
+        error_set(sink->err, ERROR_INVALID,
                   "%s mixes kinds of line ending, or has a stray quote; save it again as CSV",
-                  row->file);
+                  sink->file);
     json_decref(table.names);
     buf_free(&query);
     return ok;

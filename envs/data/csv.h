@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "envs/data/row.h"
+#include "envs/data/row_sink.h"
 
-/* `row` is as for json_rows_read. Rows are numbered from the header, leaving out empty ones. */
-bool csv_read(FILE *in, bool prefer_tab, struct row *row, row_fn on_row, void *arg);
+/* Rows are numbered from the header, leaving out empty ones. */
+bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink);

@@ -111,21 +111,21 @@ bool duckdb_copy(FILE *input, const char *name, const char *query, FILE *output,
            finish(&child, name, false, err);
 }
 
-bool duckdb_read(FILE *input, const char *query, struct row *row, row_fn on_row, void *arg)
+bool duckdb_read(FILE *input, const char *query, struct row_sink *sink)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return error_fail(row->err, "cannot start duckdb for %s: %s", row->file, strerror(errno));
+        return error_fail(sink->err, "cannot start duckdb for %s: %s", sink->file, strerror(errno));
     FILE *result = mem_check(fdopen(ends[0], "r"));
     struct child child;
-    bool ok = start(&child, input, row->file, query, ends[1], row->err);
+    bool ok = start(&child, input, sink->file, query, ends[1], sink->err);
     close(ends[1]);
     if (ok) {
-        ok = json_rows_read(result, false, row, on_row, arg);
+        ok = json_rows_read(result, JSON_FROM_TABLE, sink);
         bool stopped = !ok && !feof(result);
         if (stopped)
             kill(child.pid, SIGKILL);
-        ok = finish(&child, row->file, stopped, row->err) && ok;
+        ok = finish(&child, sink->file, stopped, sink->err) && ok;
     }
     fclose(result);
     return ok;

@@ -17,7 +17,6 @@
 #include "base/text.h"
 #include "envs/data/download.h"
 #include "envs/data/duckdb.h"
-#include "envs/data/reader.h"
 
 static const char *variable(const char *name)
 {
@@ -95,7 +94,7 @@ static bool read_token(struct buf *token, struct error *err)
            error_invalid(err, "HF_TOKEN has a line break in it; set it to the token alone");
 }
 
-static bool fetch(const struct hub_file *file, FILE *out, struct error *err)
+static bool download_file(const struct hub_file *file, FILE *out, struct error *err)
 {
     struct buf url = {0}, token = {0};
     bool ok = write_url(&url, file, err) && read_token(&token, err);
@@ -121,8 +120,8 @@ static bool refuse_cache(const char *path, struct error *err)
                       path, strerror(errno));
 }
 
-static bool fetch_and_convert(const struct hub_file *file, const char *cached, FILE *out,
-                              struct error *err)
+static bool download_and_convert(const struct hub_file *file, const char *cached, FILE *out,
+                                 struct error *err)
 {
     char *path = mem_printf("%s.download", cached);
     FILE *parquet = fopen(path, "w+be");
@@ -131,7 +130,7 @@ static bool fetch_and_convert(const struct hub_file *file, const char *cached, F
     free(path);
     if (!ok)
         return false;
-    ok = fetch(file, parquet, err) &&
+    ok = download_file(file, parquet, err) &&
          (duckdb_copy(parquet, file->path, DUCKDB_READ_PARQUET, out, err) ||
           error_prefix(err, "the download from %s, which the argument `data` can replace",
                        file->repo));
@@ -146,7 +145,8 @@ static bool store(const struct hub_file *file, const char *cached, struct error 
     FILE *out = fopen(draft, "wbe");
     bool ok = out || refuse_cache(draft, err);
     if (out) {
-        ok = is_parquet(file) ? fetch_and_convert(file, cached, out, err) : fetch(file, out, err);
+        ok = is_parquet(file) ? download_and_convert(file, cached, out, err)
+                              : download_file(file, out, err);
         if (ok && (fsync(fileno(out)) != 0 || rename(draft, cached) != 0))
             ok = refuse_cache(cached, err);
         fclose(out);
@@ -179,15 +179,15 @@ static bool store_under_lock(const struct hub_file *file, const char *cached, st
     return ok;
 }
 
-bool hub_read(const struct hub_file *file, row_fn on_row, void *arg, struct error *err)
+char *hub_fetch(const struct hub_file *file, struct error *err)
 {
     struct hub_file named = *file;
     named.revision = file->revision ? file->revision : "main";
     struct buf cached = {0};
     bool ok = check_name(named.repo, err) && check_name(named.revision, err) &&
               check_name(named.path, err) && write_cache_path(&cached, &named, err) &&
-              (access(cached.data, F_OK) == 0 || store_under_lock(&named, cached.data, err)) &&
-              data_read_file(cached.data, on_row, arg, err);
-    buf_free(&cached);
-    return ok;
+              (access(cached.data, F_OK) == 0 || store_under_lock(&named, cached.data, err));
+    if (!ok)
+        buf_free(&cached);
+    return cached.data;
 }

@@ -1,7 +1,7 @@
 /* Files of data sets on the Hugging Face Hub, downloaded once into the user's cache. */
 #pragma once
 
-#include "envs/data/row.h"
+#include "base/error.h"
 
 struct hub_file {
     const char *repo;     /* "owner/name" */
@@ -10,5 +10,6 @@ struct hub_file {
     const char *sha256; /* Lower-case hex, or NULL where none is known. */
 };
 
-/* Downloads `file` unless it is in the cache, and reads it as data_read_file does. Blocks. */
-bool hub_read(const struct hub_file *file, row_fn on_row, void *arg, struct error *err);
+/* Downloads `file` unless it is in the cache. Returns its path there, which the caller frees, or
+ * NULL. Blocks. */
+char *hub_fetch(const struct hub_file *file, struct error *err);

@@ -7,8 +7,7 @@
 struct reading {
     struct scanner scanner;
     struct row *row;
-    row_fn on_row;
-    void *arg;
+    struct row_sink *sink;
 };
 
 static bool refuse_next(struct reading *r, const char *expected)
@@ -42,10 +41,14 @@ static void explain_broken(struct row *row, struct span text)
     }
 }
 
-static json_t *parse_next(struct reading *r)
+static struct span take_value(struct reading *r)
 {
     r->row->number = r->scanner.line;
-    struct span text = scanner_take(&r->scanner);
+    return scanner_take(&r->scanner);
+}
+
+static json_t *parse(struct reading *r, struct span text)
+{
     if (text.size > SCANNER_MAX_VALUE_BYTES) {
         row_refuse(r->row, NULL, "lacks its closing brace, or is over the limit of %d MiB",
                    SCANNER_MAX_VALUE_BYTES >> 20);
@@ -62,8 +65,12 @@ static bool read_row(struct reading *r)
 {
     if (scanner_peek(&r->scanner) != '{')
         return refuse_next(r, "a row, which is a JSON object");
-    json_t *value = r->row->value = parse_next(r);
-    bool ok = value && r->on_row(r->arg, r->row) && row_ok(r->row);
+    struct span text = take_value(r);
+    r->sink->count++;
+    if (r->sink->skips && r->sink->skips(r->sink->arg, text))
+        return true;
+    json_t *value = r->row->value = parse(r, text);
+    bool ok = value && r->sink->on_row(r->sink->arg, r->row) && row_ok(r->row);
     json_decref(value);
     return ok;
 }
@@ -93,7 +100,7 @@ static bool read_keyed(struct reading *r)
     while (!scanner_accept(&r->scanner, '}')) {
         if (scanner_peek(&r->scanner) != '"')
             return refuse_next(r, "an id in quotes or the closing brace");
-        json_t *key = parse_next(r);
+        json_t *key = parse(r, take_value(r));
         r->row->key = json_string_value(key);
         bool ok =
             key && (scanner_accept(&r->scanner, ':') || refuse_next(r, "a colon")) && read_row(r);
@@ -133,19 +140,21 @@ static bool read_keyed_or_lines(struct reading *r)
     return keyed ? read_keyed(r) : read_lines(r);
 }
 
-bool json_rows_read(FILE *in, bool may_be_keyed, struct row *row, row_fn on_row, void *arg)
+bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink)
 {
-    struct reading r = {.scanner = {.in = in}, .row = row, .on_row = on_row, .arg = arg};
+    struct row row = {
+        .file = sink->file, .counts_lines = origin != JSON_FROM_TABLE, .err = sink->err};
+    struct reading r = {.scanner = {.in = in}, .row = &row, .sink = sink};
     scanner_start(&r.scanner);
     bool ok;
     if (scanner_accept(&r.scanner, '['))
         ok = read_list(&r);
-    else if (may_be_keyed)
+    else if (origin == JSON_FROM_DOCUMENT)
         ok = read_keyed_or_lines(&r);
     else
         ok = read_lines(&r);
     if (ferror(in))
-        ok = error_fail(row->err, "cannot read %s: %s", row->file, strerror(errno));
+        ok = error_fail(sink->err, "cannot read %s: %s", sink->file, strerror(errno));
     scanner_free(&r.scanner);
     return ok;
 }

@@ -3,8 +3,12 @@
 
 #include <stdio.h>
 
-#include "envs/data/row.h"
+#include "envs/data/row_sink.h"
 
-/* `row` holds `file`, `counts_lines` and `err`, and is filled in for each row. `may_be_keyed`
- * lets one object of objects be rows keyed by id, and needs a stream that can rewind. */
-bool json_rows_read(FILE *in, bool may_be_keyed, struct row *row, row_fn on_row, void *arg);
+enum json_origin {
+    JSON_FROM_TABLE, /* Messages count rows, as the user never sees these lines. */
+    JSON_FROM_LINES,
+    JSON_FROM_DOCUMENT, /* One object of objects is rows keyed by id. The stream must rewind. */
+};
+
+bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink);

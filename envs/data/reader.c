@@ -8,38 +8,31 @@
 #include "envs/data/duckdb.h"
 #include "envs/data/json_rows.h"
 
-struct counter {
-    size_t rows;
-    row_fn on_row;
-    void *arg;
-};
-
-static bool count_row(void *arg, struct row *row)
+static bool check_not_empty(const struct row_sink *sink)
 {
-    struct counter *counter = arg;
-    counter->rows++;
-    return counter->on_row(counter->arg, row);
+    return sink->count || error_invalid(sink->err, "%s has no rows", sink->file);
 }
 
-static bool read_any_format(FILE *in, struct row *row, row_fn on_row, void *arg)
+static bool read_any_format(FILE *in, struct row_sink *sink)
 {
-    if (file_has_extension(row->file, ".parquet"))
-        return duckdb_read(in, DUCKDB_READ_PARQUET, row, on_row, arg);
-    if (file_has_extension(row->file, ".csv") || file_has_extension(row->file, ".tsv"))
-        return csv_read(in, file_has_extension(row->file, ".tsv"), row, on_row, arg);
-    row->counts_lines = true;
-    return json_rows_read(in, !file_has_extension(row->file, ".jsonl"), row, on_row, arg);
+    const char *name = sink->file;
+    if (file_has_extension(name, ".parquet"))
+        return duckdb_read(in, DUCKDB_READ_PARQUET, sink);
+    if (file_has_extension(name, ".csv") || file_has_extension(name, ".tsv"))
+        return csv_read(in, file_has_extension(name, ".tsv"), sink);
+    bool is_lines = file_has_extension(name, ".jsonl");
+    return json_rows_read(in, is_lines ? JSON_FROM_LINES : JSON_FROM_DOCUMENT, sink);
 }
 
-static bool read_and_close(FILE *in, const char *name, row_fn on_row, void *arg, struct error *err)
+static bool read_and_close(FILE *in, struct row_sink sink)
 {
-    struct counter counter = {.on_row = on_row, .arg = arg};
-    bool ok = read_any_format(in, &(struct row){.file = name, .err = err}, count_row, &counter);
+    bool ok = read_any_format(in, &sink) && check_not_empty(&sink);
     fclose(in);
-    return ok && (counter.rows || error_invalid(err, "%s has no rows", name));
+    return ok;
 }
 
-bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *err)
+bool data_skim_file(const char *path, row_skip_fn skips, row_fn on_row, void *arg,
+                    struct error *err)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
@@ -48,19 +41,25 @@ bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *er
     FILE *in = fopen(path, "rbe");
     if (!in)
         return error_invalid(err, "cannot read %s: %s; check the path", path, strerror(errno));
-    return read_and_close(in, path, on_row, arg, err);
+    return read_and_close(
+        in,
+        (struct row_sink){.file = path, .on_row = on_row, .skips = skips, .arg = arg, .err = err});
+}
+
+bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *err)
+{
+    return data_skim_file(path, NULL, on_row, arg, err);
 }
 
 bool data_read_stdin(row_fn on_row, void *arg, struct error *err)
 {
-    struct counter counter = {.on_row = on_row, .arg = arg};
-    struct row row = {.file = "standard input", .counts_lines = true, .err = err};
-    return json_rows_read(stdin, false, &row, count_row, &counter) &&
-           (counter.rows || error_invalid(err, "%s has no rows", row.file));
+    struct row_sink sink = {.file = "standard input", .on_row = on_row, .arg = arg, .err = err};
+    return json_rows_read(stdin, JSON_FROM_LINES, &sink) && check_not_empty(&sink);
 }
 
 bool data_read_text(const char *name, struct span text, row_fn on_row, void *arg, struct error *err)
 {
     FILE *in = mem_check(fmemopen((char *)text.data, text.size, "r"));
-    return read_and_close(in, name, on_row, arg, err);
+    return read_and_close(
+        in, (struct row_sink){.file = name, .on_row = on_row, .arg = arg, .err = err});
 }

@@ -26,6 +26,9 @@ struct row {
 /* Returning false stops the reading; `row->err` must then be set. */
 typedef bool (*row_fn)(void *arg, struct row *row);
 
+/* Looks at the text of a JSON row. If it returns true, the row is neither parsed nor checked. */
+typedef bool (*row_skip_fn)(void *arg, struct span text);
+
 /* Formats a field's path. Valid until the next call. */
 const char *row_path(struct row *row, const char *format, ...) PRINTF_LIKE(2);
 

@@ -76,17 +76,23 @@ char *data_find_file(const char *folder, const char *const *paths, struct error 
     return found;
 }
 
+/* The caller frees the result. */
+static char *locate(const struct data_source *source, const struct data_table *table,
+                    struct error *err)
+{
+    if (source->kind == DATA_HUB)
+        return hub_fetch(&table->hub, err);
+    return data_source_is_file(source) ? mem_strdup(source->path)
+                                       : data_find_file(source->path, table->paths, err);
+}
+
 bool data_read(const struct data_source *source, const struct data_table *table, row_fn on_row,
                void *arg, struct error *err)
 {
-    if (source->kind == DATA_HUB)
-        return hub_read(&table->hub, on_row, arg, err);
     if (source->kind == DATA_SAMPLE)
         return data_read_text("sample.jsonl", span_of(table->sample), on_row, arg, err);
-    if (data_source_is_file(source))
-        return data_read_file(source->path, on_row, arg, err);
-    char *path = data_find_file(source->path, table->paths, err);
-    bool ok = path && data_read_file(path, on_row, arg, err);
+    char *path = locate(source, table, err);
+    bool ok = path && data_skim_file(path, table->skips, on_row, arg, err);
     free(path);
     return ok;
 }

@@ -15,6 +15,7 @@ struct data_table {
     const char *const *paths; /* In a folder, best first, ending with NULL. */
     struct hub_file hub;
     const char *sample; /* Compiled-in JSON Lines. */
+    row_skip_fn skips;  /* As for data_skim_file. */
 };
 
 /* As file_resolve, and "~/" is the home folder: no shell has seen a path from TOML or JSON. */

@@ -111,7 +111,7 @@ static bool holmes_load(struct env *env, enum env_split split, struct example_si
     holmes->sink = sink;
     holmes->too_long = 0;
     bool ok = env_read_split(env, split, &tables[split], "*.jsonl", on_story, holmes, err);
-    if (ok && holmes->too_long)
+    if ((ok || sink->has_stopped) && holmes->too_long)
         log_info("stories left out as longer than `max_chars`: %zu", holmes->too_long);
     return ok;
 }

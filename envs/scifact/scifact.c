@@ -17,19 +17,21 @@
 static const char *const LABELS[] = {"SUPPORT", "CONTRADICT", NULL};
 
 static const struct data_table CLAIMS[] = {
-    [ENV_TRAIN] = {(const char *const[]){"claims_train.jsonl", "data/claims_train.jsonl",
-                                         "claims/train/0000.parquet", NULL},
-                   HUB_FILE("claims/train/0000.parquet"), sample_claims_jsonl},
-    [ENV_EVAL] = {(const char *const[]){"claims_dev.jsonl", "data/claims_dev.jsonl",
-                                        "claims/validation/0000.parquet", NULL},
-                  HUB_FILE("claims/validation/0000.parquet"), sample_claims_jsonl},
+    [ENV_TRAIN] = {.paths = (const char *const[]){"claims_train.jsonl", "data/claims_train.jsonl",
+                                                  "claims/train/0000.parquet", NULL},
+                   .hub = HUB_FILE("claims/train/0000.parquet"),
+                   .sample = sample_claims_jsonl},
+    [ENV_EVAL] = {.paths = (const char *const[]){"claims_dev.jsonl", "data/claims_dev.jsonl",
+                                                 "claims/validation/0000.parquet", NULL},
+                  .hub = HUB_FILE("claims/validation/0000.parquet"),
+                  .sample = sample_claims_jsonl},
 };
 
 static const struct data_table CORPUS = {
-    (const char *const[]){"corpus.jsonl", "data/corpus.jsonl", "corpus/train/0000.parquet",
-                          "../../corpus/train/0000.parquet", NULL},
-    HUB_FILE("corpus/train/0000.parquet"),
-    sample_corpus_jsonl,
+    .paths = (const char *const[]){"corpus.jsonl", "data/corpus.jsonl", "corpus/train/0000.parquet",
+                                   "../../corpus/train/0000.parquet", NULL},
+    .hub = HUB_FILE("corpus/train/0000.parquet"),
+    .sample = sample_corpus_jsonl,
 };
 
 struct evidence {
@@ -136,13 +138,29 @@ static bool on_paper(void *arg, struct row *row)
     return row_ok(row);
 }
 
-/* When `data` is a file of claims, the corpus lies beside it. */
-static bool read_corpus(const struct data_source *data, struct evidence *e, struct error *err)
+/* Parsing the corpus takes most of a start, and the claims cite a few percent of it. Published rows
+ * are one line that begins with the id; any other row is left for the parser to judge. */
+static bool is_uncited(void *arg, struct span row)
 {
+    static const char START[] = "{\"doc_id\":";
+    const struct evidence *e = arg;
+    size_t comma = text_find(row, ",", 0);
+    if (!text_starts_with(row, START) || comma == TEXT_NOT_FOUND || text_count(row, "\n"))
+        return false;
+    struct span id = text_trim(span_slice(row, strlen(START), comma));
+    return text_to_int(id, &(int64_t){0}) && !json_object_getn(e->papers, id.data, id.size);
+}
+
+/* When `data` is a file of claims, the corpus lies beside it. */
+static bool read_corpus(const struct data_source *data, bool may_skip, struct evidence *e,
+                        struct error *err)
+{
+    struct data_table corpus = CORPUS;
+    corpus.skips = may_skip ? is_uncited : NULL;
     if (!data_source_is_file(data))
-        return data_read(data, &CORPUS, on_paper, e, err);
+        return data_read(data, &corpus, on_paper, e, err);
     struct data_source folder = {.kind = DATA_PATH, .path = file_folder_of(data->path)};
-    bool ok = data_read(&folder, &CORPUS, on_paper, e, err);
+    bool ok = data_read(&folder, &corpus, on_paper, e, err);
     data_source_free(&folder);
     return ok;
 }
@@ -174,7 +192,7 @@ static bool scifact_load(struct env *env, enum env_split split, struct example_s
 {
     struct evidence e = {json_object(), json_object()};
     bool ok = data_read(&env->data, &CLAIMS[split], on_claim, &e, err) &&
-              read_corpus(&env->data, &e, err);
+              read_corpus(&env->data, sink->is_partial, &e, err);
     for (void *at = json_object_iter(e.pairs); at && ok; at = json_object_iter_next(e.pairs, at))
         ok = emit_pair(&e, json_object_iter_value(at), sink, err);
     json_decref(e.pairs);

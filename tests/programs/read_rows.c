@@ -19,8 +19,10 @@ int main(int argc, char **argv)
     if (argc != 2 && argc != 4 && argc != 5)
         return ERROR_INVALID;
     struct error err = {0};
-    bool ok = argc == 2 ? data_read_file(argv[1], print_row, NULL, &err)
-                        : hub_read(&(struct hub_file){argv[1], argv[2], argv[3], argv[4]},
-                                   print_row, NULL, &err);
+    char *path = argc == 2
+                     ? mem_strdup(argv[1])
+                     : hub_fetch(&(struct hub_file){argv[1], argv[2], argv[3], argv[4]}, &err);
+    bool ok = path && data_read_file(path, print_row, NULL, &err);
+    free(path);
     return ok ? 0 : log_failure(&err);
 }

@@ -1,0 +1,13 @@
+/* Where the reader of a format sends its rows. Private to envs/data/. */
+#pragma once
+
+#include "envs/data/row.h"
+
+struct row_sink {
+    const char *file; /* For messages. */
+    row_fn on_row;
+    row_skip_fn skips; /* May be NULL. */
+    void *arg;
+    struct error *err;
+    size_t count; /* Rows met so far, skipped ones included. */
+};
