@@ -79,7 +79,7 @@ static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
     if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
         return false;
     plan->model = a->target.model;
-    plan->examples = load_first_examples(plan->env, ENV_EVAL, a->examples, err);
+    plan->examples = env_load_first(plan->env, ENV_EVAL, a->examples, err);
     return plan->examples != NULL;
 }
 
