@@ -109,7 +109,8 @@ static bool load(struct env *env, enum env_split split, struct example_sink sink
     sink.invented = env->data.kind == DATA_SAMPLE;
     if (!env->type->load(env, split, &sink, err) && !sink.has_stopped)
         return false;
-    *err = (struct error){0};
+    if (sink.has_stopped)
+        *err = (struct error){0};
     if (!sink.count)
         return error_invalid(err,
                              "%s has no %s examples; check `data` and any argument that limits "

@@ -120,7 +120,7 @@ def test_parsers(rollq, parser, replies, expected):
     "reward, answer, right, wrong",
     [
         ({"type": "exact"}, "Åre", ["Åre"], ["åre", ""]),
-        ({"type": "exact", "ignore_case": True}, "Åre", ["åRE"], ["Are"]),
+        ({"type": "exact", "ignore_case": True}, "Åre", ["åRE", "a\u030are"], ["Are"]),
         (
             {"type": "numeric"},
             "1250",
