@@ -1,8 +1,10 @@
 #include "envs/data/csv.h"
 
+#include <errno.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "envs/data/csv_endings.h"
 #include "envs/data/csv_layout.h"
 #include "envs/data/duckdb.h"
 
@@ -110,13 +112,8 @@ static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
     return true;
 }
 
-bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
+static bool read_table(FILE *in, struct csv_layout layout, struct row_sink *sink)
 {
-    struct csv_layout layout;
-    if (!find_layout(in, prefer_tab, sink, &layout))
-        return false;
-    if (!layout.columns)
-        return true;
     struct buf query = {0};
     write_query(&query, layout);
     struct table table = {.sink = sink};
@@ -125,9 +122,27 @@ bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
     bool ok = duckdb_read(in, query.data, &lines);
     if (!ok && strstr(sink->err->text, "state machine reached an invalid state"))
         error_set(sink->err, ERROR_INVALID,
-                  "%s mixes kinds of line ending, or has a stray quote; save it again as CSV",
-                  sink->file);
+                  "%s has a stray quote or carriage return; save it again as CSV", sink->file);
     json_decref(table.names);
     buf_free(&query);
+    return ok;
+}
+
+bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
+{
+    struct csv_layout layout;
+    if (!find_layout(in, prefer_tab, sink, &layout))
+        return false;
+    if (!layout.columns)
+        return true;
+    if (!csv_endings_are_mixed(in, layout.separator))
+        return read_table(in, layout, sink);
+    FILE *copy = csv_endings_unify(in, layout.separator);
+    if (!copy)
+        return error_fail(sink->err,
+                          "cannot copy %s to mend its mixed line endings: %s; save it again as CSV",
+                          sink->file, strerror(errno));
+    bool ok = read_table(copy, layout, sink);
+    fclose(copy);
     return ok;
 }

@@ -1,5 +1,7 @@
 #include "envs/data/csv_layout.h"
 
+#include "envs/data/csv_cursor.h"
+
 enum { MAX_ROWS = 64 };
 
 /* The first rows, as one separator splits them. */
@@ -15,22 +17,17 @@ struct split {
 static struct shape measure_row(struct span text, size_t *at, char separator)
 {
     struct shape shape = {.cells = 1};
-    bool quoted = false, cell_quoted = false, filled = false;
+    struct csv_cursor cursor = {.separator = separator};
     while (*at < text.size) {
         char byte = text.data[(*at)++];
-        if (byte == '"' && (cell_quoted || !filled)) {
-            cell_quoted = true;
-            quoted = !quoted;
-        } else if (!quoted && byte == separator) {
-            shape.cells++;
-            cell_quoted = filled = false;
-        } else if (!quoted && (byte == '\n' || byte == '\r')) {
+        bool was_filled = cursor.filled;
+        enum csv_role role = csv_cursor_step(&cursor, byte);
+        if (role == CSV_ROW_END) {
             *at += byte == '\r' && *at < text.size && text.data[*at] == '\n';
             break;
-        } else if (byte != ' ' && !filled) {
-            filled = true;
-            shape.filled++;
         }
+        shape.cells += role == CSV_CELL_END;
+        shape.filled += cursor.filled && !was_filled;
     }
     return shape;
 }

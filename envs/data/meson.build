@@ -6,6 +6,7 @@ data = declare_dependency(
   link_with: static_library(
     'data',
     'csv.c',
+    'csv_endings.c',
     'csv_layout.c',
     'download.c',
     'duckdb.c',

@@ -45,6 +45,9 @@ SAME_ROWS = {
     "hint.csv": table(";", "sep=;\n"),
     "empty_rows.csv": table(",").replace("007\n", "007\n\n,\n , \n") + ",\n\n",
     "joined.csv": table(",").replace("007\n", "007\ncity,code\n\ufeffcity, code\n"),
+    "lf_then_crlf.csv": table(",").replace("007\n", "007\r\n"),
+    "crlf_then_lf.tsv": table("\t", newline="\r\n").replace("007\r\n", "007\n"),
+    "mixed_title.csv": "\ufeff" + '"Cities\r\nof note";\r\n\n' + table(";"),
     "it's [a] *;.csv": table(","),
 }
 
@@ -73,6 +76,11 @@ def test_one_column_and_an_unnamed_index_column_are_read(read):
     assert read("b.csv", ",q,a\n0,x,\n1,y,2\n") == [{"q": "x", "a": ""}, {"q": "y", "a": "2"}]
 
 
+def test_mixed_line_endings_leave_the_line_breaks_in_cells_alone(read):
+    text = 'q,a\n"x\r\ny",5" nail\r\n"say ""\r\n""",z\n'
+    assert read("a.csv", text) == [{"q": "x\r\ny", "a": '5" nail'}, {"q": 'say "\r\n"', "a": "z"}]
+
+
 def test_parquet_is_read_without_duckdb_on_the_path_or_its_init_file(read, tmp_path):
     sql = "COPY (SELECT range AS n, {'x': ['a']} AS s FROM range(3000)) TO 'a.parquet'"
     subprocess.run(["duckdb", "-c", sql], cwd=tmp_path, check=True)
@@ -95,7 +103,8 @@ REFUSALS = {
     "header.csv": ("a,b\n", "has no rows"),
     "uneven.csv": ("a,b\n1,2\n1,2,3\n", "Line: 3"),
     "short.csv": ("a,b\n1,2\n3,4\n5\n", "Line: 4"),
-    "mixed.csv": ('a,b\n"x",1\n"y",2\r\n', "mixes kinds of line ending"),
+    "stray_return.csv": ('a,b\n"x",1\r"y",2\n', "stray quote or carriage return"),
+    "mixed_uneven.csv": ("a,b\r\n1,2\n1,2,3\r\n", "Line: 3"),
     "open_quote.csv": ('a,b\n1,"2\n3,4\n', "quote"),
     "twice.csv": ("a,A\n1,2\n", "two columns are named `A`"),
     "latin.csv": ("a,b\ncafé,1\n".encode("latin-1"), "not utf-8"),
