@@ -3,6 +3,8 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <strings.h>
+#include <unistd.h>
+#include <uv.h>
 
 #include "base/log.h"
 #include "base/sha256.h"
@@ -15,6 +17,10 @@ enum {
     STALL_BYTES_PER_S = 1000,
     STALL_S = 30,
     TOTAL_TIMEOUT_S = 6 * 3600,
+    MAX_TRIES = 4,
+    FIRST_PAUSE_MS = 250,
+    PAUSE_GROWTH = 4,
+    MAX_RETRY_AFTER_S = 120,
     BAR_WIDTH = 20,
 };
 
@@ -110,7 +116,38 @@ static bool check_transfer(CURL *easy, CURLcode result, const struct sink *sink,
     return true;
 }
 
-bool download_to(const struct download *download, FILE *out, struct error *err)
+/* A host that cannot be found or reached is not among these, so that being offline is said at
+ * once. */
+static bool may_pass(CURL *easy, CURLcode result)
+{
+    long status = 0, sent_bytes = 0;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
+    if (result == CURLE_HTTP_RETURNED_ERROR)
+        return status == 408 || status == 429 || status >= 500;
+    if (result == CURLE_OPERATION_TIMEDOUT)
+        return sent_bytes > 0;
+    return result == CURLE_GOT_NOTHING || result == CURLE_PARTIAL_FILE ||
+           result == CURLE_RECV_ERROR || result == CURLE_SEND_ERROR ||
+           result == CURLE_SSL_CONNECT_ERROR || result == CURLE_HTTP2 ||
+           result == CURLE_HTTP2_STREAM;
+}
+
+struct retry {
+    bool may_help;
+    unsigned after_ms; /* What the server asked for, or 0. */
+};
+
+static struct retry judge_retry(CURL *easy, CURLcode result)
+{
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds);
+    seconds = seconds < MAX_RETRY_AFTER_S ? seconds : MAX_RETRY_AFTER_S;
+    return (struct retry){may_pass(easy, result), seconds > 0 ? (unsigned)seconds * 1000 : 0};
+}
+
+static bool try_once(const struct download *download, FILE *out, struct retry *retry,
+                     struct error *err)
 {
     struct sink sink = {.label = download->label, .out = out, .hash = sha256_new()};
     CURL *easy = mem_check(curl_easy_init());
@@ -120,6 +157,7 @@ bool download_to(const struct download *download, FILE *out, struct error *err)
     if (fflush(out) != 0)
         sink.write_failure = errno;
     bool ok = check_transfer(easy, result, &sink, err);
+    *retry = judge_retry(easy, result);
     curl_easy_cleanup(easy);
 
     char digest[SHA256_HEX_SIZE];
@@ -127,4 +165,24 @@ bool download_to(const struct download *download, FILE *out, struct error *err)
     if (ok && download->sha256 && strcmp(digest, download->sha256) != 0)
         return error_fail(err, "its SHA-256 is %s, not the expected %s", digest, download->sha256);
     return ok;
+}
+
+bool download_to(const struct download *download, FILE *out, struct error *err)
+{
+    unsigned pause_ms = FIRST_PAUSE_MS;
+    for (int tries = 1;; tries++, pause_ms *= PAUSE_GROWTH) {
+        struct retry retry;
+        struct error why = {0};
+        if (try_once(download, out, &retry, &why))
+            return true;
+        if (!retry.may_help || tries == MAX_TRIES)
+            return error_fail(err, "%s", why.text);
+        unsigned wait_ms = retry.after_ms > pause_ms ? retry.after_ms : pause_ms;
+        log_warning("downloading %s: %s; trying again in %g s", download->label, why.text,
+                    wait_ms / 1000.0);
+        uv_sleep(wait_ms);
+        rewind(out);
+        if (ftruncate(fileno(out), 0) != 0)
+            return error_fail(err, "cannot write to the cache: %s", strerror(errno));
+    }
 }

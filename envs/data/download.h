@@ -12,5 +12,6 @@ struct download {
     const char *sha256; /* May be NULL. */
 };
 
-/* Follows redirects. On success `out` has been flushed. */
+/* Follows redirects, and starts afresh a few times after a failure that may pass. `out` is an empty
+ * file, and on success has been flushed. */
 bool download_to(const struct download *download, FILE *out, struct error *err);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mock_hub import mock_hub
+from mock_hub import RESET, mock_hub
 
 BODY = b'{"n":1}\n{"n":2}\n'
 FILE = ("owner/set", "main", "a b/rows.jsonl")
@@ -67,7 +67,6 @@ def test_parquet_is_cached_as_json_lines(rollq, hub, tmp_path):
         ((404, {}, b""), "HTTP 404"),
         ((401, {}, b""), "needs HF_TOKEN"),
         ((200, {}, BODY + b"\n"), "SHA-256"),
-        ((200, {"Content-Length": 99}, BODY), "partial file"),
         ((200, {"Content-Length": 1 << 40}, BODY), "limit of 16 GiB"),
         ((200, {"Content-Type": "text/html"}, b"<p>"), "web page"),
         ((302, {"Location": URL}, b""), "redirects"),
@@ -78,7 +77,34 @@ def test_a_failed_download_names_data_and_caches_nothing(rollq, hub, reply, caus
     process = fetch(rollq, *FILE, sha256(BODY).hexdigest())
     process.wait(status=1)
     assert cause in process.log and "`data`" in process.log and TOKEN not in process.log
-    assert not process.out and not cached(rollq)
+    assert not process.out and not cached(rollq) and "trying again" not in process.log
+
+
+CUT_SHORT = (200, {"Content-Length": 999}, b"x" * 99)
+
+
+@pytest.mark.parametrize(
+    "fault, pause",
+    [
+        ((503, {}, b"busy"), 0.25),
+        ((429, {"Retry-After": 1}, b""), 1),
+        (RESET, 0.25),
+        (CUT_SHORT, 0.25),
+    ],
+)
+def test_a_passing_failure_is_tried_again_from_the_start(rollq, hub, fault, pause):
+    hub.faults, hub.routes[URL] = [fault], (200, {}, BODY)
+    process = fetch(rollq, *FILE, sha256(BODY).hexdigest())
+    assert output(process) == BODY
+    assert f"trying again in {pause} s" in process.log and len(hub.requests) == 2
+
+
+def test_the_fourth_failure_is_final(rollq, hub):
+    hub.routes[URL] = CUT_SHORT
+    process = fetch(rollq, *FILE)
+    process.wait(status=1)
+    assert "partial file; try again, or set the argument `data`" in process.log
+    assert len(hub.requests) == 4 and not cached(rollq)
 
 
 def test_a_waiting_process_takes_over_from_a_killed_one_and_serves_the_rest(rollq, hub):
