@@ -78,14 +78,12 @@ def write_rows(rows, folder, parquet_path):
 
 def stories():
     """WhoDunIt's test split has 80 stories. Over half are short, and the rest are novels of up to
-    1.1 million characters. The longest comes first here."""
+    1.1 million characters. The first five are near the mean. As in its short stories, a line has
+    about 50 characters, and one character in 100 is a quotation mark."""
     rng = random.Random(0)
-    words = [
-        f"{rng.getrandbits(16):x}{end}" for end in [*" " * 8, ",\n", "” “"] for _ in range(500)
-    ]
-    sizes = [45_000] * 44 + [400_000] * 35
-    rng.shuffle(sizes)
-    for n, size in enumerate([1_120_000, *sizes]):
+    ends = [*" " * 17, "\n", "\n", "” "]
+    words = [f"{rng.getrandbits(16):x}{end}" for end in ends for _ in range(250)]
+    for n, size in enumerate([45_000, 400_000] * 35 + [45_000] * 9 + [1_120_000]):
         text = "".join(rng.choices(words, k=size // 4))[:size]
         yield {"title": f"Case {n}", "author": "-", "culprit_ids": "['a b']", "text": text}
 
