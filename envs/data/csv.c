@@ -82,14 +82,17 @@ static bool on_cells(void *arg, struct row *line)
 /* The header comes as a row like any other, so that no text from the file enters the query.
  * Short rows are not padded: that needs `parallel = false`, with which duckdb holds the whole file
  * and silently drops all that follows an unclosed quote. */
-static void write_query(struct buf *query, struct csv_layout layout)
+static void write_query(struct buf *query, struct csv_layout layout, enum csv_ending ending)
 {
+    static const char *const ENDINGS[] = {
+        [CSV_LF] = "\\n", [CSV_CRLF] = "\\r\\n", [CSV_CR] = "\\r"};
     buf_printf(query,
                "SELECT [*COLUMNS(*)] AS cells FROM read_csv(" DUCKDB_INPUT
                ", auto_detect = false, header = false, delim = '%c', quote = '\"', "
-               "escape = '\"', skip = %zu, nullstr = chr(1), "
+               "escape = '\"', new_line = '%s', skip = %zu, nullstr = chr(1), "
                "max_line_size = %d, buffer_size = %d, columns = {",
-               layout.separator, layout.rows_above_header, MAX_ROW_BYTES, 2 * MAX_ROW_BYTES);
+               layout.separator, ENDINGS[ending], layout.rows_above_header, MAX_ROW_BYTES,
+               2 * MAX_ROW_BYTES);
     for (size_t i = 0; i < layout.columns; i++)
         buf_printf(query, "%sc%zu: 'VARCHAR'", i ? ", " : "", i);
     buf_add_text(query, "})");
@@ -112,10 +115,11 @@ static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
     return true;
 }
 
-static bool read_table(FILE *in, struct csv_layout layout, struct row_sink *sink)
+static bool read_table(FILE *in, struct csv_layout layout, enum csv_ending ending,
+                       struct row_sink *sink)
 {
     struct buf query = {0};
-    write_query(&query, layout);
+    write_query(&query, layout, ending);
     struct table table = {.sink = sink};
     struct row_sink lines = {
         .file = sink->file, .on_row = on_cells, .arg = &table, .err = sink->err};
@@ -135,14 +139,15 @@ bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
         return false;
     if (!layout.columns)
         return true;
-    if (!csv_endings_are_mixed(in, layout.separator))
-        return read_table(in, layout, sink);
+    enum csv_ending ending = csv_endings_find(in, layout.separator);
+    if (ending != CSV_LF_AND_CRLF)
+        return read_table(in, layout, ending, sink);
     FILE *copy = csv_endings_unify(in, layout.separator);
     if (!copy)
         return error_fail(sink->err,
                           "cannot copy %s to mend its mixed line endings: %s; save it again as CSV",
                           sink->file, strerror(errno));
-    bool ok = read_table(copy, layout, sink);
+    bool ok = read_table(copy, layout, CSV_LF, sink);
     fclose(copy);
     return ok;
 }

@@ -14,32 +14,33 @@ static void rewind_to_text(FILE *in)
     fseek(in, (long)(head.size - text_without_bom(head).size), SEEK_SET);
 }
 
-enum ending { NO_ENDING, LF, CRLF };
-
 /* Reads a byte, or EOF. A CRLF that ends a row is read as one LF. */
-static int next_byte(FILE *in, struct csv_cursor *cursor, enum ending *ending)
+static int next_byte(FILE *in, struct csv_cursor *cursor, enum csv_ending *ending)
 {
     int byte = getc_unlocked(in);
-    *ending = NO_ENDING;
+    *ending = CSV_NO_ENDING;
     if (byte == EOF || csv_cursor_step(cursor, (char)byte) != CSV_ROW_END)
         return byte;
     int next = byte == '\r' ? getc_unlocked(in) : byte;
     if (next != '\n') {
         ungetc(next, in);
+        *ending = CSV_CR;
         return byte;
     }
-    *ending = byte == '\r' ? CRLF : LF;
+    *ending = byte == '\r' ? CSV_CRLF : CSV_LF;
     return '\n';
 }
 
-bool csv_endings_are_mixed(FILE *in, char separator)
+enum csv_ending csv_endings_find(FILE *in, char separator)
 {
     struct csv_cursor cursor = {.separator = separator};
-    bool seen[CRLF + 1] = {0};
+    bool seen[CSV_CR + 1] = {0};
     rewind_to_text(in);
-    for (enum ending ending; next_byte(in, &cursor, &ending) != EOF;)
+    for (enum csv_ending ending; next_byte(in, &cursor, &ending) != EOF;)
         seen[ending] = true;
-    return seen[LF] && seen[CRLF];
+    if (seen[CSV_CRLF])
+        return seen[CSV_LF] ? CSV_LF_AND_CRLF : CSV_CRLF;
+    return seen[CSV_CR] && !seen[CSV_LF] ? CSV_CR : CSV_LF;
 }
 
 FILE *csv_endings_unify(FILE *in, char separator)
@@ -50,7 +51,7 @@ FILE *csv_endings_unify(FILE *in, char separator)
     FILE *copy = mem_check(fdopen(fd, "w+"));
     struct csv_cursor cursor = {.separator = separator};
     rewind_to_text(in);
-    enum ending unused;
+    enum csv_ending unused;
     for (int byte; (byte = next_byte(in, &cursor, &unused)) != EOF;)
         putc_unlocked(byte, copy);
     if (fflush(copy) == 0 && !ferror(copy) && !ferror(in))

@@ -1,11 +1,14 @@
-/* duckdb refuses a file whose rows end now with LF and now with CRLF, as joined files do. Private
- * to envs/data/. Both functions read `in` from its start. */
+/* How the rows of a CSV file end. Private to envs/data/. Both functions read `in` from its start.
+ *
+ * duckdb takes the first line break for the ending even if it is inside quotes, and refuses a file
+ * whose rows end now with LF and now with CRLF, as joined files do. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
-bool csv_endings_are_mixed(FILE *in, char separator);
+enum csv_ending { CSV_NO_ENDING, CSV_LF, CSV_CRLF, CSV_CR, CSV_LF_AND_CRLF };
+
+enum csv_ending csv_endings_find(FILE *in, char separator);
 
 /* A copy in memory whose rows all end with LF, or NULL with `errno` set. Line breaks inside quotes
  * stay as they are. */

@@ -48,6 +48,8 @@ SAME_ROWS = {
     "lf_then_crlf.csv": table(",").replace("007\n", "007\r\n"),
     "crlf_then_lf.tsv": table("\t", newline="\r\n").replace("007\r\n", "007\n"),
     "mixed_title.csv": "\ufeff" + '"Cities\r\nof note";\r\n\n' + table(";"),
+    "wrapped_title.csv": '"Cities\nof note",\r\n' + table(",", newline="\r\n"),
+    "old_mac.csv": table(",", "Cities\n", newline="\r"),
     "it's [a] *;.csv": table(","),
 }
 
@@ -74,6 +76,12 @@ def test_escapes_survive_at_every_position_across_a_block_edge(read):
 def test_one_column_and_an_unnamed_index_column_are_read(read):
     assert read("a.csv", "q\nx; y\nz\n") == [{"q": "x; y"}, {"q": "z"}]
     assert read("b.csv", ",q,a\n0,x,\n1,y,2\n") == [{"q": "x", "a": ""}, {"q": "y", "a": "2"}]
+
+
+@pytest.mark.parametrize("inner, ending", [("\n", "\r\n"), ("\r\n", "\n"), ("\r", "\n")])
+def test_a_line_break_in_the_header_is_not_taken_for_the_ending(read, inner, ending):
+    text = ending.join([f'"a{inner}b",c', "1,2", '"3","4"', ""])
+    assert read("a.csv", text) == [{f"a{inner}b": "1", "c": "2"}, {f"a{inner}b": "3", "c": "4"}]
 
 
 def test_mixed_line_endings_leave_the_line_breaks_in_cells_alone(read):
