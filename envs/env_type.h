@@ -48,7 +48,7 @@ struct env_type {
 
     /* The rest are optional. `close` frees what the state points to, even after a failure. */
     void (*close)(struct env *env);
-    bool (*check_services)(struct env *env, struct error *err);
+    bool (*check_scorers)(struct env *env, struct error *err);
     bool (*list_tools)(struct env *env, struct error *err); /* For tools that a server defines. */
 
     /* The arguments are frozen for every type; these add a corpus. `thaw` follows `open`, and
@@ -61,6 +61,10 @@ struct env_type {
                                  struct env_exchange *exchange, struct buf *result,
                                  struct error *err);
 };
+
+/* As env_open, once the type is known. Takes `definition`, which is {0} for a built-in type. */
+struct env *env_open_type_take(const struct env_type *type, struct document definition,
+                               struct fields *args, const char *folder);
 
 /* Reads an argument that is a limit, where -1, the default, means none. */
 int64_t env_read_limit(struct fields *args, const char *key);

@@ -2,6 +2,7 @@ envs_sources = files(
   'boxed.c',
   'env.c',
   'env_type.c',
+  'frozen.c',
   'parser.c',
   'registry.c',
   'replies.c',

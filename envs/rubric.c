@@ -60,17 +60,17 @@ static enum env_status measure(const struct reward *reward, const struct attempt
                                struct error *err)
 {
     if (!reward->ask) {
-        *value = reward->measure ? reward->measure(attempt)
-                                 : reward->measure_with(reward->service, attempt);
+        *value =
+            reward->measure ? reward->measure(attempt) : reward->measure_with(reward->arg, attempt);
         return ENV_DONE;
     }
     const struct http_reply *reply = exchange->reply;
     if (!reply) {
         buf_truncate(&exchange->body, 0);
-        return reward->ask(reward->service, attempt, exchange) ? ENV_CALL : ENV_DONE;
+        return reward->ask(reward->arg, attempt, exchange) ? ENV_CALL : ENV_DONE;
     }
     exchange->reply = NULL; /* It is not for the next remote reward. */
-    return reward->read(reward->service, reply, value, score, err) ? ENV_DONE : ENV_FAILED;
+    return reward->read(reward->arg, reply, value, score, err) ? ENV_DONE : ENV_FAILED;
 }
 
 static enum env_status apply_rewards(const struct rubric *rubric, const struct attempt *attempt,
@@ -86,7 +86,7 @@ static enum env_status apply_rewards(const struct rubric *rubric, const struct a
         if (!score_add_metric(score, reward->name, value, err))
             return ENV_FAILED;
         score->reward += reward->weight * value;
-        if (exchange->stage == rubric->verdict)
+        if (exchange->stage == rubric->correctness_at)
             score->correctness = value;
     }
     return ENV_DONE;

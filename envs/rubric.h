@@ -22,23 +22,23 @@ struct reward {
     const char *name;
     double weight;
     double (*measure)(const struct attempt *attempt);
-    double (*measure_with)(const void *service, const struct attempt *attempt);
+    double (*measure_with)(const void *arg, const struct attempt *attempt);
 
     /* Fills in the request of `exchange`. Returning false means that there is nothing to ask
      * about, and the metric is 0. */
-    bool (*ask)(void *service, const struct attempt *attempt, struct env_exchange *exchange);
+    bool (*ask)(void *arg, const struct attempt *attempt, struct env_exchange *exchange);
     /* Sets `value` from the service's reply. It may add unweighted metrics to `score`. */
-    bool (*read)(void *service, const struct http_reply *reply, double *value, struct score *score,
+    bool (*read)(void *arg, const struct http_reply *reply, double *value, struct score *score,
                  struct error *err);
-    void *service; /* The reward's own settings and state. */
+    void *arg; /* The reward's own settings and state. */
 };
 
 struct rubric {
     struct parser parser;
     struct reward rewards[RUBRIC_MAX_REWARDS];
     size_t count;
-    size_t verdict;    /* The reward that says whether the answer is right. */
-    bool ignores_gold; /* That reward need not give 1 to the gold answer. */
+    size_t correctness_at; /* The reward that says whether the answer is right. */
+    bool ignores_gold;     /* That reward need not give 1 to the gold answer. */
 };
 
 static inline struct reward reward_of(const char *name, double weight,

@@ -105,7 +105,7 @@ struct reward comparison_open(struct comparison *c, enum comparison_kind kind, s
         c->separator = fields_string(f, "separator", NULL);
     if (c->separator && !*c->separator)
         fields_refuse(f, "separator", "is empty; give one such as \"|\", or remove it");
-    return (struct reward){.measure_with = compare, .service = c};
+    return (struct reward){.measure_with = compare, .arg = c};
 }
 
 static void check_number(const struct comparison *c, struct row *row, struct span gold)

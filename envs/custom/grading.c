@@ -84,9 +84,10 @@ static void read_reward(struct grading *g, struct fields f, struct rubric *rubri
     if (rubric_has(rubric, reward.name))
         fields_refuse(&f, NULL, "is the second reward named \"%s\"; give it another `name`",
                       reward.name);
-    bool all_format = !rubric->count || rubric->rewards[rubric->verdict].measure == follows_format;
+    bool all_format =
+        !rubric->count || rubric->rewards[rubric->correctness_at].measure == follows_format;
     if (all_format)
-        rubric->verdict = rubric->count;
+        rubric->correctness_at = rubric->count;
     rubric_add(rubric, reward);
 }
 
@@ -100,7 +101,7 @@ void grading_open(struct grading *g, struct fields *top, struct rubric *rubric)
         fields_refuse(top, "reward", "must have from 1 to %d tables", GRADING_MAX_REWARDS);
     for (size_t i = 0; i < count && !top->err->kind; i++)
         read_reward(g, fields_item(top, "reward", i), rubric);
-    rubric->ignores_gold = !rubric->rewards[rubric->verdict].measure_with;
+    rubric->ignores_gold = !rubric->rewards[rubric->correctness_at].measure_with;
 }
 
 void grading_free(struct grading *g)

@@ -111,7 +111,7 @@ struct reward scorer_open(struct scorer *s, struct fields *f)
     s->service = service_open(f, "scorer");
     s->weights = read_weights(f);
     s->names = mem_check(json_object());
-    return (struct reward){.ask = ask, .read = read_reply, .service = s};
+    return (struct reward){.ask = ask, .read = read_reply, .arg = s};
 }
 
 void scorer_free(struct scorer *s)

@@ -48,7 +48,7 @@ static void holmes_open(struct env *env, struct fields *args)
         rubric_add(&env->rubric, style_reward("holmes_style_reward", 0.6, &holmes->classifier));
 }
 
-static bool holmes_check_services(struct env *env, struct error *err)
+static bool holmes_check_scorers(struct env *env, struct error *err)
 {
     struct holmes *holmes = env->state;
     return !holmes->style || classifier_check(&holmes->classifier, err);
@@ -123,5 +123,5 @@ const struct env_type HOLMES_TYPE = {
     .url_arg = "classifier_url",
     .open = holmes_open,
     .load = holmes_load,
-    .check_services = holmes_check_services,
+    .check_scorers = holmes_check_scorers,
 };

@@ -53,10 +53,10 @@ static const json_t *find_confidence(const json_t *result)
     return NULL;
 }
 
-static bool read_confidence(void *service, const struct http_reply *reply, double *value,
+static bool read_confidence(void *arg, const struct http_reply *reply, double *value,
                             __attribute__((unused)) struct score *score, struct error *err)
 {
-    const struct classifier *classifier = service;
+    const struct classifier *classifier = arg;
     if (!reply->status)
         return error_fail(err, "the classifier at %s did not answer: %s", classifier->url,
                           reply->failure);
@@ -76,7 +76,7 @@ static bool read_confidence(void *service, const struct http_reply *reply, doubl
 struct reward style_reward(const char *name, double weight, struct classifier *classifier)
 {
     return (struct reward){
-        .name = name, .weight = weight, .ask = ask, .read = read_confidence, .service = classifier};
+        .name = name, .weight = weight, .ask = ask, .read = read_confidence, .arg = classifier};
 }
 
 struct check {

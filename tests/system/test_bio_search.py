@@ -8,7 +8,7 @@ import pytest
 
 import env_commands
 from bio_solver import next_message
-from env_commands import lines_of, score_rows
+from env_commands import lines_of, refusal, score_rows
 from harness import ROOT
 
 ENV = "bio-search-l2"
@@ -224,10 +224,10 @@ def test_the_reward_is_binary_and_tool_use_has_no_weight(rollq):
 def test_a_bad_paper_is_named_by_file_line_and_field(rollq, tmp_path, change, problem):
     first, second = lines_of(SAMPLE.read_text())[:2]
     (tmp_path / "p.jsonl").write_text(f"{json.dumps(first)}\n\n{json.dumps(second | change)}\n")
-    log = rollq("env", "show", ENV, "-a", '{"data": "p.jsonl"}', status=2).stderr
+    log = refusal(rollq, ENV, data="p.jsonl")
     assert f"p.jsonl:3: {problem}" in log
 
 
 def test_a_folder_without_the_data_lists_what_was_looked_for(rollq):
-    log = rollq("env", "show", ENV, "-a", '{"data": "."}', status=2).stderr
+    log = refusal(rollq, ENV, data=".")
     assert "ori_pqal.json" in log and "pqa_labeled/train-00000-of-00001.parquet" in log

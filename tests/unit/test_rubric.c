@@ -31,9 +31,9 @@ static struct trial trial_new(void)
     t.rubric.parser.extract = EXTRACT_BOXED;
     rubric_add(&t.rubric, reward_of("right", 2, reward_exact));
     rubric_add(&t.rubric,
-               (struct reward){"one", 4, .ask = ask, .read = read_number, .service = "first"});
+               (struct reward){"one", 4, .ask = ask, .read = read_number, .arg = "first"});
     rubric_add(&t.rubric,
-               (struct reward){"two", 8, .ask = ask, .read = read_number, .service = "second"});
+               (struct reward){"two", 8, .ask = ask, .read = read_number, .arg = "second"});
     buf_add_text(&transcript_add(&t.completion, CHAT_ASSISTANT)->content, "\\boxed{\\text{B}}");
     return t;
 }

@@ -1,0 +1,78 @@
+/* The form in which a run stores an environment: a line of JSON with the name, the arguments and
+ * any definition, and then any corpus. env.h declares these functions. */
+#include "base/text.h"
+#include "envs/custom/custom.h"
+#include "envs/registry.h"
+
+static json_t *new_header(const struct env *env)
+{
+    json_t *header = json_pack("{ss so}", "name", env_name(env), "args", json_copy(env->args));
+    json_object_del(json_object_get(header, "args"), "data");
+    if (env->definition.root)
+        json_object_set_new(header, "definition",
+                            custom_portable_definition(env->definition.root, env_name(env)));
+    return header;
+}
+
+static void write_header_take(json_t *header, struct buf *out)
+{
+    char *line = mem_check(json_dumps(header, JSON_COMPACT | JSON_SORT_KEYS));
+    buf_printf(out, "%s\n", line);
+    free(line);
+    json_decref(header);
+}
+
+void env_freeze(const struct env *env, struct buf *out)
+{
+    write_header_take(new_header(env), out);
+    if (env->type->freeze)
+        env->type->freeze(env, out);
+}
+
+static size_t find_corpus(struct span frozen)
+{
+    size_t newline = text_find(frozen, "\n", 0);
+    return newline == TEXT_NOT_FOUND ? frozen.size : newline + 1;
+}
+
+void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_HEX_SIZE])
+{
+    json_t *header = new_header(env);
+    if (env->type->url_arg)
+        json_object_del(json_object_get(header, "args"), env->type->url_arg);
+    custom_forget_reach(json_object_get(header, "definition"));
+    struct buf line = {0};
+    write_header_take(header, &line);
+    struct sha256 *hash = sha256_new();
+    sha256_add(hash, buf_span(&line));
+    sha256_add(hash, span_slice(frozen, find_corpus(frozen), frozen.size));
+    sha256_finish(hash, hex);
+    buf_free(&line);
+}
+
+static struct env *open_header(struct span line, struct error *err)
+{
+    json_t *header = json_parse(line, err);
+    if (!header)
+        return NULL;
+    const char *name = json_text_at(header, "name");
+    struct fields args = fields_of_json(json_object_get(header, "args"), "args", err);
+    struct document definition = {.root = json_incref(json_object_get(header, "definition"))};
+    const struct env_type *type =
+        definition.root ? &CUSTOM_TYPE : registry_find(name ? name : "", err);
+    struct env *env = type ? env_open_type_take(type, definition, &args, ".") : NULL;
+    json_decref(header);
+    return env;
+}
+
+struct env *env_thaw(struct span frozen, struct error *err)
+{
+    size_t corpus_at = find_corpus(frozen);
+    struct span corpus = span_slice(frozen, corpus_at, frozen.size);
+    struct env *env = open_header(span_slice(frozen, 0, corpus_at), err);
+    if (env && (!env->type->thaw || env->type->thaw(env, corpus, err)))
+        return env;
+    env_free(env);
+    error_add_context(err, "cannot restore the run's environment");
+    return NULL;
+}
