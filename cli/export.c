@@ -1,9 +1,9 @@
 /* rollq export */
 #include <inttypes.h>
 #include <stdio.h>
+#include <uv.h>
 
 #include "base/log.h"
-#include "base/loop.h"
 #include "cli/commands.h"
 #include "cli/inspect/run_state.h"
 #include "cli/inspect/streams.h"

@@ -1,6 +1,7 @@
 #include "cli/env/scoring.h"
 
-#include "base/loop.h"
+#include <uv.h>
+
 #include "base/rng.h"
 #include "worker/verdict.h"
 

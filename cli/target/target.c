@@ -173,11 +173,19 @@ static void on_listing(void *arg, const struct http_reply *reply)
                   c->why.text);
 }
 
+static bool lists_model(const struct target *t, const char *model)
+{
+    for (size_t i = 0; i < json_array_size(t->listed_models); i++)
+        if (span_is(json_span(json_array_get(t->listed_models, i)), model))
+            return true;
+    return false;
+}
+
 static const char *default_model(const struct target *t)
 {
     if (json_array_size(t->listed_models) == 1)
         return json_string_value(json_array_get(t->listed_models, 0));
-    return target_lists_model(t, "openai/" DEFAULT_MODEL) ? "openai/" DEFAULT_MODEL : DEFAULT_MODEL;
+    return lists_model(t, "openai/" DEFAULT_MODEL) ? "openai/" DEFAULT_MODEL : DEFAULT_MODEL;
 }
 
 bool target_reach(struct target *t, struct error *err)
@@ -207,12 +215,4 @@ bool target_reach(struct target *t, struct error *err)
 const char *target_url(const struct target *t)
 {
     return json_string_value(json_array_get(t->inference.base_urls, 0));
-}
-
-bool target_lists_model(const struct target *t, const char *model)
-{
-    for (size_t i = 0; i < json_array_size(t->listed_models); i++)
-        if (span_is(json_span(json_array_get(t->listed_models, i)), model))
-            return true;
-    return false;
 }

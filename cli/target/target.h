@@ -40,5 +40,3 @@ bool target_reach(struct target *t, struct error *err);
 
 /* The first, if there are replicas. */
 const char *target_url(const struct target *t);
-
-bool target_lists_model(const struct target *t, const char *model);

@@ -5,6 +5,10 @@ import json
 RIGHT, WRONG = r"\boxed{A}", r"\boxed{B}"
 
 
+def always_right(body, headers):
+    return RIGHT
+
+
 def write_questions(folder, count=6, word="Question"):
     choices = {"text": ["this", "that"], "label": ["A", "B"]}
     rows = [

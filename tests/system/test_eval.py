@@ -9,14 +9,23 @@ import threading
 import pytest
 
 from env_commands import stand_in_classifier
-from evaluating import RIGHT, WRONG, evaluate, example_of, saved_folder, saved_metadata, saved_rows
+from evaluating import (
+    RIGHT,
+    WRONG,
+    always_right,
+    evaluate,
+    example_of,
+    saved_folder,
+    saved_metadata,
+    saved_rows,
+)
 from harness import free_port
 from mock_model import completion, error
 
 
 @pytest.fixture
 def model(start_model):
-    return start_model(lambda body, headers: RIGHT)
+    return start_model(always_right)
 
 
 def test_the_figures_leave_errors_out(rollq, model):
@@ -123,7 +132,7 @@ def write_endpoints(rollq, *urls, extra=""):
 
 @pytest.mark.parametrize("flag", ["--endpoint", "-m"])
 def test_an_endpoint_gives_model_key_headers_and_replicas(rollq, start_model, flag):
-    replicas = [start_model(lambda body, headers: RIGHT) for _ in range(2)]
+    replicas = [start_model(always_right) for _ in range(2)]
     other = '[[endpoint]]\nendpoint_id = "other"\ntype = "anthropic_messages"\n'
     write_endpoints(rollq, *(r.url for r in replicas), extra=other)
     evaluate(rollq, None, flag, "mine", "--header", "x-zone: south", env={"MY_KEY": "k"})

@@ -12,6 +12,7 @@ import pytest
 
 from evaluating import (
     RIGHT,
+    always_right,
     count_saved,
     eval_command,
     evaluate,
@@ -23,10 +24,6 @@ from evaluating import (
 )
 from harness import free_port
 from mock_model import RESET, SILENCE, Status, Truncated, error
-
-
-def always_right(body, headers):
-    return RIGHT
 
 
 def assert_each_scored(rollq, examples, times):
