@@ -53,11 +53,13 @@ static int run_on_selection(struct usage usage, int argc, char **argv,
     return command_finish(&err);
 }
 
+/* Examples past the limit are still read, so that bad data among them is reported. */
 struct listing {
     int64_t limit, count;
+    json_t *kept; /* NULL prints each example instead. */
 };
 
-static bool print_example(void *arg, json_t *example, struct error *err)
+static bool on_example(void *arg, json_t *example, struct error *err)
 {
     (void)err;
     struct listing *listing = arg;
@@ -65,14 +67,17 @@ static bool print_example(void *arg, json_t *example, struct error *err)
         return true;
     json_t *line = json_pack("{sI}", "example", (json_int_t)listing->count++);
     json_object_update(line, example);
-    json_print_line(line);
+    if (listing->kept)
+        json_array_append(listing->kept, line);
+    else
+        json_print_line(line);
     json_decref(line);
     return true;
 }
 
 static void show(const struct selection *s, struct error *err)
 {
-    env_load(s->env, s->split, print_example, &(struct listing){.limit = s->limit}, err);
+    env_load(s->env, s->split, on_example, &(struct listing){.limit = s->limit}, err);
 }
 
 static int run_show(int argc, char **argv)
@@ -89,7 +94,7 @@ static int run_show(int argc, char **argv)
 static bool check_other_split(const struct selection *s, struct error *err)
 {
     return !env_is_custom(s->env) || env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN,
-                                              print_example, &(struct listing){.limit = 0}, err);
+                                              on_example, &(struct listing){.limit = 0}, err);
 }
 
 static void print_tools(const struct env *env)
@@ -105,12 +110,11 @@ static void print_tools(const struct env *env)
 
 static void check(const struct selection *s, struct error *err)
 {
-    if (!env_check_services(s->env, err))
-        return;
-    json_t *examples = load_first_examples(s->env, s->split, s->limit, err);
-    if (examples && check_other_split(s, err) && check_rewards(s->env, examples, err))
+    struct listing listing = {.limit = s->limit, .kept = json_array()};
+    if (env_check_services(s->env, err) && env_load(s->env, s->split, on_example, &listing, err) &&
+        check_other_split(s, err) && check_rewards(s->env, listing.kept, err))
         print_tools(s->env);
-    json_decref(examples);
+    json_decref(listing.kept);
 }
 
 static int run_check(int argc, char **argv)

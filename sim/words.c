@@ -1,6 +1,6 @@
 #include "sim/words.h"
 
-#include <strings.h>
+#include "base/text.h"
 
 void words_add(struct words *words, struct span word)
 {
@@ -42,9 +42,8 @@ void words_collect(struct words *words, struct span text, const char *alphabet, 
 
 bool words_include(struct span text, const char *wanted)
 {
-    size_t length = strlen(wanted);
     for (struct span word; words_next(&text, &word);)
-        if (word.size == length && strncasecmp(word.data, wanted, length) == 0)
+        if (text_equal_any_case(word, span_of(wanted)))
             return true;
     return false;
 }

@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "cli/eval/output.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 static bool is_same_example(const json_t *output, const json_t *example)
 {
     return json_equal(json_object_get(output, "prompt"), json_object_get(example, "prompt")) &&
@@ -36,9 +34,7 @@ static bool check_output(const json_t *output, const struct tally *tally, struct
 static bool replay_line(struct span line, struct tally *tally, FILE *kept, struct error *err)
 {
     bool whole = text_ends_with(line, "\n");
-    if (text_starts_with(line, BYTE_ORDER_MARK))
-        line = span_slice(line, strlen(BYTE_ORDER_MARK), line.size);
-    line = text_trim(line);
+    line = text_trim(text_without_bom(line));
     struct error why;
     json_t *output = json_parse(line, &why);
     if (!output)
