@@ -9,7 +9,7 @@
 static void rewind_to_text(FILE *in)
 {
     char start[3];
-    rewind(in);
+    fseek(in, 0, SEEK_SET);
     struct span head = {start, fread(start, 1, sizeof start, in)};
     fseek(in, (long)(head.size - text_without_bom(head).size), SEEK_SET);
 }

@@ -181,8 +181,7 @@ bool download_to(const struct download *download, FILE *out, struct error *err)
         log_warning("downloading %s: %s; trying again in %g s", download->label, why.text,
                     wait_ms / 1000.0);
         uv_sleep(wait_ms);
-        rewind(out);
-        if (ftruncate(fileno(out), 0) != 0)
+        if (fseek(out, 0, SEEK_SET) != 0 || ftruncate(fileno(out), 0) != 0)
             return error_fail(err, "cannot write to the cache: %s", strerror(errno));
     }
 }
