@@ -8,6 +8,7 @@
 
 enum {
     TICK_MS = 20, /* Also how soon a trainer's announcement is noticed. */
+    NEWS_MS = 4,  /* A worker's news waits this long, so that one poll serves several. */
     FAREWELL_MS = 2000,
 };
 
@@ -73,9 +74,18 @@ void broker_on_acknowledged(void *arg, const redisReply *reply)
     broker_accept_reply(arg, reply);
 }
 
+void broker_on_news(void *arg)
+{
+    struct broker *b = arg;
+    if (!b->has_news)
+        timer_start(b->tick, NEWS_MS, TICK_MS);
+    b->has_news = true;
+}
+
 static void on_tick(void *arg)
 {
     struct broker *b = arg;
+    b->has_news = false;
     uint64_t now_ms = clock_ms();
     switch (b->phase) {
     case UNCLAIMED:
@@ -147,14 +157,14 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     snprintf(b.token, sizeof b.token, "%016" PRIx64, rng_entropy());
     redis_watch(b.redis, on_redis_change, &b);
     struct stop_signals *signals = stop_signals_new(on_stop_signal, &b);
-    struct timer *tick = timer_new(on_tick, &b);
-    timer_start(tick, 0, TICK_MS);
+    b.tick = timer_new(on_tick, &b);
+    timer_start(b.tick, 0, TICK_MS);
     b.monitor = monitor_new(
         &(struct monitor_options){options->exporter, b.settings, options->redis_url, look, &b});
 
     loop_run_until(&b.done);
 
-    timer_free(tick);
+    timer_free(b.tick);
     stop_signals_free(signals);
     log_progress_end();
     if (b.crew && crew_malformed(b.crew))

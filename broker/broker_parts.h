@@ -22,7 +22,8 @@ struct broker {
     char token[17];
     enum phase phase;
     size_t calls_pending; /* A claim waits for earlier replies, so none is ever stale. */
-    bool asked_before, standing_by, polling, poll_again;
+    bool asked_before, standing_by, has_news, polling, poll_again;
+    struct timer *tick;
     uint64_t next_claim_ms, next_beat_ms, redis_heard_ms, ended_ms;
 
     struct snapshot seen; /* Kept up to date, to notice if Redis forgets. */
@@ -60,4 +61,7 @@ uint64_t broker_beat_ms(const struct broker *b);
 struct scheduler_effects broker_effects(struct broker *b);
 
 /* Reads the policy and the ledger, and then admits what they allow. */
-void broker_poll(void *arg);
+void broker_poll(struct broker *b);
+
+/* Brings the next poll forward. */
+void broker_on_news(void *arg);

@@ -24,7 +24,7 @@ static bool open_crew(struct broker *b)
                                                      .session = b->seen.session,
                                                      .text = span_of(redis_location(b->redis)),
                                                      .beat_ms = broker_beat_ms(b)},
-                                         .on_news = broker_poll,
+                                         .on_news = broker_on_news,
                                          .arg = b},
                   b->err);
     if (!b->crew)

@@ -146,9 +146,8 @@ void broker_add_lock_time(struct resp_command *command, const struct broker *b)
     resp_add_int(command, (int64_t)b->settings->lease_ms / 2);
 }
 
-void broker_poll(void *arg)
+void broker_poll(struct broker *b)
 {
-    struct broker *b = arg;
     b->poll_again = b->polling;
     if (b->polling || b->done)
         return;

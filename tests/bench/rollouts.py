@@ -16,7 +16,7 @@ import with_rollq
 from stage import GROUP, PROGRAMS, Verdict
 
 CONTENDERS = ["floor", "rollq", "python", "verifiers"]
-ROLLOUTS_BY_IN_FLIGHT = {64: 2048, 1024: 5120, 10000: 20000}
+ROLLOUTS_BY_IN_FLIGHT = {64: 2048, 1024: 10240, 10000: 20000}
 VERIFIERS_ROLLOUTS_BY_IN_FLIGHT = {64: 256, 1024: 1536}
 WITH_TOKENS = {"logprobs": True, "return_token_ids": True, "return_prompt_token_ids": True}
 
