@@ -18,7 +18,7 @@
 enum {
     SHARD_TRANSFERS = 64,
     STARTS_PER_TURN = 256,
-    EVENTS_PER_TURN = 32,
+    EVENTS_PER_TURN = 32, /* With more, results pile up between the turns that Redis gets. */
     CONNECT_TIMEOUT_MS = 10000,
     UPLOAD_BUFFER_BYTES = 16 * 1024,
     MAX_SPARE_TRANSFERS = 256,

@@ -5,14 +5,20 @@
 #include "base/loop.h"
 #include "base/text.h"
 
-enum { RETRY_MS = 100 };
+enum {
+    RETRY_MS = 100,
+    /* What is sent is copied, so a slow Redis must not be offered everything at once. */
+    MAX_SENT_BYTES = 4 << 20,
+};
 
 struct outbox {
     struct redis *redis;
     const char *run;
-    struct list sent, held;
+    struct list queued; /* Until earlier ones are answered. */
+    struct list sent;
+    struct list held; /* Until Redis is back, or has room. */
     struct timer *retry;
-    size_t bytes;
+    size_t bytes, sent_bytes;
     char refusal[256];
 };
 
@@ -22,6 +28,7 @@ struct parcel {
     struct resp_command before, after; /* The script's arguments around the group. */
     struct buf group;
     bool in_flight;
+    size_t sent_bytes;
     parcel_done_fn on_done; /* NULL once forgotten. */
     void *arg;
 };
@@ -36,12 +43,17 @@ static void free_parcel(struct parcel *p)
     free(p);
 }
 
+static void move(struct parcel *p, struct list *to)
+{
+    list_remove(&p->link);
+    list_append(to, &p->link);
+}
+
 static void hold(struct parcel *p)
 {
     if (list_empty(&p->outbox->held))
         timer_start(p->outbox->retry, RETRY_MS, RETRY_MS);
-    list_remove(&p->link);
-    list_append(&p->outbox->held, &p->link);
+    move(p, &p->outbox->held);
 }
 
 static void on_reply(void *arg, const redisReply *reply);
@@ -54,14 +66,21 @@ static void send_parcel(struct parcel *p, bool with_group)
         hold(p);
         return;
     }
+    p->sent_bytes = with_group ? p->group.size : 0;
+    outbox->sent_bytes += p->sent_bytes;
     struct resp_command command = store_script(outbox->redis, STORE_COMMIT, outbox->run);
     resp_add_command(&command, &p->before);
     resp_add(&command, with_group ? buf_span(&p->group) : span_of(""));
     resp_add_command(&command, &p->after);
-    list_remove(&p->link);
-    list_append(&outbox->sent, &p->link);
+    move(p, &outbox->sent);
     p->in_flight = true;
     redis_send_take(outbox->redis, &command, on_reply, p);
+}
+
+static void send_queued(struct outbox *outbox)
+{
+    while (outbox->sent_bytes < MAX_SENT_BYTES && !list_empty(&outbox->queued))
+        send_parcel(CONTAINER_OF(outbox->queued.next, struct parcel, link), true);
 }
 
 static void note_refusal(struct outbox *outbox, const redisReply *reply)
@@ -78,8 +97,10 @@ static void on_reply(void *arg, const redisReply *reply)
 {
     struct parcel *p = arg;
     struct span answer = resp_span(reply);
+    struct outbox *outbox = p->outbox;
     p->in_flight = false;
-    note_refusal(p->outbox, reply);
+    outbox->sent_bytes -= p->sent_bytes;
+    note_refusal(outbox, reply);
     if (!p->on_done) {
         free_parcel(p);
     } else if (span_is(answer, "ended") || span_is(answer, "gone")) {
@@ -88,10 +109,11 @@ static void on_reply(void *arg, const redisReply *reply)
         free_parcel(p);
         on_done(on_done_arg);
     } else if (span_is(answer, "ready")) {
-        send_parcel(p, true);
+        move(p, &outbox->queued);
     } else {
         hold(p);
     }
+    send_queued(outbox);
 }
 
 void outbox_retry(struct outbox *outbox)
@@ -114,7 +136,7 @@ struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, par
     struct parcel *p = mem_new(1, sizeof *p);
     *p = (struct parcel){.outbox = outbox, .group = commit->group, .on_done = on_done, .arg = arg};
     commit->group = (struct buf){0};
-    list_init(&p->link);
+    list_append(&outbox->queued, &p->link);
     outbox->bytes += p->group.size;
 
     resp_add_int(&p->before, (int64_t)commit->seq);
@@ -135,7 +157,7 @@ struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, par
         resp_add(&p->after, buf_span(&amount));
     }
     buf_free(&amount);
-    send_parcel(p, true);
+    send_queued(outbox);
     return p;
 }
 
@@ -163,6 +185,7 @@ struct outbox *outbox_new(struct redis *redis, const char *run)
     outbox->redis = redis;
     outbox->run = run;
     outbox->retry = timer_new(on_retry_due, outbox);
+    list_init(&outbox->queued);
     list_init(&outbox->sent);
     list_init(&outbox->held);
     return outbox;
@@ -170,10 +193,10 @@ struct outbox *outbox_new(struct redis *redis, const char *run)
 
 void outbox_free(struct outbox *outbox)
 {
-    list_foreach (node, &outbox->sent)
-        free_parcel(CONTAINER_OF(node, struct parcel, link));
-    list_foreach (node, &outbox->held)
-        free_parcel(CONTAINER_OF(node, struct parcel, link));
+    struct list *lists[] = {&outbox->queued, &outbox->sent, &outbox->held};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        list_foreach (node, lists[i])
+            free_parcel(CONTAINER_OF(node, struct parcel, link));
     timer_free(outbox->retry);
     free(outbox);
 }

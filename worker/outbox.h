@@ -23,7 +23,8 @@ struct commit {
     } counters[8]; /* Added to the run's totals. Ends at a NULL name. */
 };
 
-/* The task has ended in Redis, by this commit or before it. The parcel is gone. */
+/* The task has ended in Redis, by this commit or before it. The parcel is gone. It must
+ * not free the outbox. */
 typedef void (*parcel_done_fn)(void *arg);
 
 struct outbox *outbox_new(struct redis *redis, const char *run);
