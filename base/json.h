@@ -16,6 +16,10 @@ json_t *json_parse(struct span text, struct error *err);
 /* The same, but if an integer is beyond 64 bits, every number in `text` is read as a real. */
 json_t *json_parse_rounding(struct span text, struct error *err);
 
+/* What json_parse gives for a table, a list or a string, in a fraction of the time, but a failure
+ * has no cause. For rows of data. */
+json_t *json_parse_quickly(struct span text);
+
 /* A string's bytes; empty for anything else, NULL included. */
 struct span json_span(const json_t *value);
 

@@ -49,11 +49,12 @@ base = declare_dependency(
     'rng.c',
     'seq_map.c',
     'sha256.c',
+    'simdjson.cpp',
     'text.c',
     'trust.c',
     'zsock.c',
     include_directories: root,
-    dependencies: base_libraries,
+    dependencies: [base_libraries, dependency('simdjson')],
     link_with: toml_shim,
   ),
 )

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/reply.h"
 #include "base/rng.h"
 #include "base/text.h"
-#include "worker/reply.h"
 #include "worker/verdict.h"
 
 enum {

@@ -11,7 +11,6 @@ worker = declare_dependency(
     'prompt_ids.c',
     'remote.c',
     'result.c',
-    'reply.cpp',
     'request.c',
     'rollout.c',
     'runner.c',
@@ -20,6 +19,6 @@ worker = declare_dependency(
     'stock.c',
     'verdict.c',
     'worker.c',
-    dependencies: [envs, proto, dependency('simdjson')],
+    dependencies: [envs, proto],
   ),
 )

@@ -63,7 +63,7 @@ static void start_group(struct task *t, const redisReply *reply)
     const struct settings *settings = s->stock.settings;
     const struct source *source = &settings->sources[t->source];
     struct error err;
-    json_t *example = resp_is_error(reply) ? NULL : json_parse(resp_span(reply), &err);
+    json_t *example = resp_is_error(reply) ? NULL : json_parse_quickly(resp_span(reply));
     if (json_array_size(json_object_get(example, "prompt"))) {
         struct job job = {
             .env = s->stock.envs[t->source],

@@ -22,7 +22,7 @@ static bool refuse_next(struct reading *r, const char *expected)
                          r->row->err->text, cause);
 }
 
-/* json_parse counts lines within `text`, which would mislead. */
+/* In jansson's words, but with the line of the file. */
 static void explain_broken(struct row *row, struct span text)
 {
     json_error_t why;
@@ -54,8 +54,7 @@ static json_t *parse(struct reading *r, struct span text)
                    SCANNER_MAX_VALUE_BYTES >> 20);
         return NULL;
     }
-    struct error unused;
-    json_t *value = json_parse(text, &unused);
+    json_t *value = json_parse_quickly(text);
     if (!value)
         explain_broken(r->row, text);
     return value;

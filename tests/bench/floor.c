@@ -9,8 +9,8 @@
 #include "base/http.h"
 #include "base/log.h"
 #include "base/loop.h"
+#include "base/reply.h"
 #include "base/text.h"
-#include "worker/reply.h"
 
 enum { TIMEOUT_MS = 600000, MAX_BYTES = 1 << 30 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/http.h"
-#include "worker/reply.h"
+#include "base/reply.h"
 
 /* The arguments are JSON text, without the brackets of lists. */
 #define VLLM_REPLY(prompt_ids, message, finish, ids, entries)                                      \

@@ -1,17 +1,20 @@
-/* simdjson On-Demand, which walks a 100 KB reply once and builds no tree. Fields are taken in
- * whatever order they come. */
+/* The shim for simdjson, which reads the JSON that is too bulky for jansson's lexer.
+ *
+ * A chat completion is walked once, On-Demand, with no tree and with fields in whatever order they
+ * come. Rows of data become jansson's values. */
 #include <cmath>
 #include <jansson.h>
 #include <simdjson.h>
 
 extern "C" {
 #include "base/http.h"
-#include "worker/reply.h"
+#include "base/reply.h"
 }
 
 namespace
 {
 
+namespace dom = simdjson::dom;
 namespace json = simdjson::ondemand;
 
 static_assert(HTTP_BODY_PADDING >= simdjson::SIMDJSON_PADDING);
@@ -220,7 +223,65 @@ bool read_reply(reply *out, buf *entry_ids, span body)
     return has_message;
 }
 
+json_t *tree_of(dom::element element, int depth);
+
+json_t *discard(json_t *value)
+{
+    json_decref(value);
+    return nullptr;
+}
+
+json_t *tree_of_list(dom::array items, int depth)
+{
+    json_t *list = json_array();
+    for (dom::element item : items)
+        if (json_array_append_new(list, tree_of(item, depth)) != 0)
+            return discard(list);
+    return list;
+}
+
+json_t *tree_of_object(dom::object members, int depth)
+{
+    json_t *object = json_object();
+    for (auto [key, value] : members)
+        if (key.find('\0') != std::string_view::npos ||
+            json_object_setn_new_nocheck(object, key.data(), key.size(), tree_of(value, depth)) !=
+                0)
+            return discard(object);
+    return object;
+}
+
+json_t *tree_of(dom::element element, int depth)
+{
+    switch (element.type()) {
+    case dom::element_type::ARRAY:
+        return depth < JSON_MAX_DEPTH ? tree_of_list(dom::array(element), depth + 1) : nullptr;
+    case dom::element_type::OBJECT:
+        return depth < JSON_MAX_DEPTH ? tree_of_object(dom::object(element), depth + 1) : nullptr;
+    case dom::element_type::STRING:
+        return json_stringn_nocheck(std::string_view(element).data(),
+                                    std::string_view(element).size());
+    case dom::element_type::INT64:
+        return json_integer(int64_t(element));
+    case dom::element_type::DOUBLE:
+        return json_real(double(element));
+    case dom::element_type::BOOL:
+        return json_boolean(bool(element));
+    case dom::element_type::NULL_VALUE:
+        return json_null();
+    default: /* An integer that jansson cannot hold. */
+        return nullptr;
+    }
+}
+
 } // namespace
+
+json_t *json_parse_quickly(span text)
+{
+    dom::parser parser;
+    dom::element root;
+    return parser.parse(text.data, text.size).get(root) ? nullptr : tree_of(root, 0);
+}
 
 const char *reply_parse(reply *out, span body)
 {
