@@ -48,6 +48,7 @@ static void free_group(struct group *g)
     policy_set(&g->policy, 0, NULL, NULL);
     json_decref(g->job.example);
     buf_free(&g->opening);
+    buf_free(&g->first.text);
     free(g->rollouts);
     free(g);
 }

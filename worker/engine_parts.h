@@ -56,6 +56,7 @@ struct group {
     struct buf opening;
     struct endpoint *endpoint;
     struct policy policy; /* As it was at the first request. */
+    struct request first; /* Which all its rollouts share, while the model keeps its name. */
     struct group_effort effort;
     group_done_fn on_done;
     void *arg;

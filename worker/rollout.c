@@ -7,8 +7,15 @@
 
 void rollout_start(struct rollout *r, const struct job *job, struct span opening)
 {
-    *r = (struct rollout){.need = NEED_MODEL, .job = job};
-    request_start(&r->request, opening);
+    *r = (struct rollout){.need = NEED_MODEL, .job = job, .opening = opening};
+}
+
+/* Most rollouts never need a request of their own. */
+static struct request *own_request(struct rollout *r)
+{
+    if (!r->request.text.data)
+        request_start(&r->request, r->opening);
+    return &r->request;
 }
 
 void rollout_free(struct rollout *r)
@@ -26,7 +33,7 @@ struct span rollout_body(struct rollout *r, const char *model, const char *cache
 {
     if (r->need == NEED_TOKENIZE)
         return buf_span(&r->tokenize_body);
-    return request_finish(&r->request, model, cache_salt);
+    return request_finish(own_request(r), model, cache_salt);
 }
 
 /* Returns whether the environment is done; otherwise the need has changed. */
@@ -86,7 +93,7 @@ static void run_tools(struct rollout *r, struct error *why)
         struct message *answer = transcript_add(t, CHAT_TOOL);
         answer->content = result;
         buf_add_span(&answer->tool_call_id, buf_span(&call->id));
-        request_add(&r->request, answer);
+        request_add(own_request(r), answer);
     }
     r->need = NEED_MODEL;
 }
@@ -120,7 +127,7 @@ static void add_turn(struct rollout *r, struct error *why)
     } else if (r->turns == r->job->max_turns) {
         stop(r, STOP_MAX_TURNS, why);
     } else {
-        request_add(&r->request, message);
+        request_add(own_request(r), message);
         r->caller = r->record.completion.count - 1;
         r->next_call = 0;
         run_tools(r, why);

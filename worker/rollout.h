@@ -39,6 +39,7 @@ struct rollout {
 
     /* Private. */
     const struct job *job;
+    struct span opening;
     struct request request;
     struct reply reply; /* Held while its prompt ids are fetched. */
     struct buf tokenize_body;
@@ -48,7 +49,7 @@ struct rollout {
     bool scoring;
 };
 
-/* `opening` comes from request_write_opening. */
+/* `opening` comes from request_write_opening, and is borrowed. */
 void rollout_start(struct rollout *r, const struct job *job, struct span opening);
 
 /* Accepts one that is all zeros. */

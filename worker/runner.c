@@ -52,19 +52,22 @@ static void retry(struct runner *r, const struct http_reply *reply, const struct
 {
     struct engine *engine = r->group->engine;
     r->failures++;
-    r->group->effort.retries += !out_of_retries(r);
-    if (!out_of_retries(r))
-        meters_add_retry();
     if (r->asked) {
         r->answers_at_failure = r->asked->answers;
         r->outages_at_failure = r->asked->outages;
     }
-    if (!out_of_retries(r) && clock_ms() >= engine->next_retry_log_ms) {
+    if (out_of_retries(r)) {
+        pause_for(r, 0, why);
+        return;
+    }
+    /* The meters count at once, and the run's totals when the group ends. */
+    meters_add_retry();
+    r->group->effort.retries++;
+    if (clock_ms() >= engine->next_retry_log_ms) {
         engine->next_retry_log_ms = clock_ms() + RETRY_LOG_MS;
         log_warning("%s; retrying", why->text);
     }
-    uint64_t ms = verdict_backoff_ms(r->failures, rng_next(&engine->jitter), reply);
-    pause_for(r, out_of_retries(r) ? 0 : ms, why);
+    pause_for(r, verdict_backoff_ms(r->failures, rng_next(&engine->jitter), reply), why);
 }
 
 /* After the rollout has taken an answer. */
@@ -112,9 +115,10 @@ static void take_answer(struct runner *r, const struct http_reply *reply)
         return;
     }
     error_add_context(&why, "%s", e->base_url);
-    r->group->effort.bad_token_replies += uptake != UPTAKE_GARBLED;
-    if (uptake != UPTAKE_GARBLED)
+    if (uptake != UPTAKE_GARBLED) {
         meters_add_bad_token_reply();
+        r->group->effort.bad_token_replies++;
+    }
     if (uptake == UPTAKE_NO_TOKENS && !e->gave_tokens &&
         ++e->tokenless_replies >= TOKENLESS_REPLIES_BEFORE_STOP)
         refuse_tokenless(r, &why);
@@ -197,6 +201,23 @@ static void on_remote_reply(void *arg, const struct http_reply *reply)
         group_end(r->group, GROUP_ERROR, why.text);
 }
 
+static void adopt_policy(struct group *g, const struct policy *now)
+{
+    policy_set(&g->policy, now->version, now->model, now->cache_salt);
+    g->policy.renamings = now->renamings;
+    request_start(&g->first, buf_span(&g->opening));
+    request_finish(&g->first, now->model, now->cache_salt);
+}
+
+static struct span body_for(struct runner *r, const struct policy *now)
+{
+    const struct group *g = r->group;
+    if (r->rollout.need == NEED_MODEL && !r->rollout.record.completion.count &&
+        g->policy.renamings == now->renamings)
+        return buf_span(&g->first.text);
+    return rollout_body(&r->rollout, now->model, g->policy.cache_salt);
+}
+
 static void ask_endpoint(struct runner *r, enum route route)
 {
     struct group *g = r->group;
@@ -209,7 +230,7 @@ static void ask_endpoint(struct runner *r, enum route route)
     }
     const struct policy *now = &engine->policy;
     if (!g->policy.model)
-        policy_set(&g->policy, now->version, now->model, now->cache_salt);
+        adopt_policy(g, now);
     if (!r->rollout.record.completion.count)
         r->rollout.record.first_version = g->policy.version;
     r->asked = g->endpoint;
@@ -217,7 +238,7 @@ static void ask_endpoint(struct runner *r, enum route route)
     r->renamings_when_asked = now->renamings;
     struct http_request request = {
         .url = r->asked->urls[route],
-        .body = rollout_body(&r->rollout, now->model, g->policy.cache_salt),
+        .body = body_for(r, now),
         .headers = (const char *const *)engine->headers,
         .timeout_ms = engine->options.inference->timeout_ms,
         .max_reply_bytes = engine->options.inference->max_reply_bytes,

@@ -24,11 +24,11 @@ static bool ignore_example(__attribute__((unused)) void *arg,
 
 static void start(void)
 {
-    struct buf opening = {0};
+    static struct buf opening;
+    buf_truncate(&opening, 0);
     request_write_opening(&opening, json_object_get(job.example, "prompt"), NULL, NULL, true);
     rollout_free(&r);
     rollout_start(&r, &job, buf_span(&opening));
-    buf_free(&opening);
 }
 
 static int set_up(__attribute__((unused)) void **state)
