@@ -13,6 +13,20 @@ msgpack_packer pack_into(struct buf *out)
     return packer;
 }
 
+static int count(void *total, const char *data, size_t size)
+{
+    (void)data;
+    *(size_t *)total += size;
+    return 0;
+}
+
+msgpack_packer pack_counting(size_t *total)
+{
+    msgpack_packer packer;
+    msgpack_packer_init(&packer, total, count);
+    return packer;
+}
+
 void pack_span(msgpack_packer *p, struct span text)
 {
     msgpack_pack_str_with_body(p, text.data, text.size);

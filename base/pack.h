@@ -8,6 +8,9 @@
 /* A packer that appends to `out`. */
 msgpack_packer pack_into(struct buf *out);
 
+/* Writes nothing, but adds the bytes that it would write to `*total`. */
+msgpack_packer pack_counting(size_t *total);
+
 void pack_span(msgpack_packer *p, struct span text);
 void pack_text(msgpack_packer *p, const char *text);
 void pack_bytes(msgpack_packer *p, struct span bytes);

@@ -101,9 +101,8 @@ static void encode_rollout(msgpack_packer *p, const struct rollout_record *r, bo
     }
 }
 
-void record_encode(struct buf *out, const struct group_record *group)
+static void encode_group(msgpack_packer *p, const struct group_record *group)
 {
-    msgpack_packer packer = pack_into(out), *p = &packer;
     msgpack_pack_map(p, 12);
     put_count(p, "format", STORE_FORMAT);
     put_count(p, "seq", group->seq);
@@ -122,6 +121,17 @@ void record_encode(struct buf *out, const struct group_record *group)
     put_array(p, "rollouts", group->rollout_count);
     for (size_t i = 0; i < group->rollout_count; i++)
         encode_rollout(p, group->rollouts[i], group->with_segments);
+}
+
+/* Measured first, because a buffer that doubles as it fills leaves a busy worker's heap in holes.
+ */
+void record_encode(struct buf *out, const struct group_record *group)
+{
+    size_t size = 0;
+    msgpack_packer counter = pack_counting(&size), packer = pack_into(out);
+    encode_group(&counter, group);
+    buf_reserve(out, size);
+    encode_group(&packer, group);
 }
 
 /* Each decoder returns NULL for what JSON cannot hold, and jansson's setters pass that on. */
