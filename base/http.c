@@ -357,39 +357,3 @@ void http_send_and_wait(const char *ca_file, const struct http_request *request,
     loop_run_until(&waiter.done);
     http_client_free(client);
 }
-
-static bool has_part(CURLU *parsed, CURLUPart part, const char *const *accepted)
-{
-    char *value;
-    if (curl_url_get(parsed, part, &value, 0) != CURLUE_OK)
-        return false;
-    bool found = !accepted;
-    for (; accepted && *accepted; accepted++)
-        found |= strcmp(value, *accepted) == 0;
-    curl_free(value);
-    return found;
-}
-
-static bool query_names_secret(const char *url)
-{
-    static const char *const WORDS[] = {"key", "token", "secret", "pass", "sig", "auth", "code="};
-    const char *query = strchr(url, '?');
-    for (size_t i = 0; query && i < COUNT_OF(WORDS); i++)
-        if (strcasestr(query, WORDS[i]))
-            return true;
-    return false;
-}
-
-bool http_check_url(const char *url, struct error *err)
-{
-    CURLU *parsed = mem_check(curl_url());
-    bool ok = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
-              has_part(parsed, CURLUPART_SCHEME, (const char *[]){"http", "https", NULL});
-    bool has_user = ok ? has_part(parsed, CURLUPART_USER, NULL) : strchr(url, '@') != NULL;
-    curl_url_cleanup(parsed);
-    if (has_user || query_names_secret(url))
-        return error_invalid(err, "a URL holds a password or a key, which would reach logs; "
-                                  "put the secret in an environment variable instead");
-    return ok ||
-           error_invalid(err, "\"%s\" is not a URL; write it like http://localhost:8000/v1", url);
-}

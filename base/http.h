@@ -50,6 +50,3 @@ void http_cancel(struct http_transfer *transfer);
 /* Sends one request and runs the loop until `on_done` has been called. For commands only. */
 void http_send_and_wait(const char *ca_file, const struct http_request *request,
                         http_done_fn on_done, void *arg);
-
-/* Accepts an http:// or https:// URL with no password in it, and no key in its query. */
-bool http_check_url(const char *url, struct error *err);

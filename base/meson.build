@@ -52,6 +52,7 @@ base = declare_dependency(
     'simdjson.cpp',
     'text.c',
     'trust.c',
+    'url.c',
     'zsock.c',
     include_directories: root,
     dependencies: [base_libraries, dependency('simdjson')],

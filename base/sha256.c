@@ -23,3 +23,10 @@ void sha256_finish(struct sha256 *hash, char hex[SHA256_HEX_SIZE])
     for (size_t i = 0; i < sizeof digest; i++)
         snprintf(hex + 2 * i, 3, "%02x", digest[i]);
 }
+
+void sha256_of(struct span bytes, char hex[SHA256_HEX_SIZE])
+{
+    struct sha256 *hash = sha256_new();
+    sha256_add(hash, bytes);
+    sha256_finish(hash, hex);
+}

@@ -5,6 +5,9 @@
 
 enum { SHA256_HEX_SIZE = 65 };
 
+/* In lower-case hex. */
+void sha256_of(struct span bytes, char hex[SHA256_HEX_SIZE]);
+
 struct sha256;
 
 struct sha256 *sha256_new(void);

@@ -126,21 +126,22 @@ static void on_stop_signal(void *arg, int signal)
     broker_finish(b, b->phase == ENDED ? b->result : BROKER_STOPPED);
 }
 
-static struct sight look(void *arg)
+static struct broker_state read_state(void *arg)
 {
     const struct broker *b = arg;
-    struct sight sight = {.role = b->standing_by ? ROLE_STANDBY : ROLE_STARTING, .crew = b->crew};
+    struct broker_state state = {.role = b->standing_by ? ROLE_STANDBY : ROLE_STARTING,
+                                 .crew = b->crew};
     if (b->crew) {
-        sight.role = b->phase == ENDED ? ROLE_ENDED : ROLE_SERVING;
-        sight.view = b->scheduler ? scheduler_view(b->scheduler) : b->view;
-        sight.rate = progress_rate(&b->progress, sight.view.delivered, clock_ms());
+        state.role = b->phase == ENDED ? ROLE_ENDED : ROLE_SERVING;
+        state.view = b->scheduler ? scheduler_view(b->scheduler) : b->view;
+        state.rate = progress_rate(&b->progress, state.view.delivered, clock_ms());
     }
     /* The words in an old view may belong to a worker that has gone. */
     if (!b->scheduler) {
-        sight.view.wait = b->redis_trouble.kind ? WAIT_REDIS : WAIT_NOTHING;
-        sight.view.trouble = b->redis_trouble.kind ? b->redis_trouble.text : "";
+        state.view.wait = b->redis_trouble.kind ? WAIT_REDIS : WAIT_NOTHING;
+        state.view.trouble = b->redis_trouble.kind ? b->redis_trouble.text : "";
     }
-    return sight;
+    return state;
 }
 
 enum broker_result broker_serve(const struct broker_options *options, struct error *err)
@@ -159,8 +160,8 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     struct stop_signals *signals = stop_signals_new(on_stop_signal, &b);
     b.tick = timer_new(on_tick, &b);
     timer_start(b.tick, 0, TICK_MS);
-    b.monitor = monitor_new(
-        &(struct monitor_options){options->exporter, b.settings, options->redis_url, look, &b});
+    b.monitor = monitor_new(&(struct monitor_options){options->exporter, b.settings,
+                                                      options->redis_url, read_state, &b});
 
     loop_run_until(&b.done);
 

@@ -6,12 +6,12 @@
 #include "base/log.h"
 #include "base/rng.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/run/private_redis.h"
 #include "cli/run/run_arguments.h"
 #include "cli/run/supervisor.h"
-#include "worker/endpoints.h"
 
 enum { PROBE_TIMEOUT_MS = 5000, MAX_PROBE_BYTES = 1 << 20 };
 
@@ -33,7 +33,7 @@ static bool check_endpoints(const struct run_file *file, struct error *err)
     bool reached = false;
     for (size_t i = 0; i < json_array_size(base_urls) && !reached; i++) {
         base_url = json_string_value(json_array_get(base_urls, i));
-        char *url = endpoint_url(base_url, "models");
+        char *url = url_join(base_url, "models");
         const struct http_request request = {
             .url = url, .timeout_ms = PROBE_TIMEOUT_MS, .max_reply_bytes = MAX_PROBE_BYTES};
         http_send_and_wait(json_text_at(file->tuning, "ca_file"), &request, note_reach, &reached);

@@ -89,6 +89,11 @@ bool env_is_custom(const struct env *env)
     return env->type == &CUSTOM_TYPE;
 }
 
+const char *env_url_arg(const struct env *env)
+{
+    return env->type->url_arg;
+}
+
 bool env_downloads(const struct env *env)
 {
     return env->downloads;

@@ -34,6 +34,9 @@ const char *env_name(const struct env *env);
 /* Whether a TOML file defines it. */
 bool env_is_custom(const struct env *env);
 
+/* The argument that says where a service is, and so may change on resume, or NULL. */
+const char *env_url_arg(const struct env *env);
+
 /* Whether env_load may download. */
 bool env_downloads(const struct env *env);
 

@@ -37,7 +37,7 @@ struct env_type {
     const char *name;
     const char *summary;
     size_t state_size;
-    const char *url_arg; /* Any argument that says where a service is; it may change on resume. */
+    const char *url_arg; /* See env_url_arg. */
 
     /* Reads the type's own arguments (`data` and `strict` are read for it) and builds the rubric.
      * Problems go to `args->err`. It touches no file, as it also runs on every worker. */

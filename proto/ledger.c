@@ -43,6 +43,12 @@ bool task_info_parse(struct task_info *info, const char *text)
     return true;
 }
 
+/* give_up in common.lua writes these words. */
+bool ledger_entry_used_attempt(const struct ledger_entry *entry)
+{
+    return strstr(entry->reason, " (attempt ") != NULL;
+}
+
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
 {
     const redisReply *fields = resp_at(reply, 1);

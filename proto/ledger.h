@@ -72,6 +72,9 @@ struct ledger_entry {
 /* Reads one element of an XRANGE reply. */
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply);
 
+/* Whether the task ended in an error or a crash, which the example is charged with. */
+bool ledger_entry_used_attempt(const struct ledger_entry *entry);
+
 /* Takes the next number from `*rewards`, which starts as a JSON list of them. */
 bool ledger_next_reward(const char **rewards, double *reward);
 

@@ -5,6 +5,7 @@
 #include "base/reply.h"
 #include "base/rng.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "worker/verdict.h"
 
 enum {
@@ -120,18 +121,6 @@ void endpoint_failed(struct endpoint *e, const struct http_reply *reply)
         endpoint_probe(e, reply);
 }
 
-char *endpoint_url(const char *base_url, const char *path)
-{
-    struct span base = {base_url, strcspn(base_url, "?")};
-    const char *query = base_url + base.size;
-    while (text_ends_with(base, "/"))
-        base.size--;
-    /* A path that begins with a slash sits beside /v1, not under it. */
-    if (path[0] == '/' && text_ends_with(base, "/v1"))
-        base.size -= strlen("/v1");
-    return mem_printf("%.*s%s%s%s", SPAN_ARGS(base), path[0] == '/' ? "" : "/", path, query);
-}
-
 struct endpoints *endpoints_new(const struct endpoints_options *options)
 {
     static const char *const PATHS[ROUTES] = {"chat/completions", "/apply-template", "/tokenize"};
@@ -147,7 +136,7 @@ struct endpoints *endpoints_new(const struct endpoints_options *options)
         e->pool = pool;
         e->base_url = json_span(json_array_get(options->base_urls, i)).data;
         for (int route = 0; route < ROUTES; route++)
-            e->urls[route] = endpoint_url(e->base_url, PATHS[route]);
+            e->urls[route] = url_join(e->base_url, PATHS[route]);
         e->probe_timer = timer_new(send_probe, e);
     }
     return pool;

@@ -64,6 +64,3 @@ void endpoint_failed(struct endpoint *e, const struct http_reply *reply);
 
 /* Asks for a verdict, after any Retry-After in `failure`, which may be NULL. */
 void endpoint_probe(struct endpoint *e, const struct http_reply *failure);
-
-/* BASE/PATH, whether or not `base_url` ends with a slash. The caller frees it. */
-char *endpoint_url(const char *base_url, const char *path);

@@ -1,18 +1,10 @@
 #include "worker/request.h"
 
-#include <curl/curl.h>
-#include <strings.h>
+#include "base/url.h"
 
 const char *request_token_limit_key(const char *base_url)
 {
-    CURLU *url = mem_check(curl_url());
-    char *host = NULL;
-    if (curl_url_set(url, CURLUPART_URL, base_url, 0) == CURLUE_OK)
-        curl_url_get(url, CURLUPART_HOST, &host, 0);
-    bool is_openai = host && strcasecmp(host, "api.openai.com") == 0;
-    curl_free(host);
-    curl_url_cleanup(url);
-    return is_openai ? "max_completion_tokens" : "max_tokens";
+    return url_has_host(base_url, "api.openai.com") ? "max_completion_tokens" : "max_tokens";
 }
 
 bool request_owns_key(const char *key)

@@ -51,26 +51,26 @@ static void write_position(const struct settings *s, const struct scheduler_view
                   (double)view->version);
 }
 
-void counters_write(const struct counters *c, const struct sight *sight, struct buf *out)
+void counters_write(const struct counters *c, const struct broker_state *state, struct buf *out)
 {
-    const struct scheduler_view *view = &sight->view;
+    const struct scheduler_view *view = &state->view;
     metrics_gauge(out, "demand_rollouts", "Rollouts running or ready to run. Scale workers on it.",
                   (double)view->demand_rollouts);
     metrics_gauge(out, "running_rollouts", "Rollouts of admitted tasks that have not ended.",
                   (double)view->running_rollouts);
     metrics_gauge(out, "workers", "Workers that have joined.", (double)view->workers);
     metrics_gauge(out, "broker_active", "1 if this broker holds the run, otherwise 0.",
-                  sight_is_active(sight));
+                  broker_state_is_active(state));
     metrics_describe(out, "waiting", "gauge", "1 for what the run is waiting for, if anything.");
     for (enum wait wait = WAIT_TRAINER; wait <= WAIT_REDIS; wait++)
         metrics_sample(out, "waiting", LABELS("for", wait_key(wait)), view->wait == wait);
-    if (sight_is_active(sight))
+    if (broker_state_is_active(state))
         write_position(c->settings, view, out);
     write_sources(c, out);
     metrics_histogram(out, "staleness_steps", "Steps by which a delivered group's weights lagged.",
                       &c->staleness);
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
-                    sight->crew ? (double)crew_malformed(sight->crew) : 0);
+                    state->crew ? (double)crew_malformed(state->crew) : 0);
 }
 
 void counters_write_totals(const struct follower *f, struct buf *out)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/metrics.h"
+#include "broker/monitor/broker_state.h"
 #include "broker/monitor/follower.h"
-#include "broker/monitor/sight.h"
 
 struct counters {
     const struct settings *settings;
@@ -17,7 +17,7 @@ struct counters {
 
 void counters_begin(struct counters *c, const struct settings *settings);
 void counters_take_entry(struct counters *c, const struct ledger_entry *entry);
-void counters_write(const struct counters *c, const struct sight *sight, struct buf *out);
+void counters_write(const struct counters *c, const struct broker_state *state, struct buf *out);
 
 /* The workers of `rollq run` serve nothing themselves, so the broker gives the run's sums. */
 void counters_write_totals(const struct follower *f, struct buf *out);

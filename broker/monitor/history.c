@@ -75,7 +75,7 @@ static void take_scores(struct history *h, const struct ledger_entry *entry)
 static bool is_failure(const struct ledger_entry *entry)
 {
     return entry->outcome == OUTCOME_FAILED || entry->outcome == OUTCOME_EXPIRED ||
-           (entry->outcome == OUTCOME_CANCELLED && strstr(entry->reason, " (attempt "));
+           (entry->outcome == OUTCOME_CANCELLED && ledger_entry_used_attempt(entry));
 }
 
 void history_take_entry(struct history *h, const struct ledger_entry *entry)

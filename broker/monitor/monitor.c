@@ -16,26 +16,26 @@ struct monitor {
 static void write_metrics(void *arg, struct buf *out)
 {
     struct monitor *m = arg;
-    struct sight sight = m->options.look(m->options.arg);
-    counters_write(&m->counters, &sight, out);
-    if (sight_is_active(&sight) && m->follower->totals)
+    struct broker_state state = m->options.read_state(m->options.arg);
+    counters_write(&m->counters, &state, out);
+    if (broker_state_is_active(&state) && m->follower->totals)
         counters_write_totals(m->follower, out);
 }
 
 static const char *unreadiness(void *arg)
 {
     struct monitor *m = arg;
-    struct sight sight = m->options.look(m->options.arg);
-    if (sight_is_active(&sight))
+    struct broker_state state = m->options.read_state(m->options.arg);
+    if (broker_state_is_active(&state))
         return NULL;
-    return sight.role == ROLE_STANDBY ? "standing by" : "starting";
+    return state.role == ROLE_STANDBY ? "standing by" : "starting";
 }
 
 static bool serve(void *arg, struct httpd_request *request)
 {
     struct monitor *m = arg;
-    struct sight sight = m->options.look(m->options.arg);
-    return site_serve(m->site, request, &sight);
+    struct broker_state state = m->options.read_state(m->options.arg);
+    return site_serve(m->site, request, &state);
 }
 
 struct monitor *monitor_new(const struct monitor_options *options)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/exporter.h"
-#include "broker/monitor/sight.h"
+#include "broker/monitor/broker_state.h"
 
 struct monitor;
 
@@ -10,7 +10,7 @@ struct monitor_options {
     struct exporter *exporter;
     const struct settings *settings;
     const char *redis_url; /* The monitor has its own connection, so as never to hold up polls. */
-    struct sight (*look)(void *arg);
+    struct broker_state (*read_state)(void *arg);
     void *arg;
 };
 

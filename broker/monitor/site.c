@@ -45,14 +45,6 @@ static const struct file {
     {"/trends.js", SCRIPT, trends_js},
 };
 
-/* Digests are compared, so that the time taken shows neither a token's bytes nor its length. */
-static void digest_of(struct span token, char digest[SHA256_HEX_SIZE])
-{
-    struct sha256 *hash = sha256_new();
-    sha256_add(hash, token);
-    sha256_finish(hash, digest);
-}
-
 static enum access access_of(const struct site *site, const struct httpd_request *request)
 {
     static const char SCHEME[] = "Bearer ";
@@ -61,8 +53,9 @@ static enum access access_of(const struct site *site, const struct httpd_request
     const char *header = httpd_header(request, "Authorization");
     if (!header || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0)
         return ACCESS_NEEDS_TOKEN;
+    /* Digests are compared, so that the time taken shows neither a token's bytes nor its length. */
     char digest[SHA256_HEX_SIZE];
-    digest_of(span_of(header + strlen(SCHEME)), digest);
+    sha256_of(span_of(header + strlen(SCHEME)), digest);
     return CRYPTO_memcmp(digest, site->token_digest, sizeof digest) ? ACCESS_NEEDS_TOKEN
                                                                     : ACCESS_GRANTED;
 }
@@ -75,14 +68,14 @@ static void reply_with_copy(struct httpd_request *request, const char *type, str
 }
 
 static void serve_status(struct site *site, struct httpd_request *request,
-                         const struct sight *sight)
+                         const struct broker_state *state)
 {
     static const char *const ACCESS_NAMES[] = {"granted", "needs_token", "closed"};
     enum access access = access_of(site, request);
     struct cached_status *cached = &site->cache[access];
     follower_wake(site->follower);
     if (clock_ms() >= cached->until_ms) {
-        json_t *status = status_describe(site->follower, sight, access == ACCESS_GRANTED);
+        json_t *status = status_describe(site->follower, state, access == ACCESS_GRANTED);
         json_object_set_new(status, "access", json_string(ACCESS_NAMES[access]));
         buf_truncate(&cached->json, 0);
         json_write(&cached->json, status);
@@ -105,7 +98,7 @@ static void serve_transcripts(struct site *site, struct httpd_request *request, 
                          "ROLLQ_HTTP_TOKEN set.\n");
 }
 
-bool site_serve(struct site *site, struct httpd_request *request, const struct sight *sight)
+bool site_serve(struct site *site, struct httpd_request *request, const struct broker_state *state)
 {
     static const char API[] = "/api/";
     struct span path = span_of(request->path);
@@ -118,7 +111,7 @@ bool site_serve(struct site *site, struct httpd_request *request, const struct s
     if (!text_starts_with(path, API))
         return false;
     if (span_is(path, "/api/status"))
-        serve_status(site, request, sight);
+        serve_status(site, request, state);
     else
         serve_transcripts(site, request, request->path + strlen(API));
     return true;
@@ -139,7 +132,7 @@ struct site *site_new(struct redis *redis, struct follower *follower, bool local
     const char *variable = getenv("ROLLQ_HTTP_TOKEN");
     struct span token = text_trim(span_of(variable ? variable : ""));
     if (token.size)
-        digest_of(token, site->token_digest);
+        sha256_of(token, site->token_digest);
     return site;
 }
 

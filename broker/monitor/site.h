@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/exporter.h"
+#include "broker/monitor/broker_state.h"
 #include "broker/monitor/follower.h"
-#include "broker/monitor/sight.h"
 
 struct site;
 
@@ -19,4 +19,4 @@ void site_free(struct site *site);
 bool site_is_closed(const struct site *site);
 
 /* Returns whether the path is one of the page's. */
-bool site_serve(struct site *site, struct httpd_request *request, const struct sight *sight);
+bool site_serve(struct site *site, struct httpd_request *request, const struct broker_state *state);

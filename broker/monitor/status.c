@@ -59,18 +59,19 @@ static json_t *describe_endpoints(const struct census *c, const json_t *base_url
     return list;
 }
 
-static json_t *describe_crew(const struct settings *s, const struct sight *sight, bool with_text)
+static json_t *describe_crew(const struct settings *s, const struct broker_state *state,
+                             bool with_text)
 {
     size_t count = json_array_size(s->inference.base_urls);
     struct census *c = mem_new(1, sizeof *c);
     c->with_text = with_text;
     c->workers = json_array();
     c->endpoint_count = count < WIRE_MAX_REPORTED ? count : WIRE_MAX_REPORTED;
-    if (sight->role == ROLE_SERVING)
-        crew_visit(sight->crew, count_worker, c);
+    if (state->role == ROLE_SERVING)
+        crew_visit(state->crew, count_worker, c);
     json_t *crew = json_pack(
-        "{ss? sI sI so so}", "address", sight->crew ? crew_address(sight->crew) : NULL, "count",
-        (json_int_t)sight->view.workers, "capacity", (json_int_t)c->capacity, "workers", c->workers,
+        "{ss? sI sI so so}", "address", state->crew ? crew_address(state->crew) : NULL, "count",
+        (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers", c->workers,
         "endpoints", describe_endpoints(c, s->inference.base_urls));
     free(c);
     return crew;
@@ -107,17 +108,17 @@ static json_t *describe_samples(const struct follower *f)
     return list;
 }
 
-json_t *status_describe(const struct follower *f, const struct sight *sight, bool with_text)
+json_t *status_describe(const struct follower *f, const struct broker_state *state, bool with_text)
 {
     static const char *const ROLE_NAMES[] = {"starting", "standby", "serving", "ended"};
-    const struct scheduler_view *view = &sight->view;
+    const struct scheduler_view *view = &state->view;
     return json_pack(
         "{so ss ss ss? sf sI sI sO? so so sb so so so so}", "run", describe_run(f, with_text),
-        "role", ROLE_NAMES[sight->role], "wait", wait_key(view->wait), "trouble",
-        with_text ? view->trouble : NULL, "rate", sight->rate, "running",
+        "role", ROLE_NAMES[state->role], "wait", wait_key(view->wait), "trouble",
+        with_text ? view->trouble : NULL, "rate", state->rate, "running",
         (json_int_t)view->running_rollouts, "demand", (json_int_t)view->demand_rollouts, "totals",
         f->totals, "samples", describe_samples(f), "crew",
-        describe_crew(f->settings, sight, with_text), "caught_up", f->caught_up, "curves",
+        describe_crew(f->settings, state, with_text), "caught_up", f->caught_up, "curves",
         history_curves(f->history), "training", history_groups(f->history, true), "evaluation",
         history_groups(f->history, false), "failures", history_failures(f->history, with_text));
 }

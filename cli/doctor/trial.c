@@ -1,7 +1,7 @@
 #include "cli/doctor/trial.h"
 
+#include "base/url.h"
 #include "worker/access.h"
-#include "worker/endpoints.h"
 #include "worker/prompt_ids.h"
 
 struct post {
@@ -47,7 +47,7 @@ static void on_reply(void *arg, const struct http_reply *reply)
 static bool post(struct trial *t, const char *path, struct span body, struct buf *answer)
 {
     const struct inference *inference = &t->target->inference;
-    char *url = endpoint_url(target_url(t->target), path);
+    char *url = url_join(target_url(t->target), path);
     struct http_request request = {url, body, (const char *const *)t->target->headers,
                                    inference->timeout_ms, inference->max_reply_bytes};
     http_send_and_wait(inference->ca_file, &request, on_reply, &(struct post){t, answer});

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "cli/eval/output.h"
 #include "cli/eval/sampling.h"
-#include "envs/env_type.h"
 
 #define METADATA_FILE "metadata.json"
 
@@ -77,8 +76,8 @@ bool metadata_write(const char *folder, const struct tally *t, double seconds, s
 static bool same_env_args(const struct env *env, json_t *a, json_t *b)
 {
     json_t *copies[] = {json_copy(a), json_copy(b)};
-    for (size_t i = 0; i < COUNT_OF(copies) && env->type->url_arg; i++)
-        json_object_del(copies[i], env->type->url_arg);
+    for (size_t i = 0; i < COUNT_OF(copies) && env_url_arg(env); i++)
+        json_object_del(copies[i], env_url_arg(env));
     bool same = json_equal(copies[0], copies[1]);
     json_decref(copies[0]);
     json_decref(copies[1]);

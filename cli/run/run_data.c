@@ -27,9 +27,7 @@ static bool collect(void *arg, json_t *example, struct error *err)
 static json_t *fingerprint(const struct buf *bytes)
 {
     char hex[SHA256_HEX_SIZE];
-    struct sha256 *hash = sha256_new();
-    sha256_add(hash, buf_span(bytes));
-    sha256_finish(hash, hex);
+    sha256_of(buf_span(bytes), hex);
     return json_stringn(hex, FINGERPRINT_DIGITS);
 }
 

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "cli/run/run_sources.h"
 
 enum {
@@ -121,7 +122,7 @@ static json_t *read_base_urls(struct fields *f, const struct flag_list *override
         struct error why;
         if (!json_is_string(url))
             fields_refuse(f, "base_url", "must be a URL or a list of URLs");
-        else if (http_check_url(json_string_value(url), &why) || f->err->kind)
+        else if (url_check(json_string_value(url), &why) || f->err->kind)
             continue;
         else if (overrides->count)
             error_set(f->err, ERROR_INVALID, "-b: %s", why.text);

@@ -3,6 +3,7 @@
 #include "base/fields.h"
 #include "base/http.h"
 #include "base/text.h"
+#include "base/url.h"
 
 /* The key under which the table holds a setting that has two spellings. */
 static const char *spelling(struct fields *f, const char *key, const char *alias)
@@ -31,7 +32,7 @@ static void read_url(struct fields *f, json_t *base_urls)
     const char *key = spelling(f, "url", "api_base_url");
     const char *url = fields_required_string(f, key);
     struct error why;
-    if (fields_any(f, key) && !http_check_url(url, &why))
+    if (fields_any(f, key) && !url_check(url, &why))
         fields_refuse(f, key, "cannot be used: %s", why.text);
     json_array_append_new(base_urls, json_string(url));
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "cli/target/endpoint_file.h"
 #include "worker/access.h"
 #include "worker/endpoints.h"
@@ -93,7 +94,7 @@ static bool choose_url(struct target *t, struct error *err)
     const char *inherited = getenv("OPENAI_BASE_URL");
     const char *fallback = inherited && *inherited ? inherited : DEFAULT_URL;
     const char *url = t->base_url ? t->base_url : fallback;
-    if (!http_check_url(url, err))
+    if (!url_check(url, err))
         return error_prefix(err, t->base_url ? "-b" : "$OPENAI_BASE_URL");
     json_array_clear(t->inference.base_urls);
     return json_array_append_new(t->inference.base_urls, json_string(url)) == 0 ||
@@ -194,7 +195,7 @@ bool target_reach(struct target *t, struct error *err)
     struct contact c = {.target = t};
     for (size_t i = 0; i < json_array_size(inference->base_urls) && !c.reached; i++) {
         c.base_url = json_string_value(json_array_get(inference->base_urls, i));
-        char *url = endpoint_url(c.base_url, "models");
+        char *url = url_join(c.base_url, "models");
         struct http_request request = {
             .url = url,
             .headers = (const char *const *)t->headers,

@@ -1,6 +1,7 @@
 #include "envs/custom/service.h"
 
 #include "base/text.h"
+#include "base/url.h"
 
 #define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define HEADER_CHARACTERS VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyz-"
@@ -46,7 +47,7 @@ struct service service_open(struct fields *f, const char *kind)
 {
     struct service s = {.kind = kind, .url = fields_required_string(f, "url")};
     struct error why = {0};
-    if (fields_any(f, "url") && !http_check_url(s.url, &why))
+    if (fields_any(f, "url") && !url_check(s.url, &why))
         fields_refuse(f, "url", "cannot be used: %s", why.text);
     s.timeout_ms = (uint64_t)(1000 * fields_number(f, "timeout_seconds", DEFAULT_TIMEOUT_S, 0.01,
                                                    MAX_TIMEOUT_S));

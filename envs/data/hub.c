@@ -15,6 +15,7 @@
 #include "base/http.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "envs/data/download.h"
 #include "envs/data/duckdb.h"
 
@@ -58,7 +59,7 @@ static void add_url_path(struct buf *url, const char *path)
 static bool write_url(struct buf *url, const struct hub_file *file, struct error *err)
 {
     const char *endpoint = variable("HF_ENDPOINT");
-    if (endpoint && !http_check_url(endpoint, err))
+    if (endpoint && !url_check(endpoint, err))
         return error_prefix(err, "HF_ENDPOINT");
     buf_add_text(url, endpoint ? endpoint : "https://huggingface.co");
     while (text_ends_with(buf_span(url), "/"))

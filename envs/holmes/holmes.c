@@ -1,6 +1,7 @@
 /* WhoDunItHolmes: name a mystery's culprit, reasoning as Sherlock Holmes would. */
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "envs/env_type.h"
 #include "envs/holmes/culprits.h"
 #include "envs/holmes/sample.h"
@@ -34,7 +35,7 @@ static void holmes_open(struct env *env, struct fields *args)
     holmes->style = fields_bool(args, "style", true);
     holmes->classifier.url = fields_string(args, "classifier_url", CLASSIFIER_DEFAULT_URL);
     struct error why = {0};
-    if (!http_check_url(holmes->classifier.url, &why))
+    if (!url_check(holmes->classifier.url, &why))
         fields_refuse(args, "classifier_url", "cannot be used: %s", why.text);
 
     env->rubric.parser = (struct parser){

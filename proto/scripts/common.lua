@@ -124,6 +124,7 @@ local function give_up(run, seq, task, ending, reason)
     task.attempts = task.attempts + 1
     task.crashes = task.crashes + (ending == 'crash' and 1 or 0)
     outcome = task.attempts < MAX_ATTEMPTS and 'cancelled' or 'failed'
+    -- ledger_entry_used_attempt in ledger.c looks for these words.
     reason = reason .. ' (attempt ' .. task.attempts .. ' of ' .. MAX_ATTEMPTS .. ')'
   end
   -- An example that went wrong loses any place that was kept for it.

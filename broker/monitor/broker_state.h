@@ -11,16 +11,16 @@ enum role {
 };
 
 /* The pointers are valid until the loop's next turn. */
-struct sight {
+struct broker_state {
     enum role role;
     struct scheduler_view view;
     const struct crew *crew; /* May be NULL. */
     double rate;             /* Delivered rollouts a second. */
 };
 
-static inline bool sight_is_active(const struct sight *sight)
+static inline bool broker_state_is_active(const struct broker_state *state)
 {
-    return sight->role == ROLE_SERVING || sight->role == ROLE_ENDED;
+    return state->role == ROLE_SERVING || state->role == ROLE_ENDED;
 }
 
 static inline const char *wait_key(enum wait wait)
