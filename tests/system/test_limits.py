@@ -9,6 +9,7 @@ from harness import wait_until
 from mock_model import SILENCE, Status, completion, is_probe, tool_call
 from pipeline import BIO_SAMPLE, Gate, question_number
 from proxy import Proxy
+from servers import DURABLE
 from trouble import (
     RIGHT,
     answer_right,
@@ -42,6 +43,29 @@ def test_an_oversized_reply_is_cut_off_and_never_held(rollq, redis_server, start
     assert "over the size limit" in reason
     assert_each_delivered_once(run, [0])
     assert is_sanitized(rollq) or memory_mib(worker) < 64
+    worker.stop()
+
+
+def test_groups_held_through_an_outage_are_not_copied_all_at_once(rollq, start_redis, start_model):
+    groups, gate, site = 64, Gate(), Site()
+
+    def answer(body, headers):
+        gate.hold()
+        return " " * MIB + RIGHT
+
+    server = start_redis(*DURABLE)
+    settings = {"broker": {"lease_seconds": 8}, "inference": {"tokens": False}}
+    run = one_step(rollq, server.url, start_model(answer).url, groups, 1, **settings)
+    broker, worker = run.start_broker("--no-trainer"), run.start_worker("--stay", *site.flags)
+    wait_until(lambda: len(gate.waiting) == groups, "every request")
+    server.kill()
+    gate.open()
+    site.wait_for_metric("scored_rollouts_total", groups)
+    holding = memory_mib(worker)
+    server.start()
+    broker.wait()
+    assert run.outcomes() == {"delivered": groups}
+    assert is_sanitized(rollq) or memory_mib(worker) < holding + groups / 3
     worker.stop()
 
 
