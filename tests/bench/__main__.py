@@ -12,7 +12,7 @@ import chart
 import parts
 import rollouts
 from harness import ROOT
-from stage import Stage
+from stage import Stage, print_table
 
 OTHER_PARTS = ["search", "broker", "scaling", "startup", "client"]
 CHART = ROOT / "outputs/cpu-per-rollout.png"
@@ -31,13 +31,6 @@ def read_options():
     options = parser.parse_args()
     options.parts = options.parts or names
     return options
-
-
-def print_table(header, rows):
-    if rows:
-        for row in [header, ["---"] * len(header), *rows]:
-            print("|", " | ".join(map(str, row)), "|")
-        print()
 
 
 def print_figures(figures):

@@ -45,8 +45,10 @@ def search(stage, runs):
     yield Verdict("search_abstracts: own abstract first", "95%", f"{share:.1%}", share >= 0.95)
 
 
-def broker(stage, runs, workers=500, tasks=1_000_000):
-    """One long run. The first tenth is the warm-up, in which the workers connect."""
+def broker(stage, runs, workers=500, measured=1_000_000):
+    """One long run. During the warm-up the workers connect, and ZeroMQ's queues reach full size."""
+    warm_up = 500 * workers
+    tasks = warm_up + measured
     with stage.run(UNUSED_URL, batch_size=1000 * GROUP, max_steps=tasks // 1000) as run:
         process = run.start_broker("--no-trainer", "--stay")
         process.wait_for_log("serving the run")
@@ -58,9 +60,9 @@ def broker(stage, runs, workers=500, tasks=1_000_000):
             crew.wait_for(lambda: int(run.field("delivered")) >= goal, f"{goal} tasks", PATIENCE)
             return int(run.field("delivered")), megabytes(process.pid)
 
-        first, early_mb = reach(tasks // 10)
+        first, early_mb = reach(warm_up)
         meter = Meter(stage, process.pid)
-        _, middle_mb = reach(tasks // 2)
+        _, middle_mb = reach(warm_up + measured // 2)
         last, late_mb = reach(tasks)
         cost, count = meter.read(), last - first
         assert run.redis.xlen(run.key("ledger")) == tasks, "some tasks were served twice"
@@ -70,8 +72,8 @@ def broker(stage, runs, workers=500, tasks=1_000_000):
     result = f"{wall:,.0f}, with Redis {cost.redis_cpu / cost.seconds:.0%} busy"
     yield Verdict("Broker: tasks per second, with Redis", "20,000", result, wall >= 20000)
     result = f"{early_mb:.1f}, {middle_mb:.1f} and {late_mb:.1f} MB"
-    flat = late_mb < 1.02 * middle_mb
-    yield Verdict("Broker: at 0.1, 0.5 and 1 million tasks", "flat memory", result, flat)
+    flat = late_mb < 1.02 * early_mb
+    yield Verdict("Broker: after 0, 0.5 and 1 million tasks", "flat memory", result, flat)
 
 
 def scaling(stage, runs):

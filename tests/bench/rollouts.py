@@ -25,8 +25,7 @@ ALLOWANCE_SECONDS = 6
 TARGET_CASES = {
     *(("tokens", 1024, contender) for contender in CONTENDERS),
     ("tokens", 10000, "rollq"),
-    ("text", 1024, "rollq"),
-    ("text", 1024, "python"),
+    *(("text", 1024, contender) for contender in ("floor", "rollq", "python")),
 }
 
 

@@ -28,6 +28,13 @@ def megabytes(pid, field="VmHWM"):
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
+def print_table(header, rows):
+    if rows:
+        for row in [header, ["---"] * len(header), *rows]:
+            print("|", " | ".join(map(str, row)), "|")
+        print()
+
+
 @dataclass
 class Cost:
     seconds: float
@@ -63,10 +70,10 @@ class Verdict:
 
 
 class Stage:
-    def __init__(self, folder):
+    def __init__(self, folder, *redis_flags):
         self.folder = folder
         self.rollq = Rollq(folder, folder)
-        self.redis = RedisServer(folder)
+        self.redis = RedisServer(folder, redis_flags)
         self.redis.start()
 
     def close(self):
