@@ -58,15 +58,18 @@ static size_t read_keys(const char *folder, const char *prefix, const char *suff
         if (!text_starts_with(name, prefix) || !text_ends_with(name, suffix))
             continue;
         char *path = mem_printf("%s/%s", folder, entry->d_name);
-        ok = count < limit ? read_key(path, keys[count++], err)
-                           : error_invalid(err, "%s may hold at most %zu %s*%s; remove the others",
-                                           folder, limit, prefix, suffix);
+        ok = count < limit
+                 ? read_key(path, keys[count++], err)
+                 : error_invalid(err, "%s may hold at most %zu %s*%s; move the others elsewhere",
+                                 folder, limit, prefix, suffix);
         free(path);
     }
     if (listing)
         closedir(listing);
     if (ok && !count)
-        error_set(err, ERROR_INVALID, "there is no %s%s in %s; make keys with `rollq keygen %s`",
+        error_set(err, ERROR_INVALID,
+                  "there is no %s%s in %s; copy it from where the keys were made, or if there are "
+                  "none yet, make them with `rollq keygen %s`",
                   prefix, suffix, folder, folder);
     return ok ? count : 0;
 }

@@ -29,7 +29,7 @@ static bool open_crew(struct broker *b)
                   b->err);
     if (!b->crew)
         return false;
-    b->progress.address = crew_address(b->crew);
+    b->progress.join_command = crew_join_command(b->crew);
     if (!options->quiet_address)
         log_info("serving the run \"%s\" at %s", b->settings->name, crew_address(b->crew));
     return true;

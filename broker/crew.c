@@ -23,6 +23,7 @@ struct crew {
     struct buf policy; /* The encoded POLICY message. */
     struct buf end;    /* The encoded END message, once the run is over. */
     struct buf frame;
+    struct buf join_command;
     uint64_t malformed;
 };
 
@@ -224,16 +225,37 @@ const char *crew_address(const struct crew *crew)
     return zsock_address(crew->socket);
 }
 
+const char *crew_join_command(const struct crew *crew)
+{
+    return crew->join_command.data;
+}
+
+/* "Every interface" is no address that another machine can connect to. */
+static void write_join_command(struct crew *crew)
+{
+    const char *address = crew_address(crew);
+    buf_add_text(&crew->join_command, "rollq worker --broker ");
+    if (text_starts_with(span_of(address), "tcp://0.0.0.0:") ||
+        text_starts_with(span_of(address), "tcp://[::]:"))
+        buf_printf(&crew->join_command, "tcp://BROKER_HOST%s", strrchr(address, ':'));
+    else
+        buf_add_text(&crew->join_command, address);
+    if (crew->options.keys)
+        buf_add_text(&crew->join_command, " --keys FOLDER");
+}
+
 struct crew *crew_open(const struct crew_options *options, struct error *err)
 {
     struct crew *crew = mem_new(1, sizeof *crew);
     crew->options = *options;
     seq_map_init(&crew->peers);
     crew->socket = zsock_bind(options->address, options->keys, on_message, crew, err);
-    if (crew->socket)
-        return crew;
-    crew_free(crew);
-    return NULL;
+    if (!crew->socket) {
+        crew_free(crew);
+        return NULL;
+    }
+    write_join_command(crew);
+    return crew;
 }
 
 void crew_free(struct crew *crew)
@@ -246,5 +268,6 @@ void crew_free(struct crew *crew)
     buf_free(&crew->policy);
     buf_free(&crew->end);
     buf_free(&crew->frame);
+    buf_free(&crew->join_command);
     free(crew);
 }

@@ -21,6 +21,10 @@ void crew_free(struct crew *crew);
 
 const char *crew_address(const struct crew *crew);
 
+/* The command that starts a worker for this broker, with capitals for what the user must fill in.
+ */
+const char *crew_join_command(const struct crew *crew);
+
 /* Forgets every worker, and asks them to introduce themselves to `scheduler`. With NULL, nobody
  * is served. */
 void crew_attach(struct crew *crew, struct scheduler *scheduler);

@@ -65,7 +65,7 @@ static void advise(const struct progress *p, const struct scheduler_view *view)
                  step, p->redis_location, store_key(s->name, "policy").text, step);
         break;
     case WAIT_WORKERS:
-        log_info("waiting for workers. Start one with: rollq worker --broker %s", p->address);
+        log_info("waiting for workers. Start one with: %s", p->join_command);
         break;
     case WAIT_INFERENCE:
     case WAIT_REDIS:

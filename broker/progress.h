@@ -8,7 +8,7 @@ enum { PROGRESS_SAMPLES = 30 };
 /* Starts as {0}, with the two strings and `settings` set. */
 struct progress {
     const struct settings *settings;
-    const char *address; /* The broker's. */
+    const char *join_command;
     const char *redis_location;
 
     double reward_sum, last_step_reward; /* The sum is of the step being filled. */

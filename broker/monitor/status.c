@@ -70,9 +70,9 @@ static json_t *describe_crew(const struct settings *s, const struct broker_state
     if (state->role == ROLE_SERVING)
         crew_visit(state->crew, count_worker, c);
     json_t *crew = json_pack(
-        "{ss? sI sI so so}", "address", state->crew ? crew_address(state->crew) : NULL, "count",
-        (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers", c->workers,
-        "endpoints", describe_endpoints(c, s->inference.base_urls));
+        "{ss? sI sI so so}", "join_command", state->crew ? crew_join_command(state->crew) : NULL,
+        "count", (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers",
+        c->workers, "endpoints", describe_endpoints(c, s->inference.base_urls));
     free(c);
     return crew;
 }

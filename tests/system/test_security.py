@@ -62,6 +62,25 @@ def test_workers_without_a_known_key_are_refused(rollq, run, tmp_path):
     broker.wait()
 
 
+def test_the_advice_on_starting_a_worker_names_the_keys(rollq, run):
+    rollq("keygen")
+    broker = run.start_broker("--keys", "keys")
+    broker.wait_for_log(f"Start one with: rollq worker --broker {run.address} --keys FOLDER")
+    broker.stop()
+
+
+def test_a_worker_says_what_its_key_folder_needs(rollq, tmp_path):
+    def refusal(folder):
+        address = f"ipc://{tmp_path}/none"
+        return rollq("worker", "--broker", address, "--keys", folder, status=2).stderr
+
+    rollq("keygen")
+    half = folder_with(tmp_path / "half", tmp_path / "keys/worker.key")
+    assert f"no broker.pub in {half}; copy it from where the keys were made" in refusal(half)
+    rollq("keygen", "--worker", "gpu")
+    assert "at most 1 worker*.key; move the others elsewhere" in refusal("keys")
+
+
 def test_keygen_never_replaces_a_key(rollq, tmp_path):
     rollq("keygen")
     before = (tmp_path / "keys/broker.key").read_text()

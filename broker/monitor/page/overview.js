@@ -29,8 +29,7 @@ function stateOf({ run, role, wait, trouble, crew, running }) {
   if (wait === "trainer") return ["wait", "Waiting for the trainer", trainerAdvice(run)];
   if (wait === "inference") return ["bad", "Waiting for inference", words(trouble)];
   if (wait === "workers") {
-    const start = command(`rollq worker --broker ${crew.address}`);
-    return ["wait", "Waiting for workers", ["Start one with ", start]];
+    return ["wait", "Waiting for workers", ["Start one with ", command(crew.join_command)]];
   }
   const next = fullStep(run) + 1;
   return [
