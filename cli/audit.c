@@ -22,8 +22,8 @@ static void print_counts(const struct books *b)
                b->rewinds == 1 ? "" : "s");
     putchar('\n');
     if (s->paced)
-        printf("Staleness: at most %" PRId64 " steps, against a bound of %" PRId64 "\n",
-               b->max_staleness, s->max_off_policy_steps);
+        printf("Staleness: at most %" PRId64 " step%s, against a bound of %" PRId64 "\n",
+               b->max_staleness, b->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);
 }
 
 static void audit(const struct visit *v, void *arg, struct error *err)

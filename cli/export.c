@@ -23,8 +23,11 @@ static void note_place(struct export *x, struct stream_place place)
 {
     if (place.position > x->next_position)
         log_warning("%" PRId64 " groups before %" PRId64 "-%" PRId64 " were trimmed behind the "
-                    "trainer; --follow or a larger keep_steps saves them in time",
-                    place.position - x->next_position, place.step, place.index);
+                    "trainer; %s",
+                    place.position - x->next_position, place.step, place.index,
+                    x->follow
+                        ? "start the export before the run, or raise keep_steps under [redis]"
+                        : "start `rollq export --follow` before the run to save them in time");
     if (place.position >= 0)
         x->next_position = place.position + 1;
 }

@@ -99,7 +99,9 @@ def test_export_follows_a_run_that_is_trimmed_behind_it(run):
         for rollout in entry["group"]["rollouts"]:
             del rollout["segments"]
         assert line | entry["group"] | {"id": entry["id"], "version": entry["version"]} == line
-    assert "4 groups before 2-0 were trimmed" in run.command("export").stderr
+    late, following = run.command("export").stderr, run.command("export", "--follow").stderr
+    assert "4 groups before 2-0 were trimmed" in late and "--follow" in late
+    assert "raise keep_steps" in following and "--follow" not in following
     assert json.loads(run.command("export", "--evals").stdout.splitlines()[-1])["done"] == 2
 
 
