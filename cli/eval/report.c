@@ -120,7 +120,9 @@ static void print_outcomes(const struct tally *t, double seconds)
     double scored = (double)t->reward.count;
     printf("\nScored:    %zu of %zu rollouts in %.1f s\n", t->reward.count, plan_rollouts(t->plan),
            seconds);
-    print_counts(t->stops);
+    /* Without tools there is one turn, so verifiers calls every end "max_turns_reached". */
+    if (env_tools(t->plan->env))
+        print_counts(t->stops);
     printf("Truncated: %.0f (%.1f%%)\n", t->truncated.mean * scored, 100 * t->truncated.mean);
     printf("Tokens:    %.0f in, %.0f out\n", t->input_tokens.mean * (double)t->input_tokens.count,
            t->output_tokens.mean * (double)t->output_tokens.count);

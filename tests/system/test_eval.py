@@ -53,6 +53,12 @@ def test_the_figures_leave_errors_out(rollq, model):
     assert len(model.requests) == 12
 
 
+def test_the_summary_counts_the_ways_of_ending_only_where_there_are_tools(rollq, model):
+    assert "max_turns_reached" not in evaluate(rollq, model).stdout
+    out = rollq("eval", "bio-search-l2", "-a", '{"data": "sample"}', "-b", model.url).stdout
+    assert " 15  no_tools_called\n" in out
+
+
 def test_it_fails_when_nothing_was_scored(rollq, model):
     model.handler = lambda body, headers: error(400, "unknown field top_q")
     result = evaluate(rollq, model, status=1)
