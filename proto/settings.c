@@ -181,6 +181,26 @@ static void explain(struct buf *out, const char *key, json_t *stored, json_t *wa
     }
 }
 
+static bool has_clashing_names(const struct settings *s)
+{
+    for (const struct source *a = s->sources; a < s->sources + s->source_count; a++)
+        for (const struct source *b = s->sources; b < a; b++)
+            if (a->kind == b->kind && strcmp(a->name, b->name) == 0)
+                return true;
+    return false;
+}
+
+void settings_keep_clashing_names(const struct settings *stored, struct settings *wanted)
+{
+    if (stored->source_count != wanted->source_count || !has_clashing_names(stored))
+        return;
+    for (size_t i = 0; i < wanted->source_count; i++) {
+        json_t *source = json_array_get(json_object_get(wanted->json, "sources"), i);
+        json_object_set_new(source, "name", json_string(stored->sources[i].name));
+        wanted->sources[i].name = json_text_at(source, "name");
+    }
+}
+
 bool settings_compatible(const struct settings *stored, const struct settings *wanted,
                          struct error *err)
 {

@@ -81,6 +81,10 @@ struct settings *settings_from_json(json_t *json, struct error *err);
 struct settings *settings_parse(struct span text, struct error *err);
 void settings_free(struct settings *s);
 
+/* Earlier releases could give two sources one name, which no run file can now ask for. Such a run
+ * goes on under its stored names, because its streams hold them. */
+void settings_keep_clashing_names(const struct settings *stored, struct settings *wanted);
+
 /* Whether a run created with `stored` may go on under `wanted`. The error names the difference. */
 bool settings_compatible(const struct settings *stored, const struct settings *wanted,
                          struct error *err);

@@ -103,6 +103,8 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
     redisReply *found = wanted ? create_unless_present(&data, wanted, redis, &existed, err) : NULL;
     if (found)
         stored = store_read_settings(wanted->name, resp_at(found, 0), resp_at(found, 1), err);
+    if (stored)
+        settings_keep_clashing_names(stored, wanted);
     if (!stored || !settings_compatible(stored, wanted, err) ||
         !has_room_for(wanted, resp_int(resp_at(found, 2), 0), err) ||
         !run_data_update(&data, stored, wanted, redis, err)) {

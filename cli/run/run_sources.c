@@ -10,6 +10,7 @@ enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
 struct reader {
     struct run_file *file;
     json_t *sources;
+    json_t *tables; /* The list of [[env]] that is being read. */
     char *folder;
     json_t *opened[SETTINGS_MAX_SOURCES]; /* By source: its id and arguments. */
 };
@@ -127,14 +128,24 @@ static bool is_taken(const struct reader *r, const char *kind, const json_t *nam
     return false;
 }
 
+static bool is_given(const struct reader *r, const json_t *name)
+{
+    for (size_t i = 0; i < json_array_size(r->tables); i++)
+        if (json_equal(json_object_get(json_array_get(r->tables, i), "name"), name))
+            return true;
+    return false;
+}
+
 /* An unnamed twin gets a number, so that the stream tells the two apart. */
 static json_t *unique_name(struct reader *r, struct fields *f, const char *kind, const char *stem)
 {
     const char *given = fields_string(f, "name", NULL);
     json_t *name = json_string(given ? given : stem);
-    if (given && is_taken(r, kind, name))
+    if (!is_taken(r, kind, name))
+        return name;
+    if (given)
         fields_refuse(f, "name", "is used twice; give each environment its own");
-    for (int number = 2; is_taken(r, kind, name); number++) {
+    for (int number = 2; is_taken(r, kind, name) || is_given(r, name); number++) {
         json_decref(name);
         name = json_sprintf("%s-%d", stem, number);
     }
@@ -204,7 +215,8 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
 
 static size_t read_envs(struct reader *r, struct fields *parent, const struct defaults *d)
 {
-    size_t count = json_array_size(fields_list(parent, "env"));
+    r->tables = fields_list(parent, "env");
+    size_t count = json_array_size(r->tables);
     for (size_t i = 0; i < count; i++)
         read_env(r, fields_item(parent, "env", i), d);
     return count;

@@ -90,10 +90,37 @@ def test_wrong_settings_are_refused_with_their_cause(rollq, settings, message):
     assert "hunter2" not in result.stderr
 
 
+TWINS = [SAMPLE | {"name": "ai2-arc-2"}, SAMPLE, SAMPLE, SAMPLE, SAMPLE | {"name": "ai2-arc-4"}]
+
+
+def twin_names(*numbers):
+    return [f"ai2-arc-{number}" if number > 1 else "ai2-arc" for number in numbers]
+
+
 def test_an_unnamed_twin_gets_a_number_that_is_free(rollq):
-    env = [SAMPLE | {"name": "ai2-arc-2"}, SAMPLE, SAMPLE]
-    out = rollq("run", write_run_file(rollq.cwd / "run.toml", env=env), "--check").stdout
-    assert re.findall(r"train +(\S+):", out) == ["ai2-arc-2", "ai2-arc", "ai2-arc-3"]
+    out = rollq("run", write_run_file(rollq.cwd / "run.toml", env=TWINS), "--check").stdout
+    assert re.findall(r"train +(\S+):", out) == twin_names(2, 1, 3, 5, 4)
+
+
+def test_a_run_stored_with_clashing_names_goes_on_under_them(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url, env=TWINS, max_steps=10)
+    broker = run.start_broker("--no-trainer")
+    broker.wait_for_log("serving the run")
+    broker.stop()
+
+    def store_names(names):
+        settings = json.loads(run.field("settings"))
+        for index, name in enumerate(names):
+            settings["sources"][index]["name"] = name
+            run.redis.hset(run.key("run"), f"source:{index}", f"train {name}")
+        run.redis.hset(run.key("run"), "settings", json.dumps(settings))
+
+    store_names(twin_names(2, 1, 3, 6, 4))
+    assert 'name was "ai2-arc-6"' in run.complete(status=2).stderr
+    store_names(twin_names(2, 1, 2, 3, 4))
+    run.complete()
+    assert {group["env"] for group in run.groups()} == set(twin_names(1, 2, 3, 4))
+    assert "The audit is clean" in run.command("audit").stdout
 
 
 def test_a_missing_file_broken_toml_and_no_endpoint_are_usage_errors(rollq):
