@@ -132,6 +132,14 @@ static bool read_table(FILE *in, struct csv_layout layout, enum csv_ending endin
     return ok;
 }
 
+static bool starts_with_mark_and_quote(FILE *in)
+{
+    char bytes[4];
+    fseek(in, 0, SEEK_SET);
+    struct span start = {bytes, fread(bytes, 1, sizeof bytes, in)};
+    return start.size == sizeof bytes && span_is(text_without_bom(start), "\"");
+}
+
 bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
 {
     struct csv_layout layout;
@@ -140,14 +148,15 @@ bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
     if (!layout.columns)
         return true;
     enum csv_ending ending = csv_endings_find(in, layout.separator);
-    if (ending != CSV_LF_AND_CRLF)
+    /* While it skips a title, duckdb misses a quote that follows a byte order mark. */
+    bool mark_misleads = layout.rows_above_header && starts_with_mark_and_quote(in);
+    if (ending != CSV_LF_AND_CRLF && !mark_misleads)
         return read_table(in, layout, ending, sink);
     FILE *copy = csv_endings_unify(in, layout.separator);
     if (!copy)
-        return error_fail(sink->err,
-                          "cannot copy %s to mend its mixed line endings: %s; save it again as CSV",
+        return error_fail(sink->err, "cannot copy %s into memory: %s; save it again as plain CSV",
                           sink->file, strerror(errno));
-    bool ok = read_table(copy, layout, CSV_LF, sink);
+    bool ok = read_table(copy, layout, ending == CSV_CR ? CSV_CR : CSV_LF, sink);
     fclose(copy);
     return ok;
 }

@@ -10,6 +10,6 @@ enum csv_ending { CSV_NO_ENDING, CSV_LF, CSV_CRLF, CSV_CR, CSV_LF_AND_CRLF };
 
 enum csv_ending csv_endings_find(FILE *in, char separator);
 
-/* A copy in memory whose rows all end with LF, or NULL with `errno` set. Line breaks inside quotes
- * stay as they are. */
+/* A copy in memory with LF for each CRLF that ends a row and no byte order mark, or NULL with
+ * `errno` set. Line breaks inside quotes stay as they are. */
 FILE *csv_endings_unify(FILE *in, char separator);

@@ -49,6 +49,9 @@ SAME_ROWS = {
     "crlf_then_lf.tsv": table("\t", newline="\r\n").replace("007\r\n", "007\n"),
     "mixed_title.csv": "\ufeff" + '"Cities\r\nof note";\r\n\n' + table(";"),
     "wrapped_title.csv": '"Cities\nof note",\r\n' + table(",", newline="\r\n"),
+    "marked_title.csv": '\ufeff"Cities\nof note",\r\n' + table(",", newline="\r\n"),
+    "marked_title_lf.csv": '\ufeff"Cities\nof note"\n' + table(","),
+    "marked_title_cr.csv": '\ufeff"Cities\nof note"\r' + table(",", newline="\r"),
     "old_mac.csv": table(",", "Cities\n", newline="\r"),
     "it's [a] *;.csv": table(","),
 }
