@@ -1,24 +1,18 @@
 /* libcurl scans a multi handle's whole connection cache for each new transfer, so transfers are
  * spread over many small multi handles. They start a few at a time, so that a burst of thousands
- * does not hold the loop and starve heartbeats.
- *
- * Sockets are in an epoll set of our own, which the loop watches as one descriptor. libcurl drops a
- * socket after every request, and a libuv handle for each would cost four more system calls. */
+ * does not hold the loop and starve heartbeats. */
 #include "base/http.h"
 
 #include <curl/curl.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/list.h"
-#include "base/log.h"
 #include "base/loop.h"
+#include "base/socket_set.h"
 #include "base/trust.h"
 
 enum {
     SHARD_TRANSFERS = 64,
     STARTS_PER_TURN = 256,
-    EVENTS_PER_TURN = 32, /* With more, results pile up between the turns that Redis gets. */
     CONNECT_TIMEOUT_MS = 10000,
     UPLOAD_BUFFER_BYTES = 16 * 1024,
     MAX_SPARE_TRANSFERS = 256,
@@ -30,7 +24,7 @@ struct shard {
     struct http_client *client;
     CURLM *multi;
     struct timer *timer;
-    size_t index, active;
+    size_t active;
 };
 
 struct http_transfer {
@@ -49,8 +43,7 @@ struct http_transfer {
 struct http_client {
     uv_idle_t starter; /* First, for loop_close_and_free. */
     char *ca_file;
-    int epoll;
-    uv_poll_t *watcher;
+    struct socket_set *sockets;
     struct shard **shards;
     size_t shard_count;
     struct list waiting;
@@ -126,8 +119,9 @@ static void complete(struct http_transfer *t, CURLcode result)
     recycle(t);
 }
 
-static void drive(struct shard *shard, curl_socket_t fd, int events)
+static void drive(void *shard_arg, curl_socket_t fd, int events)
 {
+    struct shard *shard = shard_arg;
     int count;
     curl_multi_socket_action(shard->multi, fd, events, &count);
     for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count));) {
@@ -137,41 +131,16 @@ static void drive(struct shard *shard, curl_socket_t fd, int events)
     }
 }
 
-static void on_sockets_ready(uv_poll_t *watcher, int status, int events)
-{
-    (void)status, (void)events;
-    struct http_client *client = watcher->data;
-    struct epoll_event ready[EVENTS_PER_TURN];
-    int count = epoll_wait(client->epoll, ready, EVENTS_PER_TURN, 0);
-    for (int i = 0; i < count; i++) {
-        /* On an error let curl try the socket, so that it learns the real cause. */
-        int flags = (ready[i].events & (EPOLLIN | EPOLLERR | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
-                    (ready[i].events & (EPOLLOUT | EPOLLERR | EPOLLHUP) ? CURL_CSELECT_OUT : 0);
-        uint64_t shard_and_fd = ready[i].data.u64;
-        drive(client->shards[shard_and_fd >> 32], (curl_socket_t)(uint32_t)shard_and_fd, flags);
-    }
-}
-
 static void on_shard_timer(void *shard)
 {
     drive(shard, CURL_SOCKET_TIMEOUT, 0);
 }
 
-static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *shard_arg, void *is_watched)
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *shard_arg, void *unused)
 {
-    (void)easy;
+    (void)easy, (void)unused;
     struct shard *shard = shard_arg;
-    struct epoll_event event = {
-        .events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0),
-        .data.u64 = (uint64_t)shard->index << 32 | (uint32_t)fd,
-    };
-    int operation = is_watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    if (what == CURL_POLL_REMOVE)
-        operation = EPOLL_CTL_DEL;
-    else if (!is_watched)
-        curl_multi_assign(shard->multi, fd, shard);
-    /* Should the kernel refuse, the transfer ends at its timeout. */
-    epoll_ctl(shard->client->epoll, operation, fd, &event);
+    socket_set_watch(shard->client->sockets, fd, what, shard);
     return 0;
 }
 
@@ -195,7 +164,6 @@ static struct shard *shard_with_room(struct http_client *client)
 
     struct shard *shard = mem_new(1, sizeof *shard);
     shard->client = client;
-    shard->index = client->shard_count;
     shard->multi = mem_check(curl_multi_init());
     shard->timer = timer_new(on_shard_timer, shard);
     curl_multi_setopt(shard->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
@@ -252,6 +220,7 @@ static struct http_transfer *obtain_transfer(struct http_client *client)
     curl_easy_setopt(t->easy, CURLOPT_USERAGENT, "rollq");
     curl_easy_setopt(t->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(t->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
+    socket_set_adopt(client->sockets, t->easy);
     trust_set(t->easy, client->ca_file);
     return t;
 }
@@ -304,14 +273,7 @@ struct http_client *http_client_new(const char *ca_file)
     client->ca_file = ca_file ? mem_strdup(ca_file) : NULL;
     list_init(&client->waiting);
     list_init(&client->spare);
-    client->epoll = epoll_create1(EPOLL_CLOEXEC);
-    client->watcher = mem_new(1, sizeof *client->watcher);
-    if (uv_poll_init(uv_default_loop(), client->watcher, client->epoll) != 0) {
-        log_error("there is no file descriptor left for HTTP; raise `ulimit -n`");
-        exit(ERROR_FAILED);
-    }
-    client->watcher->data = client;
-    uv_poll_start(client->watcher, UV_READABLE, on_sockets_ready);
+    client->sockets = socket_set_new(drive);
     return client;
 }
 
@@ -328,8 +290,7 @@ void http_client_free(struct http_client *client)
     }
     for (size_t i = 0; i < client->spare_body_count; i++)
         buf_free(&client->spare_bodies[i]);
-    loop_close_and_free(client->watcher);
-    close(client->epoll);
+    socket_set_free(client->sockets);
     free(client->shards);
     free(client->ca_file);
     loop_close_and_free(client);

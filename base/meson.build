@@ -50,6 +50,7 @@ base = declare_dependency(
     'seq_map.c',
     'sha256.c',
     'simdjson.cpp',
+    'socket_set.c',
     'text.c',
     'trust.c',
     'url.c',
