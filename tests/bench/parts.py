@@ -47,7 +47,7 @@ def search(stage, runs):
 
 def broker(stage, runs, workers=500, measured=1_000_000):
     """One long run. During the warm-up the workers connect, and ZeroMQ's queues reach full size."""
-    warm_up = 500 * workers
+    warm_up = 1000 * workers
     tasks = warm_up + measured
     with stage.run(UNUSED_URL, batch_size=1000 * GROUP, max_steps=tasks // 1000) as run:
         process = run.start_broker("--no-trainer", "--stay")

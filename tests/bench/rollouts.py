@@ -17,7 +17,7 @@ from stage import GROUP, PROGRAMS, Verdict
 
 CONTENDERS = ["floor", "rollq", "python", "verifiers"]
 ROLLOUTS_BY_IN_FLIGHT = {64: 2048, 1024: 10240, 10000: 20000}
-VERIFIERS_ROLLOUTS_BY_IN_FLIGHT = {64: 256, 1024: 1536}
+VERIFIERS_ROLLOUTS_BY_IN_FLIGHT = {64: 256, 1024: 3072}
 WITH_TOKENS = {"logprobs": True, "return_token_ids": True, "return_prompt_token_ids": True}
 
 # A case on which no target rests is not repeated once it has taken this long.
@@ -139,7 +139,7 @@ def summarise(costs, count):
         "peak_mb": median("peak_mb"),
         "worker_mb": median("worker_mb"),
         "startup_s": median("startup_cpu"),
-        "silences": sum(getattr(cost, "silences", 0) for cost in costs),
+        "missed_beats": sum(getattr(cost, "missed_beats", 0) for cost in costs),
     }
 
 
@@ -173,14 +173,16 @@ def verdicts(figures):
     ]:
         for share in ratio(name, peer):
             measure = f"CPU, {name}, against {peer}"
-            yield Verdict(measure, f"at most 1/{times}", f"1/{1 / share:.1f}", share <= 1 / times)
+            yield Verdict(measure, f"at most 1/{times}", f"1/{1 / share:.2f}", share <= 1 / times)
     for times in ratio("tokens", "floor"):
         yield Verdict("CPU, tokens, against floor", "at most 1.5x", f"{times:.2f}x", times <= 1.5)
 
     usual, crowded = (figures.get(("tokens", in_flight, "rollq")) for in_flight in (1024, 10000))
     if usual and crowded:
-        size, silences = crowded["worker_mb"], crowded["silences"]
+        size, missed_beats = crowded["worker_mb"], crowded["missed_beats"]
         times = crowded["cpu_us"] / usual["cpu_us"]
         yield Verdict("10,000 in flight: worker", "under 350 MB", f"{size:.0f} MB", size < 350)
         yield Verdict("10,000 against 1,024: CPU", "at most 1.5x", f"{times:.2f}x", times <= 1.5)
-        yield Verdict("10,000 in flight: lost heartbeats", "none", str(silences), not silences)
+        yield Verdict(
+            "10,000 in flight: missed heartbeats", "none", str(missed_beats), not missed_beats
+        )

@@ -1,11 +1,14 @@
 """rollq: a broker and one worker, with this process as the trainer."""
 
+import re
 import time
 
 from stage import GROUP, PATIENCE, Meter, cpu_seconds, megabytes
+from watching import Site
 
 # A worker beats eight times a lease, and one that is silent for a lease loses its tasks.
 LEASE_SECONDS = 2
+BEAT_SECONDS = LEASE_SECONDS / 8
 
 
 def is_idle(process):
@@ -14,10 +17,18 @@ def is_idle(process):
     return cpu_seconds(process.pid) - before < 0.002
 
 
+def stalls(site):
+    """How often the worker's loop was held up for longer than a beat."""
+    buckets = dict(
+        re.findall(r'loop_lag_seconds_bucket{le="(.*)"} (\d+)', site.get("/metrics").text)
+    )
+    return int(buckets["+Inf"]) - int(buckets[str(BEAT_SECONDS)])
+
+
 def measure(stage, url, env, tokens, in_flight, count, steps=1):
     """Returns the cost of `steps` steps of `count` rollouts, and the groups still in the stream.
 
-    The cost also has `worker_mb`, and `silences`: how often broker or worker missed the other.
+    The cost also has `worker_mb`, and `missed_beats`.
     """
     # A run that starts from a checkpoint admits nothing until that step is announced.
     with stage.run(
@@ -32,7 +43,8 @@ def measure(stage, url, env, tokens, in_flight, count, steps=1):
     ) as run:
         broker = run.start_broker()
         broker.wait_for_log("serving the run")
-        worker = run.start_worker("-c", in_flight)
+        site = Site()
+        worker = run.start_worker("-c", in_flight, *site.flags)
         worker.wait_for_log("joined the run")
         worker.wait_for(lambda: is_idle(worker), "end of its start-up")
 
@@ -46,5 +58,6 @@ def measure(stage, url, env, tokens, in_flight, count, steps=1):
         worker.wait_for(train, "last step", PATIENCE)
         cost = meter.read()
         cost.worker_mb = megabytes(worker.pid)
-        cost.silences = broker.log.count("fell silent") + worker.log.count("waiting for a broker")
+        silences = broker.log.count("fell silent") + worker.log.count("waiting for a broker")
+        cost.missed_beats = silences + stalls(site)
         return cost, [entry["group"] for entry in run.groups()]
