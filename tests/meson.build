@@ -22,6 +22,7 @@ unit_tests = {
   'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
   'segments': [worker],
   'series': [broker],
+  'socket_set': [base],
   'text': [base],
   'verdict': [worker],
   'wire': [proto],

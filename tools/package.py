@@ -21,7 +21,15 @@ TOOLCHAIN = (ROOT / ".pixi/envs/default").resolve()
 DIST = ROOT / "dist"
 BUILT = ROOT / "build/rollq"
 COMPANIONS = ["valkey-server", "valkey-cli", "duckdb"]
-SHARED = ["README.md", "LICENSE", "configs", "deploy/chart", "deploy/classifier", "docs"]
+SHARED = [
+    "README.md",
+    "CONTRIBUTING.md",
+    "LICENSE",
+    "configs",
+    "deploy/chart",
+    "deploy/classifier",
+    "docs",
+]
 OWN_FOLDERS = ["lib/rollq", "share/rollq"]
 IMAGE_PREFIX = "opt/rollq"
 IMAGE_USER = 65532

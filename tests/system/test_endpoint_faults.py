@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +73,23 @@ def test_connections_closed_while_idle_cost_nothing(rollq, redis_server, start_m
     process.wait()
     assert run.outcomes() == {"delivered": 8}
     assert "retrying" not in process.log and len(model.requests) == 16
+
+
+def test_a_connection_closed_while_idle_stops_waking_the_worker(rollq, redis_server, start_model):
+    model = start_model(answer_right)
+    run = one_step(rollq, redis_server.url, model.url, 1, 1, max_steps=2, max_async_level=0)
+    run.start_broker()
+    worker = run.start_worker()
+    run.take(1)
+
+    def watched():
+        return sum(
+            f.read_text().count("tfd:") for f in Path(f"/proc/{worker.pid}/fdinfo").iterdir()
+        )
+
+    before = watched()
+    model.stop()
+    wait_until(lambda: watched() < before, "the worker to stop watching the connection")
 
 
 @pytest.mark.parametrize("name", ["refused", "silent", "429", "not JSON"])
