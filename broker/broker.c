@@ -19,7 +19,7 @@ void broker_finish(struct broker *b, enum broker_result result)
     b->done = true;
 }
 
-void broker_forget_run(struct broker *b)
+static void forget_run(struct broker *b)
 {
     if (b->crew)
         crew_attach(b->crew, NULL);
@@ -65,7 +65,7 @@ bool broker_accept_reply(struct broker *b, const redisReply *reply)
     }
     bool still_ours = answered && reply->type != REDIS_REPLY_NIL;
     if (!still_ours)
-        broker_forget_run(b);
+        forget_run(b);
     return still_ours && !b->done;
 }
 
@@ -116,7 +116,7 @@ static void on_redis_change(void *arg)
     if (redis_ready(b->redis))
         return;
     note_redis_trouble(b, NULL);
-    broker_forget_run(b);
+    forget_run(b);
 }
 
 static void on_stop_signal(void *arg, int signal)
@@ -174,7 +174,7 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
         struct resp_command command = broker_operation(&b, "release");
         broker_call(&b, &command, broker_on_acknowledged);
     }
-    broker_forget_run(&b);
+    forget_run(&b);
     crew_free(b.crew);
     b.crew = NULL;
     b.quiet = !b.calls_pending;

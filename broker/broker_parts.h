@@ -41,7 +41,6 @@ struct broker {
 };
 
 void broker_finish(struct broker *b, enum broker_result result);
-void broker_forget_run(struct broker *b);
 
 /* The start of a call to broker.lua; add its arguments. */
 struct resp_command broker_operation(const struct broker *b, const char *name);
