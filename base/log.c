@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum { MAX_LINE_BYTES = 2048, REDRAW_MS = 100, PLAIN_PROGRESS_MS = 5000 };

@@ -7,7 +7,7 @@
 #include <simdjson.h>
 
 extern "C" {
-#include "base/http.h"
+#include "base/net/http.h"
 #include "base/reply.h"
 }
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/rng.h"
 #include "broker/broker_parts.h"
 

@@ -4,8 +4,8 @@
  * broker forgets all it knew, claims the run, and rebuilds the scheduler from Redis. */
 #pragma once
 
-#include "base/curve.h"
-#include "base/exporter.h"
+#include "base/net/curve.h"
+#include "base/net/exporter.h"
 #include "proto/store.h"
 
 struct broker_options {

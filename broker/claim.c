@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "broker/broker_parts.h"
 
 enum { CLAIM_RETRY_MS = 200, BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000 };

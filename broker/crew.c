@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
+#include "base/net/zsock.h"
 #include "base/rng.h"
 #include "base/text.h"
-#include "base/zsock.h"
 
 struct peer {
     struct seq_entry entry; /* Keyed by a hash of the route. */

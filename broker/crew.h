@@ -1,7 +1,7 @@
 /* The broker's side of the conversation in proto/wire.h: its socket, and the workers on it. */
 #pragma once
 
-#include "base/curve.h"
+#include "base/net/curve.h"
 #include "broker/scheduler.h"
 
 enum { CREW_MAX_WORKERS = 65536 };

@@ -1,6 +1,6 @@
 /* Carries out what the scheduler decides, and feeds it the ledger and the policy. */
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 #include "broker/broker_parts.h"
 

@@ -2,7 +2,7 @@
 #include "broker/broker.h"
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/inspect/summary.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/curve.h"
+#include "base/net/curve.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/common/flags.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 

@@ -1,12 +1,12 @@
 /* rollq run: Redis, a broker and workers, as child processes. */
 #include <inttypes.h>
 
-#include "base/curve.h"
-#include "base/exporter.h"
 #include "base/log.h"
+#include "base/net/curve.h"
+#include "base/net/exporter.h"
+#include "base/net/url.h"
 #include "base/rng.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/run/private_redis.h"

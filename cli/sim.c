@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/flags.h"
 #include "sim/sim.h"

@@ -2,7 +2,7 @@
 #include "worker/worker.h"
 
 #include "base/log.h"
-#include "base/redis_url.h"
+#include "base/net/redis_url.h"
 #include "cli/commands.h"
 #include "cli/common/flags.h"
 #include "worker/access.h"

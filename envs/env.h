@@ -9,7 +9,7 @@
 
 #include "base/chat.h"
 #include "base/fields.h"
-#include "base/http.h"
+#include "base/net/http.h"
 #include "base/sha256.h"
 
 struct env;

@@ -1,7 +1,7 @@
 /* Tasks and their outcomes, in the form that the scripts store them. */
 #pragma once
 
-#include "base/resp.h"
+#include "base/net/resp.h"
 
 /* Stored as these seven numbers with spaces between. */
 struct task_info {

@@ -1,7 +1,7 @@
 /* A run's place in Redis: its keys and its scripts. docs/stream-format.md lists the keys. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "proto/settings.h"
 
 enum { STORE_FORMAT = 1 };

@@ -1,8 +1,8 @@
 #include "sim/sim.h"
 
-#include "base/httpd.h"
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/net/httpd.h"
+#include "base/net/loop.h"
 #include "sim/completion.h"
 #include "sim/words.h"
 

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum { FILES_FOR_OTHER_USES = 64 };

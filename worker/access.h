@@ -1,7 +1,7 @@
 /* What a process needs in order to reach inference servers: a key, and enough open files. */
 #pragma once
 
-#include "base/http.h"
+#include "base/net/http.h"
 
 /* The headers `extra`, which ends with NULL or is NULL, and then the Authorization header for the
  * key in the environment variable `key_variable`, if it is set and `extra` has no such header.

@@ -1,11 +1,11 @@
 #include "worker/endpoints.h"
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
+#include "base/net/url.h"
 #include "base/reply.h"
 #include "base/rng.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "worker/verdict.h"
 
 enum {

@@ -5,8 +5,8 @@
  * until it can. */
 #pragma once
 
-#include "base/http.h"
 #include "base/json.h"
+#include "base/net/http.h"
 
 enum route { ROUTE_CHAT, ROUTE_TEMPLATE, ROUTE_TOKENIZE, ROUTES };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/rng.h"
 #include "worker/engine.h"
 #include "worker/remote.h"

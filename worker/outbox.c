@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum {

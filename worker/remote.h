@@ -1,7 +1,7 @@
 /* Requests that environments ask for, with a limit on how many go to one URL at once. */
 #pragma once
 
-#include "base/http.h"
+#include "base/net/http.h"
 
 struct remotes;
 struct remote_call;

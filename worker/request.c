@@ -1,6 +1,6 @@
 #include "worker/request.h"
 
-#include "base/url.h"
+#include "base/net/url.h"
 
 const char *request_token_limit_key(const char *base_url)
 {

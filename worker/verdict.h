@@ -1,7 +1,7 @@
 /* What an HTTP reply means for the request that got it. */
 #pragma once
 
-#include "base/http.h"
+#include "base/net/http.h"
 
 enum verdict {
     VERDICT_OK,

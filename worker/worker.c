@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
+#include "base/net/zsock.h"
 #include "base/rng.h"
-#include "base/zsock.h"
 #include "worker/meters.h"
 #include "worker/session.h"
 

@@ -1,8 +1,8 @@
 /* The worker process: its conversation with the broker, and its life and death. */
 #pragma once
 
-#include "base/curve.h"
-#include "base/exporter.h"
+#include "base/net/curve.h"
+#include "base/net/exporter.h"
 
 struct worker_options {
     const char *const *brokers;    /* Tried in turn; ends with NULL. */

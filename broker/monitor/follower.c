@@ -1,6 +1,6 @@
 #include "broker/monitor/follower.h"
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 #include "proto/store.h"
 

@@ -2,7 +2,7 @@
  * while someone is looking at the page, a few entries at a time. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "broker/monitor/history.h"
 
 enum { FOLLOWER_SAMPLES = 600 };

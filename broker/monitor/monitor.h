@@ -1,7 +1,7 @@
 /* What the broker serves at --http: its metrics, its readiness and the status page. */
 #pragma once
 
-#include "base/exporter.h"
+#include "base/net/exporter.h"
 #include "broker/monitor/broker_state.h"
 
 struct monitor;

@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <strings.h>
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "broker/monitor/status.h"

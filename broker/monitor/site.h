@@ -4,7 +4,7 @@
  * that text is served on loopback only. */
 #pragma once
 
-#include "base/exporter.h"
+#include "base/net/exporter.h"
 #include "broker/monitor/broker_state.h"
 #include "broker/monitor/follower.h"
 

@@ -1,6 +1,6 @@
 #include "broker/monitor/status.h"
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "proto/store.h"
 
 enum { MAX_SHOWN_WORKERS = 256 };

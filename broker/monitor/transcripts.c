@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 #include "broker/monitor_lua.h"
 #include "proto/record.h"

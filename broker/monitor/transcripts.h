@@ -2,8 +2,8 @@
  * group is slow, so it happens off the loop. */
 #pragma once
 
-#include "base/httpd.h"
-#include "base/redis.h"
+#include "base/net/httpd.h"
+#include "base/net/redis.h"
 
 struct transcripts;
 

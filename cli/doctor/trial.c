@@ -1,6 +1,6 @@
 #include "cli/doctor/trial.h"
 
-#include "base/url.h"
+#include "base/net/url.h"
 #include "worker/access.h"
 #include "worker/prompt_ids.h"
 

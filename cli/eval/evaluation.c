@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "cli/eval/metadata.h"
 #include "cli/eval/output.h"
 

@@ -1,7 +1,7 @@
 /* Reading a run's streams a page at a time. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "proto/settings.h"
 
 /* Returning false stops the reading, and the callback sets `err`. */

@@ -1,7 +1,7 @@
 /* How the commands that name a run reach it. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "cli/common/flags.h"
 
 struct visit {

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/loop.h"
+#include "base/net/loop.h"
 
 enum { CANNOT_RUN = 127, WAIT_POLL_MS = 2 };
 

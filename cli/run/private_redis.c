@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
+#include "base/net/redis.h"
 #include "base/program.h"
-#include "base/redis.h"
 #include "base/text.h"
 #include "cli/run/child.h"
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/redis_url.h"
+#include "base/net/redis_url.h"
+#include "base/net/zsock.h"
 #include "base/text.h"
-#include "base/zsock.h"
 #include "cli/commands.h"
 #include "cli/run/run_data.h"
 

@@ -1,7 +1,7 @@
 /* Makes a run file into a run in Redis. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "cli/run/run_file.h"
 
 /* Creates the run, or makes sure that the one in Redis is the same. The caller frees the result. */

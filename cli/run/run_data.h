@@ -1,7 +1,7 @@
 /* A run's examples and environments: loaded from files, fingerprinted, and frozen into Redis. */
 #pragma once
 
-#include "base/redis.h"
+#include "base/net/redis.h"
 #include "cli/run/run_file.h"
 
 struct run_data {

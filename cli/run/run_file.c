@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "cli/run/run_sources.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/program.h"
 #include "cli/run/child.h"
 

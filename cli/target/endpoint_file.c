@@ -1,9 +1,9 @@
 #include "cli/target/endpoint_file.h"
 
 #include "base/fields.h"
-#include "base/http.h"
+#include "base/net/http.h"
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 
 /* The key under which the table holds a setting that has two spellings. */
 static const char *spelling(struct fields *f, const char *key, const char *alias)

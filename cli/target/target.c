@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "cli/target/endpoint_file.h"
 #include "worker/access.h"
 #include "worker/endpoints.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/document.h"
-#include "base/http.h"
+#include "base/net/http.h"
 #include "cli/common/flags.h"
 #include "proto/settings.h"
 

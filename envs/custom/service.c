@@ -1,7 +1,7 @@
 #include "envs/custom/service.h"
 
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 
 #define VARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define HEADER_CHARACTERS VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyz-"

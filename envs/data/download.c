@@ -7,8 +7,8 @@
 #include <uv.h>
 
 #include "base/log.h"
+#include "base/net/trust.h"
 #include "base/sha256.h"
-#include "base/trust.h"
 
 enum {
     MAX_GIB = 16,

@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/http.h"
 #include "base/log.h"
+#include "base/net/http.h"
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "envs/data/download.h"
 #include "envs/data/duckdb.h"
 

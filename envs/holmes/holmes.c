@@ -1,7 +1,7 @@
 /* WhoDunItHolmes: name a mystery's culprit, reasoning as Sherlock Holmes would. */
 #include "base/log.h"
+#include "base/net/url.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "envs/env_type.h"
 #include "envs/holmes/culprits.h"
 #include "envs/holmes/sample.h"

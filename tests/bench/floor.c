@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "base/http.h"
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/http.h"
+#include "base/net/loop.h"
 #include "base/reply.h"
 #include "base/text.h"
 

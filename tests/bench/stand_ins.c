@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
+#include "base/net/zsock.h"
 #include "base/text.h"
-#include "base/zsock.h"
 #include "proto/store.h"
 #include "proto/wire.h"
 #include "worker/outbox.h"

@@ -1,7 +1,7 @@
 /* Chat completions for tests, in each server's form. */
 #pragma once
 
-#include "base/http.h"
+#include "base/net/http.h"
 #include "base/reply.h"
 
 /* The arguments are JSON text, without the brackets of lists. */

@@ -1,6 +1,6 @@
 #include "tests/unit/test.h"
 
-#include "base/redis_url.h"
+#include "base/net/redis_url.h"
 
 TEST(credentials_are_decoded_and_kept_out_of_the_shown_form)
 {

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/loop.h"
-#include "base/socket_set.h"
+#include "base/net/loop.h"
+#include "base/net/socket_set.h"
 
 static void count_event(void *events, curl_socket_t fd, int flags)
 {

@@ -1,5 +1,5 @@
-#include "base/loop.h"
-#include "base/zsock.h"
+#include "base/net/loop.h"
+#include "base/net/zsock.h"
 #include "tests/unit/scratch.h"
 
 enum { BODY_BYTES = 64, PATIENCE_MS = 60000 };

@@ -1,9 +1,9 @@
-#include "base/channel.h"
+#include "base/net/channel.h"
 
 #include <curl/curl.h>
 
-#include "base/loop.h"
-#include "base/trust.h"
+#include "base/net/loop.h"
+#include "base/net/trust.h"
 
 enum { CONNECT_TIMEOUT_MS = 5000, CONNECT_POLL_MS = 1, READ_BYTES = 64 * 1024 };
 

@@ -1,4 +1,4 @@
-#include "base/redis_url.h"
+#include "base/net/redis_url.h"
 
 #include <curl/curl.h>
 

@@ -1,4 +1,4 @@
-#include "base/curve.h"
+#include "base/net/curve.h"
 
 #include <dirent.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "base/trust.h"
+#include "base/net/trust.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "base/httpd.h"
+#include "base/net/httpd.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 struct httpd {

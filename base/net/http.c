@@ -1,14 +1,14 @@
 /* libcurl scans a multi handle's whole connection cache for each new transfer, so transfers are
  * spread over many small multi handles. They start a few at a time, so that a burst of thousands
  * does not hold the loop and starve heartbeats. */
-#include "base/http.h"
+#include "base/net/http.h"
 
 #include <curl/curl.h>
 
 #include "base/list.h"
-#include "base/loop.h"
-#include "base/socket_set.h"
-#include "base/trust.h"
+#include "base/net/loop.h"
+#include "base/net/socket_set.h"
+#include "base/net/trust.h"
 
 enum {
     SHARD_TRANSFERS = 64,

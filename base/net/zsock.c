@@ -1,10 +1,10 @@
-#include "base/zsock.h"
+#include "base/net/zsock.h"
 
 #include <errno.h>
 #include <zmq.h>
 
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum { MESSAGES_PER_TURN = 512, MAX_FRAMES = 8, LINGER_MS = 500, REFUSAL_LOG_MS = 10000 };

@@ -4,7 +4,7 @@
  * pointing a domain of its own at this machine. */
 #pragma once
 
-#include "base/httpd.h"
+#include "base/net/httpd.h"
 
 struct exporter_source {
     void (*write_metrics)(void *arg, struct buf *out);

@@ -1,10 +1,10 @@
-#include "base/exporter.h"
+#include "base/net/exporter.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
 
-#include "base/loop.h"
 #include "base/metrics.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum { LAG_PROBE_MS = 100, MAX_BODY_BYTES = 4096 };

@@ -1,4 +1,4 @@
-#include "base/resp.h"
+#include "base/net/resp.h"
 
 #include <inttypes.h>
 #include <stdio.h>

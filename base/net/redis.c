@@ -1,10 +1,10 @@
-#include "base/redis.h"
+#include "base/net/redis.h"
 
 #include <assert.h>
 
-#include "base/channel.h"
 #include "base/list.h"
-#include "base/loop.h"
+#include "base/net/channel.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 enum {

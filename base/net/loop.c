@@ -1,4 +1,4 @@
-#include "base/loop.h"
+#include "base/net/loop.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/redis_url.h"
-#include "base/resp.h"
+#include "base/net/redis_url.h"
+#include "base/net/resp.h"
 
 struct redis;
 

@@ -1,11 +1,11 @@
-#include "base/socket_set.h"
+#include "base/net/socket_set.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/buf.h"
 #include "base/log.h"
-#include "base/loop.h"
+#include "base/net/loop.h"
 
 /* With more, results pile up between the turns that Redis gets. */
 enum { EVENTS_PER_TURN = 32 };

@@ -1,7 +1,7 @@
 /* A ZeroMQ ROUTER or DEALER on the event loop, carrying one frame a message. */
 #pragma once
 
-#include "base/curve.h"
+#include "base/net/curve.h"
 
 enum { ZSOCK_MAX_MESSAGE_BYTES = 1 << 20, ZSOCK_MAX_QUEUED_MESSAGES = 100000 };
 
