@@ -6,7 +6,7 @@
 
 #include "base/net/curve.h"
 #include "base/net/exporter.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 struct broker_options {
     const struct settings *settings; /* Of a run that exists. */

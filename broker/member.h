@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 #include "proto/wire.h"
 
 /* The caller owns it and fills in `name`; the rest is the scheduler's. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum { NOTICED_WAIT_MS = 1500, ADVICE_MS = 300000, FAILURE_LOG_MS = 5000 };
 

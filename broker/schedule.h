@@ -2,8 +2,8 @@
  * broker and the audit both arrive at the same order. */
 #pragma once
 
-#include "proto/ledger.h"
 #include "proto/settings.h"
+#include "proto/store/ledger.h"
 
 struct cursor {
     int64_t drawn[SETTINGS_MAX_SOURCES]; /* By training source. */

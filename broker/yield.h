@@ -1,8 +1,8 @@
 /* Notices when a run, or one of its environments, has stopped yielding training groups. */
 #pragma once
 
-#include "proto/ledger.h"
 #include "proto/settings.h"
+#include "proto/store/ledger.h"
 
 /* Starts as {0}. */
 struct yield {

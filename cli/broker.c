@@ -8,7 +8,7 @@
 #include "cli/inspect/summary.h"
 #include "cli/run/run_arguments.h"
 #include "cli/run/run_create.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 static int serve(const struct broker_options *options)
 {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 
 void advantage_assign(struct rollout *const *rollouts, size_t count, bool scaled)
 {

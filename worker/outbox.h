@@ -3,8 +3,8 @@
  * A commit whose reply was lost is simply sent again: the script ignores a task that has ended. */
 #pragma once
 
-#include "proto/ledger.h"
-#include "proto/store.h"
+#include "proto/store/ledger.h"
+#include "proto/store/store.h"
 
 struct outbox;
 struct parcel;

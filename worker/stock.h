@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/env.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 struct stock {
     struct settings *settings;

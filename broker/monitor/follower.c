@@ -2,7 +2,7 @@
 
 #include "base/net/loop.h"
 #include "base/text.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum {
     TICK_MS = 1000,

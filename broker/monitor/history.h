@@ -2,8 +2,8 @@
  * failures. It is built from the ledger alone, so every broker arrives at the same one. */
 #pragma once
 
-#include "proto/ledger.h"
 #include "proto/settings.h"
+#include "proto/store/ledger.h"
 
 struct history;
 

@@ -1,7 +1,7 @@
 #include "broker/monitor/status.h"
 
 #include "base/net/loop.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum { MAX_SHOWN_WORKERS = 256 };
 

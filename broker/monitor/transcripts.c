@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "broker/monitor_lua.h"
 #include "proto/record.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum { TRANSCRIPTS_AT_ONCE = 4 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/inspect/run_state.h"
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 
 struct delivery {
     uint64_t seq;

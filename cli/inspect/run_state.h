@@ -1,7 +1,7 @@
 /* Everything about a run but its streams, as it was at one instant. */
 #pragma once
 
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum run_part {
     RUN_FIELDS,

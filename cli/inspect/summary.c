@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "cli/inspect/run_state.h"
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 
 static double total(const struct run_state *state, const char *prefix, const char *name)
 {

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/run/run_data.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 static const int64_t DEFAULT_STREAM_BYTES = 8LL << 30;
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 enum { FINGERPRINT_DIGITS = 32, UPLOAD_BYTES = 4 << 20 };
 

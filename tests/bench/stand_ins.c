@@ -8,7 +8,7 @@
 #include "base/net/loop.h"
 #include "base/net/zsock.h"
 #include "base/text.h"
-#include "proto/store.h"
+#include "proto/store/store.h"
 #include "proto/wire.h"
 #include "worker/outbox.h"
 

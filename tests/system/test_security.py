@@ -107,7 +107,7 @@ def documented_rules():
 
 
 def test_the_documented_user_may_run_every_command_of_every_script():
-    scripts = "".join(path.read_text() for path in ROOT.glob("proto/scripts/*.lua"))
+    scripts = "".join(path.read_text() for path in ROOT.glob("proto/store/scripts/*.lua"))
     called = {f"+{name.lower()}" for name in re.findall(r"redis\.p?call\('(\w+)'", scripts)}
     assert called and called <= set(documented_rules())
 

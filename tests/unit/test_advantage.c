@@ -1,4 +1,4 @@
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 #include "tests/unit/test.h"
 #include "worker/advantage.h"
 

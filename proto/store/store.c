@@ -1,4 +1,4 @@
-#include "proto/store.h"
+#include "proto/store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>

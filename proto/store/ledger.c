@@ -1,4 +1,4 @@
-#include "proto/ledger.h"
+#include "proto/store/ledger.h"
 
 #include <inttypes.h>
 #include <stdio.h>
