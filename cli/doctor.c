@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/doctor/trial.h"
-#include "envs/replies.h"
+#include "envs/scoring/replies.h"
 
 #define QUESTION "What is two plus three? Answer in one short sentence."
 #define TOOL_QUESTION "What is the weather in Paris? Use the get_weather tool."

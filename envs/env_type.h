@@ -4,7 +4,7 @@
 
 #include "envs/data/source.h"
 #include "envs/env.h"
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 
 struct env {
     const struct env_type *type;

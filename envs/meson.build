@@ -1,14 +1,14 @@
 envs_sources = files(
-  'boxed.c',
   'env.c',
   'env_type.c',
   'frozen.c',
-  'parser.c',
   'registry.c',
-  'replies.c',
-  'rubric.c',
   'saved.c',
-  'xml.c',
+  'scoring/boxed.c',
+  'scoring/parser.c',
+  'scoring/replies.c',
+  'scoring/rubric.c',
+  'scoring/xml.c',
 )
 
 subdir('data')
@@ -20,6 +20,7 @@ subdir('contract_nli')
 subdir('custom')
 subdir('holmes')
 subdir('scifact')
+subdir('services')
 
 envs = declare_dependency(
   dependencies: [base, data],

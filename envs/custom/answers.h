@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/data/row.h"
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 
 enum comparison_kind { COMPARE_EXACT, COMPARE_NUMERIC, COMPARE_ONE_OF };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/custom/answers.h"
-#include "envs/custom/scorer.h"
+#include "envs/services/scorer.h"
 
 /* Leaves room for the two metrics that come with tools. */
 enum { GRADING_MAX_REWARDS = RUBRIC_MAX_REWARDS - 2 };

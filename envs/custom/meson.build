@@ -3,13 +3,8 @@ envs_sources += files(
   'custom.c',
   'dataset.c',
   'grading.c',
-  'jsonrpc.c',
-  'mcp.c',
-  'mcp_tools.c',
   'number.c',
   'prompt.c',
-  'scorer.c',
-  'service.c',
   'template.c',
   'toolbox.c',
 )

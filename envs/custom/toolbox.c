@@ -1,8 +1,8 @@
 #include "envs/custom/toolbox.h"
 
 #include "base/text.h"
-#include "envs/custom/mcp_tools.h"
 #include "envs/env_type.h"
+#include "envs/services/mcp_tools.h"
 
 enum source_type { SOURCE_MCP, SOURCE_BIO_SEARCH };
 static const char *const SOURCE_TYPES[] = {"mcp", "bio_search", NULL};

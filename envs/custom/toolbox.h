@@ -2,8 +2,8 @@
 #pragma once
 
 #include "envs/bio_search/tools.h"
-#include "envs/custom/mcp.h"
 #include "envs/data/source.h"
+#include "envs/services/mcp.h"
 
 enum { TOOLBOX_MAX_SOURCES = 16 };
 

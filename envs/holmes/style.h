@@ -1,7 +1,7 @@
 /* The style reward: a zero-shot classifier's confidence that the pondering is Holmesian. */
 #pragma once
 
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 
 /* Where `./run classifier` listens. */
 #define CLASSIFIER_DEFAULT_URL "http://127.0.0.1:8090"

@@ -1,7 +1,7 @@
 /* SciFact's `thinking` metric: whether the think block works with the abstract in the prompt. */
 #pragma once
 
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 
 /* In the user message, the numbered sentences follow this, one to a line. */
 #define ABSTRACT_HEADING "\nAbstract:\n"

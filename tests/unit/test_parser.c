@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "envs/data/reader.h"
-#include "envs/parser.h"
 #include "envs/saved.h"
+#include "envs/scoring/parser.h"
 #include "tests/unit/test.h"
 
 static void read_cases(const char *name, row_fn on_row, void *arg)

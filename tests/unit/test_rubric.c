@@ -1,4 +1,4 @@
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 #include "tests/unit/test.h"
 
 static bool ask(void *url, __attribute__((unused)) const struct attempt *attempt,

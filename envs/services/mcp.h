@@ -6,7 +6,7 @@
  * finish is kept. */
 #pragma once
 
-#include "envs/custom/service.h"
+#include "envs/services/service.h"
 
 /* As header lines. */
 struct mcp_session {

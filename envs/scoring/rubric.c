@@ -1,4 +1,4 @@
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
 
 #include <assert.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "envs/custom/scorer.h"
+#include "envs/services/scorer.h"
 
 #define DEFAULT_NAME "score"
 

@@ -1,8 +1,8 @@
-#include "envs/custom/mcp_tools.h"
+#include "envs/services/mcp_tools.h"
 
 #include "base/text.h"
-#include "envs/custom/jsonrpc.h"
 #include "envs/env_type.h"
+#include "envs/services/jsonrpc.h"
 
 enum { MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_ARGUMENT_BYTES = 1 << 20 };
 

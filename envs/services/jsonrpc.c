@@ -1,4 +1,4 @@
-#include "envs/custom/jsonrpc.h"
+#include "envs/services/jsonrpc.h"
 
 #include "base/text.h"
 

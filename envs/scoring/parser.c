@@ -1,8 +1,8 @@
-#include "envs/parser.h"
+#include "envs/scoring/parser.h"
 
 #include "base/text.h"
-#include "envs/boxed.h"
-#include "envs/xml.h"
+#include "envs/scoring/boxed.h"
+#include "envs/scoring/xml.h"
 
 bool parser_has_field(const struct parser *parser, const char *tag)
 {

@@ -1,9 +1,9 @@
-#include "envs/custom/mcp.h"
+#include "envs/services/mcp.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
-#include "envs/custom/jsonrpc.h"
+#include "envs/services/jsonrpc.h"
 
 /* Every revision with streamable HTTP and a handshake lists and calls tools alike. */
 #define PROTOCOL_VERSION "2025-06-18"

@@ -1,4 +1,4 @@
-#include "envs/replies.h"
+#include "envs/scoring/replies.h"
 
 #include "base/text.h"
 

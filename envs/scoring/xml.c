@@ -1,4 +1,4 @@
-#include "envs/xml.h"
+#include "envs/scoring/xml.h"
 
 #include <stdio.h>
 

@@ -4,7 +4,7 @@
  * kind gives in verifiers v0.1.14, loopholes included. */
 #pragma once
 
-#include "envs/replies.h"
+#include "envs/scoring/replies.h"
 
 enum { PARSER_MAX_FIELDS = 8, PARSER_MAX_SPELLINGS = 4, PARSER_MAX_TAG_BYTES = 64 };
 

@@ -1,4 +1,4 @@
-#include "envs/custom/service.h"
+#include "envs/services/service.h"
 
 #include "base/net/url.h"
 #include "base/text.h"

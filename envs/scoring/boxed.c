@@ -1,4 +1,4 @@
-#include "envs/boxed.h"
+#include "envs/scoring/boxed.h"
 
 #include <ctype.h>
 

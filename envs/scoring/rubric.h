@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/env.h"
-#include "envs/parser.h"
+#include "envs/scoring/parser.h"
 
 enum { RUBRIC_MAX_REWARDS = 16 };
 

@@ -1,7 +1,7 @@
 /* An MCP server's tools, in the form that a model sees. */
 #pragma once
 
-#include "envs/custom/mcp.h"
+#include "envs/services/mcp.h"
 
 /* A new list of OpenAI tool definitions in order of name, or NULL. Blocks. */
 json_t *mcp_tools_list(struct mcp_client *client, struct error *err);

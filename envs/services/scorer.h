@@ -4,8 +4,8 @@
  * an object of named numbers. Any other reply is a failure. */
 #pragma once
 
-#include "envs/custom/service.h"
-#include "envs/rubric.h"
+#include "envs/scoring/rubric.h"
+#include "envs/services/service.h"
 
 struct scorer {
     struct service service;

@@ -2,7 +2,7 @@
  * parser.h. */
 #pragma once
 
-#include "envs/parser.h"
+#include "envs/scoring/parser.h"
 
 /* The trimmed text from the first opening tag to the next closing one. */
 bool xml_find(struct span text, const char *tag, struct span *content);
