@@ -6,7 +6,7 @@
 #include "cli/eval/evaluation.h"
 #include "cli/eval/report.h"
 #include "cli/eval/sampling.h"
-#include "worker/access.h"
+#include "worker/model/access.h"
 
 enum { MAX_ROLLOUTS_PER_EXAMPLE = 65536, MAX_CONCURRENT = 65536, MAX_OUTAGE_SECONDS = 30 * 86400 };
 

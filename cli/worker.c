@@ -5,7 +5,7 @@
 #include "base/net/redis_url.h"
 #include "cli/commands.h"
 #include "cli/common/flags.h"
-#include "worker/access.h"
+#include "worker/model/access.h"
 
 int command_worker(int argc, char **argv)
 {

@@ -1,7 +1,7 @@
 /* What a group's rewards say about each of its rollouts. */
 #pragma once
 
-#include "worker/rollout.h"
+#include "worker/engine/rollout.h"
 
 /* Reward minus the group's mean; with `scaled`, divided by the group's standard deviation. Equal
  * rewards give exactly 0. */

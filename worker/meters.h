@@ -1,7 +1,7 @@
 /* What this process has done since it started, for /metrics. Like the log, there is one. */
 #pragma once
 
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 /* An inference server has answered a request for a turn with status 200. */
 void meters_add_latency(struct endpoint *endpoint, uint64_t ms);

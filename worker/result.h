@@ -1,7 +1,7 @@
 /* From what the engine made of a task to what is committed for it. */
 #pragma once
 
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 #include "worker/outbox.h"
 
 /* Holds the strings that `commit` points to. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/wire.h"
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 struct session;
 

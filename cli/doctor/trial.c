@@ -1,8 +1,8 @@
 #include "cli/doctor/trial.h"
 
 #include "base/net/url.h"
-#include "worker/access.h"
-#include "worker/prompt_ids.h"
+#include "worker/model/access.h"
+#include "worker/model/prompt_ids.h"
 
 struct post {
     struct trial *trial;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli/target/target.h"
-#include "worker/request.h"
-#include "worker/segments.h"
-#include "worker/verdict.h"
+#include "worker/model/request.h"
+#include "worker/model/segments.h"
+#include "worker/model/verdict.h"
 
 struct trial {
     struct request request;

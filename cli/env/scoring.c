@@ -3,7 +3,7 @@
 #include <uv.h>
 
 #include "base/rng.h"
-#include "worker/verdict.h"
+#include "worker/model/verdict.h"
 
 enum { MAX_TRIES = 4 };
 

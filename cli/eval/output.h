@@ -1,7 +1,7 @@
 /* A finished rollout in the form of a line of vf-eval's results.jsonl. */
 #pragma once
 
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 /* `result` is a group of one. The times are in seconds, `start` since the epoch. */
 json_t *output_of_result(const struct group_result *result, size_t example_id, double start,

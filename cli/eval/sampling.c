@@ -1,6 +1,6 @@
 #include "cli/eval/sampling.h"
 
-#include "worker/request.h"
+#include "worker/model/request.h"
 
 /* A new table with `extra_body` merged in, the token limit under `limit_key`, and no nulls. */
 static json_t *flatten(json_t *given, const char *limit_key)

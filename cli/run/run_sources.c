@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "worker/request.h"
+#include "worker/model/request.h"
 
 enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
 

@@ -2,7 +2,7 @@
  * be valid JSON, and a scored rollout must give a whole record. */
 #include "base/text.h"
 #include "tests/fuzz/fixture.h"
-#include "worker/rollout.h"
+#include "worker/engine/rollout.h"
 
 static void check_request(struct rollout *r)
 {

@@ -1,5 +1,5 @@
 #include "tests/unit/test.h"
-#include "worker/request.h"
+#include "worker/model/request.h"
 
 static struct request start(const char *sampling_text, bool tokens)
 {

@@ -2,7 +2,7 @@
 #include "envs/env_type.h"
 #include "tests/unit/replies.h"
 #include "tests/unit/test.h"
-#include "worker/rollout.h"
+#include "worker/engine/rollout.h"
 
 #define CALLS(name, arguments)                                                                     \
     "{\"tool_calls\":[{\"function\":{\"name\":\"" name "\",\"arguments\":\"" arguments "\"}}]}"

@@ -1,6 +1,6 @@
 #include "tests/unit/replies.h"
 #include "tests/unit/test.h"
-#include "worker/segments.h"
+#include "worker/model/segments.h"
 
 static enum token_fault fault_of(const char *text)
 {

@@ -1,5 +1,5 @@
 #include "tests/unit/test.h"
-#include "worker/verdict.h"
+#include "worker/model/verdict.h"
 
 static enum verdict judge(long status, const char *body, const char *const *headers,
                           struct error *why)

@@ -1,9 +1,9 @@
-#include "worker/rollout.h"
+#include "worker/engine/rollout.h"
 
 #include <assert.h>
 #include <math.h>
 
-#include "worker/prompt_ids.h"
+#include "worker/model/prompt_ids.h"
 
 void rollout_start(struct rollout *r, const struct job *job, struct span opening)
 {

@@ -1,4 +1,4 @@
-#include "worker/prompt_ids.h"
+#include "worker/model/prompt_ids.h"
 
 bool prompt_ids_must_be_fetched(const struct reply *reply)
 {

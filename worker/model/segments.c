@@ -1,4 +1,4 @@
-#include "worker/segments.h"
+#include "worker/model/segments.h"
 
 #include <inttypes.h>
 

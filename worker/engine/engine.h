@@ -3,8 +3,8 @@
 #pragma once
 
 #include "proto/settings.h"
-#include "worker/endpoints.h"
-#include "worker/rollout.h"
+#include "worker/engine/endpoints.h"
+#include "worker/engine/rollout.h"
 
 struct engine;
 struct group;

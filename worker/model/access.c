@@ -1,4 +1,4 @@
-#include "worker/access.h"
+#include "worker/model/access.h"
 
 #include <inttypes.h>
 #include <strings.h>

@@ -5,8 +5,8 @@
 #include "base/list.h"
 #include "base/net/loop.h"
 #include "base/rng.h"
-#include "worker/engine.h"
-#include "worker/remote.h"
+#include "worker/engine/engine.h"
+#include "worker/engine/remote.h"
 
 struct policy {
     int64_t version;

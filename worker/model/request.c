@@ -1,4 +1,4 @@
-#include "worker/request.h"
+#include "worker/model/request.h"
 
 #include "base/net/url.h"
 

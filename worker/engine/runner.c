@@ -1,9 +1,9 @@
 /* The requests of one rollout: making them, judging the replies, and trying again. */
 #include "base/log.h"
-#include "worker/access.h"
-#include "worker/engine_parts.h"
+#include "worker/engine/engine_parts.h"
 #include "worker/meters.h"
-#include "worker/verdict.h"
+#include "worker/model/access.h"
+#include "worker/model/verdict.h"
 
 enum {
     TOKENLESS_REPLIES_BEFORE_STOP = 3,

@@ -1,4 +1,4 @@
-#include "worker/verdict.h"
+#include "worker/model/verdict.h"
 
 #include <curl/curl.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "worker/endpoints.h"
+#include "worker/engine/endpoints.h"
 
 #include "base/log.h"
 #include "base/net/loop.h"
@@ -6,7 +6,7 @@
 #include "base/reply.h"
 #include "base/rng.h"
 #include "base/text.h"
-#include "worker/verdict.h"
+#include "worker/model/verdict.h"
 
 enum {
     FAILURES_BEFORE_PROBE = 3,

@@ -1,4 +1,4 @@
-#include "worker/remote.h"
+#include "worker/engine/remote.h"
 
 #include <limits.h>
 

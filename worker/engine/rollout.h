@@ -6,8 +6,8 @@
 #pragma once
 
 #include "envs/env.h"
-#include "worker/request.h"
-#include "worker/segments.h"
+#include "worker/model/request.h"
+#include "worker/model/segments.h"
 
 /* Further calls in one reply get an error instead of being run. */
 enum { ROLLOUT_MAX_CALLS_PER_TURN = 32 };

@@ -1,6 +1,6 @@
 /* The life cycle of the engine and its groups. */
-#include "worker/access.h"
-#include "worker/engine_parts.h"
+#include "worker/engine/engine_parts.h"
+#include "worker/model/access.h"
 
 void policy_set(struct policy *p, int64_t version, const char *model, const char *salt)
 {
