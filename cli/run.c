@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
-#include "cli/run/private_redis.h"
 #include "cli/run/run_arguments.h"
-#include "cli/run/supervisor.h"
+#include "cli/supervise/private_redis.h"
+#include "cli/supervise/supervisor.h"
 
 enum { PROBE_TIMEOUT_MS = 5000, MAX_PROBE_BYTES = 1 << 20 };
 

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/common/command.h"
-#include "cli/run/private_redis.h"
+#include "cli/supervise/private_redis.h"
 #include "proto/store/store.h"
 
 static bool connect_to_run(struct visit *v, const char *url, struct private_redis *private,

@@ -1,4 +1,4 @@
-#include "cli/run/child.h"
+#include "cli/supervise/child.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "cli/run/private_redis.h"
+#include "cli/supervise/private_redis.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -12,7 +12,7 @@
 #include "base/net/redis.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "cli/run/child.h"
+#include "cli/supervise/child.h"
 
 /* Both cover the loading or saving of a large run. */
 enum { START_LIMIT_MS = 600000, STOP_LIMIT_MS = 60000, MAX_URL_BYTES = 256 };

@@ -1,4 +1,4 @@
-#include "cli/run/supervisor.h"
+#include "cli/supervise/supervisor.h"
 
 #include <signal.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 #include "base/program.h"
-#include "cli/run/child.h"
+#include "cli/supervise/child.h"
 
 enum {
     RESTARTS_PER_MINUTE = 20,
