@@ -3,10 +3,10 @@
 #pragma once
 
 #include "broker/broker.h"
-#include "broker/crew.h"
 #include "broker/monitor/monitor.h"
 #include "broker/progress.h"
 #include "broker/snapshot.h"
+#include "broker/worker_pool.h"
 
 enum phase {
     UNCLAIMED,

@@ -1,6 +1,6 @@
 #include "broker/scheduler.h"
 
-#include "broker/yield.h"
+#include "broker/stall_watch.h"
 
 /* A worker that is alone in its trouble must not keep its tasks from the others for long. */
 enum { MAX_HANDBACK_MS = 30000 };

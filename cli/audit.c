@@ -5,7 +5,7 @@
 #include "cli/audit/ledger_check.h"
 #include "cli/audit/stream_check.h"
 #include "cli/commands.h"
-#include "cli/inspect/visit.h"
+#include "cli/inspect/run_command.h"
 
 static void print_counts(const struct books *b)
 {

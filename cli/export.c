@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/inspect/run_command.h"
 #include "cli/inspect/run_state.h"
 #include "cli/inspect/streams.h"
-#include "cli/inspect/visit.h"
 #include "proto/record.h"
 
 enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/inspect/run_command.h"
 #include "cli/inspect/run_state.h"
-#include "cli/inspect/visit.h"
 
 static void rewind_run(const struct visit *v, void *arg, struct error *err)
 {

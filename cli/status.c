@@ -1,7 +1,7 @@
 /* rollq status */
 #include "cli/commands.h"
+#include "cli/inspect/run_command.h"
 #include "cli/inspect/summary.h"
-#include "cli/inspect/visit.h"
 
 static void show(const struct visit *v, void *as_json, struct error *err)
 {

@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "base/seq_map.h"
 #include "base/text.h"
-#include "worker/meters.h"
+#include "worker/metrics.h"
 #include "worker/result.h"
-#include "worker/stock.h"
+#include "worker/run_cache.h"
 
 struct session {
     struct session_options options;

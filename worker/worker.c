@@ -8,7 +8,7 @@
 #include "base/net/loop.h"
 #include "base/net/zsock.h"
 #include "base/rng.h"
-#include "worker/meters.h"
+#include "worker/metrics.h"
 #include "worker/session.h"
 
 enum {

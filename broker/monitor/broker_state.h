@@ -1,7 +1,7 @@
 /* How the broker stands at one instant. */
 #pragma once
 
-#include "broker/crew.h"
+#include "broker/worker_pool.h"
 
 enum role {
     ROLE_STARTING,

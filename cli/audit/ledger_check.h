@@ -2,7 +2,7 @@
  * that deliveries fill the steps in order, within the staleness bound. */
 #pragma once
 
-#include "cli/audit/books.h"
+#include "cli/audit/audit.h"
 
 /* Faults go to the books. Fails only if the ledger cannot be read. */
 bool check_ledger(struct books *b, struct error *err);

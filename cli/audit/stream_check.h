@@ -1,7 +1,7 @@
 /* Checks that the streams hold the groups that the ledger recorded, and no others. */
 #pragma once
 
-#include "cli/audit/books.h"
+#include "cli/audit/audit.h"
 
 /* Follows check_ledger. Faults go to the books. Fails if the streams cannot be read, or the run
  * was rewound meanwhile. */

@@ -1,7 +1,7 @@
 /* The requests of one rollout: making them, judging the replies, and trying again. */
 #include "base/log.h"
 #include "worker/engine/engine_parts.h"
-#include "worker/meters.h"
+#include "worker/metrics.h"
 #include "worker/model/access.h"
 #include "worker/model/verdict.h"
 

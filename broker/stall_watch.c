@@ -1,4 +1,4 @@
-#include "broker/yield.h"
+#include "broker/stall_watch.h"
 
 #include <inttypes.h>
 

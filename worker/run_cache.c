@@ -1,4 +1,4 @@
-#include "worker/stock.h"
+#include "worker/run_cache.h"
 
 void stock_init(struct stock *stock, struct redis *redis, const char *run,
                 void (*on_settled)(void *arg), void *arg)

@@ -1,4 +1,4 @@
-#include "broker/crew.h"
+#include "broker/worker_pool.h"
 
 #include <inttypes.h>
 

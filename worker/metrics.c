@@ -1,4 +1,4 @@
-#include "worker/meters.h"
+#include "worker/metrics.h"
 
 #include "base/metrics.h"
 #include "proto/wire.h"

@@ -1,4 +1,4 @@
-#include "cli/audit/books.h"
+#include "cli/audit/audit.h"
 
 #include <stdarg.h>
 #include <stdio.h>

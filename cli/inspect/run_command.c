@@ -1,4 +1,4 @@
-#include "cli/inspect/visit.h"
+#include "cli/inspect/run_command.h"
 
 #include "cli/commands.h"
 #include "cli/common/command.h"
