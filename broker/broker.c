@@ -21,8 +21,8 @@ void broker_finish(struct broker *b, enum broker_result result)
 
 static void forget_run(struct broker *b)
 {
-    if (b->crew)
-        crew_attach(b->crew, NULL);
+    if (b->pool)
+        worker_pool_attach(b->pool, NULL);
     scheduler_free(b->scheduler);
     b->scheduler = NULL;
     b->phase = UNCLAIMED;
@@ -99,11 +99,11 @@ static void on_tick(void *arg)
         progress_show(&b->progress, &b->view, now_ms);
         if (now_ms >= b->next_beat_ms) {
             b->next_beat_ms = now_ms + broker_beat_ms(b);
-            crew_beat(b->crew);
+            worker_pool_beat(b->pool);
         }
         break;
     case ENDED:
-        if (!b->options->stay && (!crew_size(b->crew) || now_ms - b->ended_ms > FAREWELL_MS))
+        if (!b->options->stay && (!worker_pool_size(b->pool) || now_ms - b->ended_ms > FAREWELL_MS))
             broker_finish(b, b->result);
         break;
     }
@@ -130,8 +130,8 @@ static struct broker_state read_state(void *arg)
 {
     const struct broker *b = arg;
     struct broker_state state = {.role = b->standing_by ? ROLE_STANDBY : ROLE_STARTING,
-                                 .crew = b->crew};
-    if (b->crew) {
+                                 .pool = b->pool};
+    if (b->pool) {
         state.role = b->phase == ENDED ? ROLE_ENDED : ROLE_SERVING;
         state.view = b->scheduler ? scheduler_view(b->scheduler) : b->view;
         state.rate = progress_rate(&b->progress, state.view.delivered, clock_ms());
@@ -168,15 +168,15 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     timer_free(b.tick);
     stop_signals_free(signals);
     log_progress_end();
-    if (b.crew && crew_malformed(b.crew))
-        log_warning("dropped %" PRIu64 " malformed messages in all", crew_malformed(b.crew));
+    if (b.pool && worker_pool_malformed(b.pool))
+        log_warning("dropped %" PRIu64 " malformed messages in all", worker_pool_malformed(b.pool));
     if (b.phase != UNCLAIMED) {
         struct resp_command command = broker_operation(&b, "release");
         broker_call(&b, &command, broker_on_acknowledged);
     }
     forget_run(&b);
-    crew_free(b.crew);
-    b.crew = NULL;
+    worker_pool_free(b.pool);
+    b.pool = NULL;
     b.quiet = !b.calls_pending;
     loop_run_until(&b.quiet);
     monitor_free(b.monitor);

@@ -28,7 +28,7 @@ struct broker {
 
     struct snapshot seen; /* Kept up to date, to notice if Redis forgets. */
     struct scheduler *scheduler;
-    struct crew *crew;
+    struct worker_pool *pool;
     struct progress progress;
     struct monitor *monitor;
     struct resp_command admissions;

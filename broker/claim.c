@@ -13,25 +13,25 @@ uint64_t broker_beat_ms(const struct broker *b)
     return ms < MAX_BEAT_MS ? ms : MAX_BEAT_MS;
 }
 
-static bool open_crew(struct broker *b)
+static bool open_pool(struct broker *b)
 {
     const struct broker_options *options = b->options;
-    b->crew =
-        crew_open(&(struct crew_options){.address = options->address,
-                                         .keys = options->keys,
-                                         .welcome = {.type = WIRE_WELCOME,
-                                                     .name = span_of(b->settings->name),
-                                                     .session = b->seen.session,
-                                                     .text = span_of(redis_location(b->redis)),
-                                                     .beat_ms = broker_beat_ms(b)},
-                                         .on_news = broker_on_news,
-                                         .arg = b},
-                  b->err);
-    if (!b->crew)
+    b->pool = worker_pool_open(
+        &(struct worker_pool_options){.address = options->address,
+                                      .keys = options->keys,
+                                      .welcome = {.type = WIRE_WELCOME,
+                                                  .name = span_of(b->settings->name),
+                                                  .session = b->seen.session,
+                                                  .text = span_of(redis_location(b->redis)),
+                                                  .beat_ms = broker_beat_ms(b)},
+                                      .on_news = broker_on_news,
+                                      .arg = b},
+        b->err);
+    if (!b->pool)
         return false;
-    b->progress.join_command = crew_join_command(b->crew);
+    b->progress.join_command = worker_pool_join_command(b->pool);
     if (!options->quiet_address)
-        log_info("serving the run \"%s\" at %s", b->settings->name, crew_address(b->crew));
+        log_info("serving the run \"%s\" at %s", b->settings->name, worker_pool_address(b->pool));
     return true;
 }
 
@@ -41,8 +41,8 @@ static void stand_by(struct broker *b)
         log_info("another broker holds the run \"%s\"; standing by to take over",
                  b->settings->name);
     b->standing_by = true;
-    crew_free(b->crew);
-    b->crew = NULL;
+    worker_pool_free(b->pool);
+    b->pool = NULL;
 }
 
 static void compare_with_memory(struct broker *b, const struct snapshot *found)
@@ -86,7 +86,7 @@ static void on_claimed(void *arg, const redisReply *reply)
     b->phase = LOADED;
     struct scheduler_effects effects = broker_effects(b);
     b->scheduler = snapshot_restore(reply, b->settings, &effects, clock_ms());
-    if (b->crew || open_crew(b))
+    if (b->pool || open_pool(b))
         broker_poll(b);
     else
         broker_finish(b, BROKER_BROKEN);

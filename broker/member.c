@@ -4,7 +4,7 @@
 
 /* A worker that holds this much gets nothing more: even a new task could kill it, and so use up
  * an innocent suspect's last attempt. */
-enum { MAX_SUSPICION = 8 };
+enum { MAX_CRASH_RISK = 8 };
 
 void member_hear(struct member *worker, const struct wire_message *status, uint64_t now_ms)
 {
@@ -16,22 +16,22 @@ void member_hear(struct member *worker, const struct wire_message *status, uint6
     text_copy_printable(worker->trouble_text, sizeof worker->trouble_text, status->text);
 }
 
-unsigned member_suspicion(const struct task_info *task)
+unsigned task_crash_risk(const struct task_info *task)
 {
     if (task->crashes < 2)
         return 0;
-    return task->crashes == 2 ? 1 : MAX_SUSPICION;
+    return task->crashes == 2 ? 1 : MAX_CRASH_RISK;
 }
 
 struct member *members_pick(const struct list *members, const struct task_info *task,
                             int64_t rollouts)
 {
-    unsigned suspicion = member_suspicion(task);
+    unsigned crash_risk = task_crash_risk(task);
     struct member *best = NULL;
     list_foreach (node, members) {
         struct member *w = member_of(node);
         bool has_room = w->credit > 0 && (w->load == 0 || w->load + rollouts <= w->credit) &&
-                        w->suspicion + (suspicion ? suspicion : 1) <= MAX_SUSPICION;
+                        w->crash_risk + (crash_risk ? crash_risk : 1) <= MAX_CRASH_RISK;
         if (has_room && (!best || w->load * best->credit < best->load * w->credit))
             best = w;
     }

@@ -11,7 +11,7 @@ struct member {
     char name[128];
     struct list leases;
     int64_t credit, load; /* In rollouts. */
-    unsigned suspicion;   /* The sum of member_suspicion over its tasks. */
+    unsigned crash_risk;  /* The sum of task_crash_risk over its tasks. */
     uint64_t heard_ms;
     enum wire_trouble trouble;
     uint64_t troubled_since_ms;
@@ -28,7 +28,7 @@ void member_hear(struct member *worker, const struct wire_message *status, uint6
 /* When a worker is lost, nobody knows which of its examples killed it. Those lost twice or more
  * weigh more and more, and a worker bears only so much, so that the guilty one runs out of
  * attempts alone. */
-unsigned member_suspicion(const struct task_info *task);
+unsigned task_crash_risk(const struct task_info *task);
 
 /* Among those with room for `task`, the one with the largest share of its credit free, or NULL. */
 struct member *members_pick(const struct list *members, const struct task_info *task,

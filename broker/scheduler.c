@@ -23,7 +23,7 @@ struct scheduler {
     struct list unclaimed;
     uint64_t started_ms, ticked_ms;
     struct list members;
-    struct yield yield;
+    struct stall_watch stalls;
     bool closed;
 };
 
@@ -62,7 +62,7 @@ static void lease(struct scheduler *s, struct task *t, struct member *worker)
 {
     t->worker = worker;
     worker->load += source_of(s, &t->info)->group_size;
-    worker->suspicion += member_suspicion(&t->info);
+    worker->crash_risk += task_crash_risk(&t->info);
     list_append(&worker->leases, &t->link);
 }
 
@@ -70,7 +70,7 @@ static void release(struct scheduler *s, struct task *t)
 {
     if (t->worker) {
         t->worker->load -= source_of(s, &t->info)->group_size;
-        t->worker->suspicion -= member_suspicion(&t->info);
+        t->worker->crash_risk -= task_crash_risk(&t->info);
     }
     t->worker = NULL;
     list_remove(&t->link);
@@ -233,7 +233,7 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
         return;
 
     struct error why;
-    if (!yield_note_outcome(&s->yield, s->settings, entry, &why))
+    if (!stall_watch_note_outcome(&s->stalls, s->settings, entry, &why))
         scheduler_fail(s, why.text);
     if (entry->outcome != OUTCOME_DELIVERED)
         return;
@@ -287,7 +287,7 @@ static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit
             list_remove(node);
             free(earlier);
             s->queued_count[kind]--;
-        } else if (!member_suspicion(&earlier->info)) {
+        } else if (!task_crash_risk(&earlier->info)) {
             return false;
         }
     }
@@ -297,7 +297,7 @@ static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit
             return false;
         schedule_advance(&s->now.cursor, s->settings, &next);
         if (kind == SOURCE_TRAIN)
-            yield_note_draw(&s->yield, next.source, s->open_count[kind]);
+            stall_watch_note_draw(&s->stalls, next.source, s->open_count[kind]);
     }
     return true;
 }

@@ -26,7 +26,7 @@ static void withdraw(void *arg, uint64_t seq, enum ending ending, const char *re
 static void cancel(void *arg, struct member *worker, uint64_t seq)
 {
     struct broker *b = arg;
-    crew_send(b->crew, worker, &(struct wire_message){.type = WIRE_CANCEL, .seq = seq});
+    worker_pool_send(b->pool, worker, &(struct wire_message){.type = WIRE_CANCEL, .seq = seq});
 }
 
 static void dismiss(void *arg, struct member *worker, bool lost)
@@ -34,7 +34,7 @@ static void dismiss(void *arg, struct member *worker, bool lost)
     struct broker *b = arg;
     if (lost)
         log_warning("the worker %s fell silent; its tasks go to the others", worker->name);
-    crew_forget(b->crew, worker);
+    worker_pool_forget(b->pool, worker);
 }
 
 static void close_run(void *arg, const char *failure)
@@ -61,11 +61,11 @@ static void on_admitted(void *arg, const redisReply *reply)
         struct task_info task;
         struct member *worker = scheduler_holder(b->scheduler, b->seen.next_seq, &task);
         if (worker)
-            crew_send(b->crew, worker,
-                      &(struct wire_message){.type = WIRE_TASK,
-                                             .seq = b->seen.next_seq,
-                                             .source = task.source,
-                                             .example = task.example});
+            worker_pool_send(b->pool, worker,
+                             &(struct wire_message){.type = WIRE_TASK,
+                                                    .seq = b->seen.next_seq,
+                                                    .source = task.source,
+                                                    .example = task.example});
     }
 }
 
@@ -86,7 +86,7 @@ static void dispatch(struct broker *b)
 
 static void end_service(struct broker *b, bool failed, const char *reason)
 {
-    crew_end(b->crew, failed, reason);
+    worker_pool_end(b->pool, failed, reason);
     b->view = (struct scheduler_view){.delivered = scheduler_position(b->scheduler)->delivered};
     scheduler_free(b->scheduler);
     b->scheduler = NULL;
@@ -130,10 +130,10 @@ static void on_polled(void *arg, const redisReply *reply)
     if (b->phase == ENDED)
         return;
 
-    crew_set_policy(b->crew, b->seen.generation, version, resp_span(resp_at(reply, MODEL)));
+    worker_pool_set_policy(b->pool, b->seen.generation, version, resp_span(resp_at(reply, MODEL)));
     scheduler_set_version(b->scheduler, version);
     if (b->phase == LOADED)
-        crew_attach(b->crew, b->scheduler);
+        worker_pool_attach(b->pool, b->scheduler);
     b->phase = SERVING;
     dispatch(b);
     if (b->poll_again || resp_count(resp_at(reply, ENTRIES)) == ENTRIES_PER_POLL)

@@ -6,32 +6,32 @@
 
 enum { REMEMBERED_DRAWS = 100, FAILURES_BEFORE_STOP = 20 };
 
-void yield_note_draw(struct yield *y, uint32_t source, int64_t open)
+void stall_watch_note_draw(struct stall_watch *w, uint32_t source, int64_t open)
 {
-    struct source_yield *own = &y->sources[source];
+    struct source_watch *own = &w->sources[source];
     if (++own->drawn > 2 * (open + REMEMBERED_DRAWS)) {
         own->drawn /= 2;
         own->failed /= 2;
     }
 }
 
-static bool note_filtered(struct yield *y, const struct settings *s, struct span reason,
+static bool note_filtered(struct stall_watch *w, const struct settings *s, struct span reason,
                           struct error *why)
 {
-    y->all_right += span_is(reason, REASON_ALL_RIGHT);
-    y->all_wrong += span_is(reason, REASON_ALL_WRONG);
-    y->all_unparsable += span_is(reason, REASON_ALL_UNPARSABLE);
-    int64_t count = y->all_right + y->all_wrong + y->all_unparsable;
+    w->all_right += span_is(reason, REASON_ALL_RIGHT);
+    w->all_wrong += span_is(reason, REASON_ALL_WRONG);
+    w->all_unparsable += span_is(reason, REASON_ALL_UNPARSABLE);
+    int64_t count = w->all_right + w->all_wrong + w->all_unparsable;
     return count < s->max_filtered_in_a_row ||
            error_fail(why,
                       "%" PRId64 " groups in a row were filtered (%" PRId64 " all wrong, %" PRId64
                       " all right, %" PRId64 " all unparsable); change the model, the data or "
                       "max_tokens, or turn off online_difficulty_filtering",
-                      count, y->all_wrong, y->all_right, y->all_unparsable);
+                      count, w->all_wrong, w->all_right, w->all_unparsable);
 }
 
 /* By environment, so that one cannot vanish from a mix while the others fill the steps. */
-static bool note_failed(struct source_yield *own, const struct settings *s,
+static bool note_failed(struct source_watch *own, const struct settings *s,
                         const struct ledger_entry *entry, struct error *why)
 {
     const char *env = s->sources[entry->source].name;
@@ -51,17 +51,17 @@ static bool note_failed(struct source_yield *own, const struct settings *s,
                       env, entry->reason);
 }
 
-bool yield_note_outcome(struct yield *y, const struct settings *s, const struct ledger_entry *entry,
-                        struct error *why)
+bool stall_watch_note_outcome(struct stall_watch *w, const struct settings *s,
+                              const struct ledger_entry *entry, struct error *why)
 {
-    struct source_yield *own = &y->sources[entry->source];
+    struct source_watch *own = &w->sources[entry->source];
     if (entry->outcome == OUTCOME_FAILED)
         return note_failed(own, s, entry, why);
     if (entry->outcome == OUTCOME_FILTERED) {
         own->too_long = 0;
-        return note_filtered(y, s, span_of(entry->reason), why);
+        return note_filtered(w, s, span_of(entry->reason), why);
     }
     if (entry->outcome == OUTCOME_DELIVERED)
-        own->too_long = y->all_right = y->all_wrong = y->all_unparsable = 0;
+        own->too_long = w->all_right = w->all_wrong = w->all_unparsable = 0;
     return true;
 }

@@ -4,11 +4,11 @@
 #include "base/net/curve.h"
 #include "broker/scheduler.h"
 
-enum { CREW_MAX_WORKERS = 65536 };
+enum { WORKER_POOL_MAX_SIZE = 65536 };
 
-struct crew;
+struct worker_pool;
 
-struct crew_options {
+struct worker_pool_options {
     const char *address;
     const struct curve_keys *keys; /* May be NULL. */
     struct wire_message welcome;   /* Its strings are borrowed. */
@@ -16,38 +16,40 @@ struct crew_options {
     void *arg;
 };
 
-struct crew *crew_open(const struct crew_options *options, struct error *err);
-void crew_free(struct crew *crew);
+struct worker_pool *worker_pool_open(const struct worker_pool_options *options, struct error *err);
+void worker_pool_free(struct worker_pool *pool);
 
-const char *crew_address(const struct crew *crew);
+const char *worker_pool_address(const struct worker_pool *pool);
 
 /* The command that starts a worker for this broker, with capitals for what the user must fill in.
  */
-const char *crew_join_command(const struct crew *crew);
+const char *worker_pool_join_command(const struct worker_pool *pool);
 
 /* Forgets every worker, and asks them to introduce themselves to `scheduler`. With NULL, nobody
  * is served. */
-void crew_attach(struct crew *crew, struct scheduler *scheduler);
+void worker_pool_attach(struct worker_pool *pool, struct scheduler *scheduler);
 
 /* Tells every worker, if it is news. */
-void crew_set_policy(struct crew *crew, int64_t generation, int64_t version, struct span model);
+void worker_pool_set_policy(struct worker_pool *pool, int64_t generation, int64_t version,
+                            struct span model);
 
-void crew_beat(struct crew *crew);
-void crew_send(struct crew *crew, struct member *worker, const struct wire_message *message);
+void worker_pool_beat(struct worker_pool *pool);
+void worker_pool_send(struct worker_pool *pool, struct member *worker,
+                      const struct wire_message *message);
 
 /* For the scheduler's `dismiss`. */
-void crew_forget(struct crew *crew, struct member *worker);
+void worker_pool_forget(struct worker_pool *pool, struct member *worker);
 
-/* From now until the next crew_attach, everyone is told that the run is over. */
-void crew_end(struct crew *crew, bool failed, const char *reason);
+/* From now until the next worker_pool_attach, everyone is told that the run is over. */
+void worker_pool_end(struct worker_pool *pool, bool failed, const char *reason);
 
 /* Workers that have not left. */
-size_t crew_size(const struct crew *crew);
+size_t worker_pool_size(const struct worker_pool *pool);
 
 /* Calls back for each worker, with the latest report that it sent. */
-void crew_visit(const struct crew *crew,
-                void (*visit)(void *arg, const struct member *worker, struct span report),
-                void *arg);
+void worker_pool_visit(const struct worker_pool *pool,
+                       void (*visit)(void *arg, const struct member *worker, struct span report),
+                       void *arg);
 
 /* Messages that were dropped as unreadable. */
-uint64_t crew_malformed(const struct crew *crew);
+uint64_t worker_pool_malformed(const struct worker_pool *pool);

@@ -7,40 +7,40 @@
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 
-static void print_counts(const struct books *b)
+static void print_counts(const struct audit *a)
 {
-    const struct settings *s = b->settings;
-    printf("Run %s: %" PRIu64 " tasks admitted\n", s->name, b->next_seq - 1);
+    const struct settings *s = a->settings;
+    printf("Run %s: %" PRIu64 " tasks admitted\n", s->name, a->next_seq - 1);
     for (int outcome = 0; outcome < OUTCOMES; outcome++)
-        printf("  %-10s %" PRId64 "\n", OUTCOME_NAMES[outcome], b->outcomes[outcome]);
-    printf("  %-10s %zu\n", "open", resp_count(run_state_part(&b->state, RUN_OPEN_TASKS)) / 2);
-    int64_t trimmed_steps = run_state_number(&b->state, "trimmed") - s->start_step;
-    printf("Training groups: %" PRId64 " checked in the stream, %" PRId64 " trimmed", b->in_stream,
+        printf("  %-10s %" PRId64 "\n", OUTCOME_NAMES[outcome], a->outcomes[outcome]);
+    printf("  %-10s %zu\n", "open", resp_count(run_state_part(&a->state, RUN_OPEN_TASKS)) / 2);
+    int64_t trimmed_steps = run_state_number(&a->state, "trimmed") - s->start_step;
+    printf("Training groups: %" PRId64 " checked in the stream, %" PRId64 " trimmed", a->in_stream,
            trimmed_steps > 0 ? trimmed_steps * s->groups_per_step : 0);
-    if (b->rewinds)
-        printf(", %" PRId64 " discarded by %" PRId64 " rewind%s", b->discarded, b->rewinds,
-               b->rewinds == 1 ? "" : "s");
+    if (a->rewinds)
+        printf(", %" PRId64 " discarded by %" PRId64 " rewind%s", a->discarded, a->rewinds,
+               a->rewinds == 1 ? "" : "s");
     putchar('\n');
     if (s->paced)
         printf("Staleness: at most %" PRId64 " step%s, against a bound of %" PRId64 "\n",
-               b->max_staleness, b->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);
+               a->max_staleness, a->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);
 }
 
-static void audit(const struct visit *v, void *arg, struct error *err)
+static void audit_run(const struct run_connection *c, void *arg, struct error *err)
 {
     (void)arg;
-    struct books b;
-    if (!books_open(&b, v->redis, v->run, err))
+    struct audit a;
+    if (!audit_open(&a, c->redis, c->run, err))
         return;
-    if (check_ledger(&b, err) && check_streams(&b, err)) {
-        print_counts(&b);
-        if (b.faults)
-            error_set(err, ERROR_FAILED, "the audit found %" PRId64 " fault%s", b.faults,
-                      b.faults == 1 ? "" : "s");
+    if (check_ledger(&a, err) && check_streams(&a, err)) {
+        print_counts(&a);
+        if (a.faults)
+            error_set(err, ERROR_FAILED, "the audit found %" PRId64 " fault%s", a.faults,
+                      a.faults == 1 ? "" : "s");
         else
             puts("The audit is clean: no gap, no duplicate and no broken bound.");
     }
-    books_close(&b);
+    audit_close(&a);
 }
 
 int command_audit(int argc, char **argv)
@@ -51,5 +51,5 @@ int command_audit(int argc, char **argv)
                    "Exits 1 on a gap, a duplicate or a broken staleness bound.",
         .example = "rollq audit bio",
     };
-    return visit_command(usage, argc, argv, audit, NULL);
+    return run_command(usage, argc, argv, audit_run, NULL);
 }

@@ -73,21 +73,22 @@ static bool print_entry(void *arg, const redisReply *entry, struct error *err)
 }
 
 /* The state is read before the stream, so a run that has ended has nothing more to come. */
-static bool export_more(const struct visit *v, struct export *x, const struct run_state *first,
-                        struct stream_bookmark *at, bool *again, struct error *err)
+static bool export_more(const struct run_connection *c, struct export *x,
+                        const struct run_state *first, struct stream_bookmark *at, bool *again,
+                        struct error *err)
 {
     struct run_state now;
-    if (!run_state_read(&now, v->redis, v->run, err))
+    if (!run_state_read(&now, c->redis, c->run, err))
         return false;
     bool ok = run_state_number(&now, "generation") == run_state_number(first, "generation") ||
               error_fail(err,
                          "the run was rewound to step %" PRId64 ", so later lines are void; "
                          "export it again",
                          run_state_number(&now, "restart_step"));
-    ok = ok && stream_read(v->redis, store_key(v->run, x->evals ? "evals" : "groups").text,
+    ok = ok && stream_read(c->redis, store_key(c->run, x->evals ? "evals" : "groups").text,
                            STREAM_GROUP_PAGE, INT64_MAX, at, print_entry, x, err);
     const char *state = run_state_text(&now, "state");
-    *again = x->follow && !v->started_redis && strcmp(state, "running") == 0;
+    *again = x->follow && !c->started_redis && strcmp(state, "running") == 0;
     if (ok && x->follow && strcmp(state, "failed") == 0)
         ok = error_fail(err, "the run has failed: %s", run_state_text(&now, "reason"));
     run_state_free(&now);
@@ -95,34 +96,34 @@ static bool export_more(const struct visit *v, struct export *x, const struct ru
 }
 
 /* A follower is started beside the broker, which may still be loading data. */
-static void await_creation(const struct visit *v)
+static void await_creation(const struct run_connection *c)
 {
     struct error ignored;
     for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += FOLLOW_POLL_MS) {
         redisReply *found =
-            redis_call(v->redis, RESP("EXISTS", store_key(v->run, "run").text), &ignored);
+            redis_call(c->redis, RESP("EXISTS", store_key(c->run, "run").text), &ignored);
         bool absent = resp_int(found, 1) == 0;
         freeReplyObject(found);
         if (!absent)
             return;
         if (!waited_ms)
-            log_info("waiting for the run \"%s\" to be created", v->run);
+            log_info("waiting for the run \"%s\" to be created", c->run);
         uv_sleep(FOLLOW_POLL_MS);
     }
 }
 
-static void export_run(const struct visit *v, void *arg, struct error *err)
+static void export_run(const struct run_connection *c, void *arg, struct error *err)
 {
     struct export *x = arg;
-    if (x->follow && !v->started_redis)
-        await_creation(v);
+    if (x->follow && !c->started_redis)
+        await_creation(c);
     struct run_state first;
-    if (!run_state_read(&first, v->redis, v->run, err))
+    if (!run_state_read(&first, c->redis, c->run, err))
         return;
     x->settings = first.settings;
     struct stream_bookmark at = {0};
     bool ok, again;
-    while ((ok = export_more(v, x, &first, &at, &again, err)) && again)
+    while ((ok = export_more(c, x, &first, &at, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && !x->evals && !at.count && run_state_number(&first, "delivered"))
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
@@ -144,5 +145,5 @@ int command_export(int argc, char **argv)
         .example = "rollq export bio --follow > groups.jsonl",
         .flags = flags,
     };
-    return visit_command(usage, argc, argv, export_run, &x);
+    return run_command(usage, argc, argv, export_run, &x);
 }

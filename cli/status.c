@@ -3,9 +3,9 @@
 #include "cli/inspect/run_command.h"
 #include "cli/inspect/summary.h"
 
-static void show(const struct visit *v, void *as_json, struct error *err)
+static void show(const struct run_connection *c, void *as_json, struct error *err)
 {
-    summary_print(v->redis, v->run, *(bool *)as_json, err);
+    summary_print(c->redis, c->run, *(bool *)as_json, err);
 }
 
 int command_status(int argc, char **argv)
@@ -18,5 +18,5 @@ int command_status(int argc, char **argv)
         .flags =
             (const struct flag[]){{0, "json", NULL, "As one JSON object", .on = &as_json}, {0}},
     };
-    return visit_command(usage, argc, argv, show, &as_json);
+    return run_command(usage, argc, argv, show, &as_json);
 }

@@ -22,18 +22,18 @@ struct outbox {
     char refusal[256];
 };
 
-struct parcel {
+struct pending_commit {
     struct list link;
     struct outbox *outbox;
     struct resp_command before, after; /* The script's arguments around the group. */
     struct buf group;
     bool in_flight;
     size_t sent_bytes;
-    parcel_done_fn on_done; /* NULL once forgotten. */
+    commit_done_fn on_done; /* NULL once forgotten. */
     void *arg;
 };
 
-static void free_parcel(struct parcel *p)
+static void free_pending(struct pending_commit *p)
 {
     list_remove(&p->link);
     p->outbox->bytes -= p->group.size;
@@ -43,13 +43,13 @@ static void free_parcel(struct parcel *p)
     free(p);
 }
 
-static void move(struct parcel *p, struct list *to)
+static void move(struct pending_commit *p, struct list *to)
 {
     list_remove(&p->link);
     list_append(to, &p->link);
 }
 
-static void hold(struct parcel *p)
+static void hold(struct pending_commit *p)
 {
     if (list_empty(&p->outbox->held))
         timer_start(p->outbox->retry, RETRY_MS, RETRY_MS);
@@ -59,7 +59,7 @@ static void hold(struct parcel *p)
 static void on_reply(void *arg, const redisReply *reply);
 
 /* A group that had to wait asks without its payload first, so that waiting costs little. */
-static void send_parcel(struct parcel *p, bool with_group)
+static void send_pending(struct pending_commit *p, bool with_group)
 {
     struct outbox *outbox = p->outbox;
     if (!redis_ready(outbox->redis)) {
@@ -80,7 +80,7 @@ static void send_parcel(struct parcel *p, bool with_group)
 static void send_queued(struct outbox *outbox)
 {
     while (outbox->sent_bytes < MAX_SENT_BYTES && !list_empty(&outbox->queued))
-        send_parcel(CONTAINER_OF(outbox->queued.next, struct parcel, link), true);
+        send_pending(CONTAINER_OF(outbox->queued.next, struct pending_commit, link), true);
 }
 
 static void note_refusal(struct outbox *outbox, const redisReply *reply)
@@ -95,18 +95,18 @@ static void note_refusal(struct outbox *outbox, const redisReply *reply)
 
 static void on_reply(void *arg, const redisReply *reply)
 {
-    struct parcel *p = arg;
+    struct pending_commit *p = arg;
     struct span answer = resp_span(reply);
     struct outbox *outbox = p->outbox;
     p->in_flight = false;
     outbox->sent_bytes -= p->sent_bytes;
     note_refusal(outbox, reply);
     if (!p->on_done) {
-        free_parcel(p);
+        free_pending(p);
     } else if (span_is(answer, "ended") || span_is(answer, "gone")) {
-        parcel_done_fn on_done = p->on_done;
+        commit_done_fn on_done = p->on_done;
         void *on_done_arg = p->arg;
-        free_parcel(p);
+        free_pending(p);
         on_done(on_done_arg);
     } else if (span_is(answer, "ready")) {
         move(p, &outbox->queued);
@@ -122,7 +122,7 @@ void outbox_retry(struct outbox *outbox)
         return;
     timer_stop(outbox->retry);
     list_foreach (node, &outbox->held)
-        send_parcel(CONTAINER_OF(node, struct parcel, link), false);
+        send_pending(CONTAINER_OF(node, struct pending_commit, link), false);
 }
 
 static void on_retry_due(void *outbox)
@@ -130,11 +130,12 @@ static void on_retry_due(void *outbox)
     outbox_retry(outbox);
 }
 
-struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, parcel_done_fn on_done,
-                               void *arg)
+struct pending_commit *outbox_add_take(struct outbox *outbox, struct commit *commit,
+                                       commit_done_fn on_done, void *arg)
 {
-    struct parcel *p = mem_new(1, sizeof *p);
-    *p = (struct parcel){.outbox = outbox, .group = commit->group, .on_done = on_done, .arg = arg};
+    struct pending_commit *p = mem_new(1, sizeof *p);
+    *p = (struct pending_commit){
+        .outbox = outbox, .group = commit->group, .on_done = on_done, .arg = arg};
     commit->group = (struct buf){0};
     list_append(&outbox->queued, &p->link);
     outbox->bytes += p->group.size;
@@ -161,11 +162,11 @@ struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, par
     return p;
 }
 
-void outbox_forget(struct parcel *parcel)
+void outbox_forget(struct pending_commit *pending)
 {
-    parcel->on_done = NULL;
-    if (!parcel->in_flight)
-        free_parcel(parcel);
+    pending->on_done = NULL;
+    if (!pending->in_flight)
+        free_pending(pending);
 }
 
 size_t outbox_bytes(const struct outbox *outbox)
@@ -196,7 +197,7 @@ void outbox_free(struct outbox *outbox)
     struct list *lists[] = {&outbox->queued, &outbox->sent, &outbox->held};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_foreach (node, lists[i])
-            free_parcel(CONTAINER_OF(node, struct parcel, link));
+            free_pending(CONTAINER_OF(node, struct pending_commit, link));
     timer_free(outbox->retry);
     free(outbox);
 }

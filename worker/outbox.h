@@ -7,7 +7,7 @@
 #include "proto/store/store.h"
 
 struct outbox;
-struct parcel;
+struct pending_commit;
 
 struct commit {
     uint64_t seq;
@@ -23,20 +23,20 @@ struct commit {
     } counters[8]; /* Added to the run's totals. Ends at a NULL name. */
 };
 
-/* The task has ended in Redis, by this commit or before it. The parcel is gone. It must
+/* The task has ended in Redis, by this commit or before it. The pending commit is gone. It must
  * not free the outbox. */
-typedef void (*parcel_done_fn)(void *arg);
+typedef void (*commit_done_fn)(void *arg);
 
 struct outbox *outbox_new(struct redis *redis, const char *run);
 
 /* Free the Redis client first. */
 void outbox_free(struct outbox *outbox);
 
-struct parcel *outbox_add_take(struct outbox *outbox, struct commit *commit, parcel_done_fn on_done,
-                               void *arg);
+struct pending_commit *outbox_add_take(struct outbox *outbox, struct commit *commit,
+                                       commit_done_fn on_done, void *arg);
 
-/* Gives up on a parcel, with no callback. */
-void outbox_forget(struct parcel *parcel);
+/* Gives up on a commit, with no callback. */
+void outbox_forget(struct pending_commit *pending);
 
 /* Sends what is held now, rather than at the next retry. */
 void outbox_retry(struct outbox *outbox);

@@ -1,9 +1,9 @@
 #include "worker/run_cache.h"
 
-void stock_init(struct stock *stock, struct redis *redis, const char *run,
-                void (*on_settled)(void *arg), void *arg)
+void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
+                    void (*on_settled)(void *arg), void *arg)
 {
-    *stock = (struct stock){.redis = redis, .run = run, .on_settled = on_settled, .arg = arg};
+    *cache = (struct run_cache){.redis = redis, .run = run, .on_settled = on_settled, .arg = arg};
 }
 
 /* The first source with the same environment, which owns it. */
@@ -15,70 +15,70 @@ static size_t owner_of(const struct settings *s, size_t source)
     return first;
 }
 
-static void continue_or_fail(struct stock *stock, bool ok, const redisReply *reply)
+static void continue_or_fail(struct run_cache *cache, bool ok, const redisReply *reply)
 {
     if (resp_is_error(reply))
-        error_set(&stock->failure, ERROR_FAILED, "Redis says: %s", resp_text(reply));
+        error_set(&cache->failure, ERROR_FAILED, "Redis says: %s", resp_text(reply));
     if (ok) {
-        stock_fetch(stock);
+        run_cache_fetch(cache);
         return;
     }
-    error_add_context(&stock->failure, "cannot load the run from %s", redis_location(stock->redis));
-    stock->on_settled(stock->arg);
+    error_add_context(&cache->failure, "cannot load the run from %s", redis_location(cache->redis));
+    cache->on_settled(cache->arg);
 }
 
 static void on_env(void *arg, const redisReply *reply)
 {
-    struct stock *stock = arg;
+    struct run_cache *cache = arg;
     if (!reply)
         return;
-    struct env *env = env_thaw(resp_span(reply), &stock->failure);
+    struct env *env = env_thaw(resp_span(reply), &cache->failure);
     if (env)
-        stock->envs[stock->next_source++] = env;
-    continue_or_fail(stock, env != NULL, reply);
+        cache->envs[cache->next_source++] = env;
+    continue_or_fail(cache, env != NULL, reply);
 }
 
 static void on_settings(void *arg, const redisReply *reply)
 {
-    struct stock *stock = arg;
+    struct run_cache *cache = arg;
     if (!reply)
         return;
-    stock->settings =
-        store_read_settings(stock->run, resp_at(reply, 0), resp_at(reply, 1), &stock->failure);
-    stock->run_id = span_dup(resp_span(resp_at(reply, 2)));
-    continue_or_fail(stock, stock->settings != NULL, reply);
+    cache->settings =
+        store_read_settings(cache->run, resp_at(reply, 0), resp_at(reply, 1), &cache->failure);
+    cache->run_id = span_dup(resp_span(resp_at(reply, 2)));
+    continue_or_fail(cache, cache->settings != NULL, reply);
 }
 
-void stock_fetch(struct stock *stock)
+void run_cache_fetch(struct run_cache *cache)
 {
-    const struct settings *s = stock->settings;
-    if (stock->ready || stock->failure.kind)
+    const struct settings *s = cache->settings;
+    if (cache->ready || cache->failure.kind)
         return;
     if (!s) {
         struct resp_command command =
-            RESP("HMGET", store_key(stock->run, "run").text, "format", "settings", "id");
-        redis_send_take(stock->redis, &command, on_settings, stock);
+            RESP("HMGET", store_key(cache->run, "run").text, "format", "settings", "id");
+        redis_send_take(cache->redis, &command, on_settings, cache);
         return;
     }
-    for (; stock->next_source < s->source_count; stock->next_source++) {
-        size_t source = stock->next_source, owner = owner_of(s, source);
+    for (; cache->next_source < s->source_count; cache->next_source++) {
+        size_t source = cache->next_source, owner = owner_of(s, source);
         if (owner == source) {
             struct resp_command command =
-                RESP("GET", store_env_key(stock->run, &s->sources[source]).text);
-            redis_send_take(stock->redis, &command, on_env, stock);
+                RESP("GET", store_env_key(cache->run, &s->sources[source]).text);
+            redis_send_take(cache->redis, &command, on_env, cache);
             return;
         }
-        stock->envs[source] = stock->envs[owner];
+        cache->envs[source] = cache->envs[owner];
     }
-    stock->ready = true;
-    stock->on_settled(stock->arg);
+    cache->ready = true;
+    cache->on_settled(cache->arg);
 }
 
-void stock_free(struct stock *stock)
+void run_cache_free(struct run_cache *cache)
 {
-    for (size_t source = 0; source < stock->next_source; source++)
-        if (owner_of(stock->settings, source) == source)
-            env_free(stock->envs[source]);
-    settings_free(stock->settings);
-    free(stock->run_id);
+    for (size_t source = 0; source < cache->next_source; source++)
+        if (owner_of(cache->settings, source) == source)
+            env_free(cache->envs[source]);
+    settings_free(cache->settings);
+    free(cache->run_id);
 }

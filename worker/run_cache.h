@@ -4,7 +4,7 @@
 #include "envs/env.h"
 #include "proto/store/store.h"
 
-struct stock {
+struct run_cache {
     struct settings *settings;
     char *run_id;
     struct env *envs[SETTINGS_MAX_SOURCES]; /* By source. Equal environments are shared. */
@@ -19,11 +19,11 @@ struct stock {
     void *arg;
 };
 
-/* `on_settled` is called when the stock is ready or has failed. */
-void stock_init(struct stock *stock, struct redis *redis, const char *run,
-                void (*on_settled)(void *arg), void *arg);
+/* `on_settled` is called when the cache is ready or has failed. */
+void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
+                    void (*on_settled)(void *arg), void *arg);
 
 /* Starts or continues. Call it each time Redis becomes ready. */
-void stock_fetch(struct stock *stock);
+void run_cache_fetch(struct run_cache *cache);
 
-void stock_free(struct stock *stock);
+void run_cache_free(struct run_cache *cache);

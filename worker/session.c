@@ -14,8 +14,8 @@ struct session {
     char *run;
     struct redis *redis;
     bool reached_redis, warned_of_redis;
-    struct stock stock;
-    struct engine *engine; /* NULL until the stock is ready. */
+    struct run_cache cache;
+    struct engine *engine; /* NULL until the cache is ready. */
     struct outbox *outbox;
     struct seq_map tasks;
     struct list fetching; /* Tasks whose example is on its way, cancelled ones included. */
@@ -30,7 +30,7 @@ struct task {
     uint32_t source, example;
     bool cancelled;
     struct group *group;
-    struct parcel *parcel;
+    struct pending_commit *pending;
 };
 
 static void on_committed(void *arg)
@@ -48,10 +48,10 @@ static void on_group_done(void *arg, const struct group_result *group)
     struct session *s = t->session;
     struct result result = {
         .commit = {.seq = t->entry.seq, .source = t->source, .example = t->example}};
-    result_fill(&result, s->stock.settings, group);
+    result_fill(&result, s->cache.settings, group);
     meters_add_group(group);
     t->group = NULL;
-    t->parcel = outbox_add_take(s->outbox, &result.commit, on_committed, t);
+    t->pending = outbox_add_take(s->outbox, &result.commit, on_committed, t);
     result_free(&result);
     if (group->outcome == GROUP_FATAL)
         s->options.on_fatal(s->options.arg, group->reason);
@@ -60,13 +60,13 @@ static void on_group_done(void *arg, const struct group_result *group)
 static void start_group(struct task *t, const redisReply *reply)
 {
     struct session *s = t->session;
-    const struct settings *settings = s->stock.settings;
+    const struct settings *settings = s->cache.settings;
     const struct source *source = &settings->sources[t->source];
     struct error err;
     json_t *example = resp_is_error(reply) ? NULL : json_parse_quickly(resp_span(reply));
     if (json_array_size(json_object_get(example, "prompt"))) {
         struct job job = {
-            .env = s->stock.envs[t->source],
+            .env = s->cache.envs[t->source],
             .example = example,
             .sampling = source->sampling,
             .truncation_reward = source->truncation_reward,
@@ -99,9 +99,9 @@ static void on_example(void *arg, const redisReply *reply)
 static void fetch_example(struct task *t)
 {
     struct session *s = t->session;
-    if (t->group || t->parcel || !list_empty(&t->fetch_link) || !redis_ready(s->redis))
+    if (t->group || t->pending || !list_empty(&t->fetch_link) || !redis_ready(s->redis))
         return;
-    const struct source *source = &s->stock.settings->sources[t->source];
+    const struct source *source = &s->cache.settings->sources[t->source];
     struct resp_command command = RESP("HGET", store_examples_key(s->run, source).text);
     resp_add_int(&command, t->example);
     list_append(&s->fetching, &t->fetch_link);
@@ -110,7 +110,7 @@ static void fetch_example(struct task *t)
 
 void session_add_task(struct session *s, uint64_t seq, uint32_t source, uint32_t example)
 {
-    if (!s->engine || source >= s->stock.settings->source_count || seq_map_find(&s->tasks, seq))
+    if (!s->engine || source >= s->cache.settings->source_count || seq_map_find(&s->tasks, seq))
         return;
     struct task *t = mem_new(1, sizeof *t);
     *t = (struct task){.entry.seq = seq, .session = s, .source = source, .example = example};
@@ -127,8 +127,8 @@ void session_cancel(struct session *s, uint64_t seq)
     seq_map_remove(&s->tasks, &t->entry);
     if (t->group)
         engine_cancel(t->group);
-    if (t->parcel)
-        outbox_forget(t->parcel);
+    if (t->pending)
+        outbox_forget(t->pending);
     t->cancelled = true;
     if (list_empty(&t->fetch_link))
         free(t);
@@ -137,8 +137,8 @@ void session_cancel(struct session *s, uint64_t seq)
 
 static void apply_policy(struct session *s)
 {
-    const struct settings *settings = s->stock.settings;
-    char *salt = mem_printf("%s-%s-%" PRIu64 "-%" PRIu64, s->run, s->stock.run_id, s->generation,
+    const struct settings *settings = s->cache.settings;
+    char *salt = mem_printf("%s-%s-%" PRIu64 "-%" PRIu64, s->run, s->cache.run_id, s->generation,
                             s->version);
     /* Hosted APIs refuse the field, and a run with neither trainer nor tokens may be using one. */
     bool salted = settings->paced || settings->tokens;
@@ -157,12 +157,12 @@ void session_set_policy(struct session *s, uint64_t generation, uint64_t version
         apply_policy(s);
 }
 
-static void on_stock_settled(void *arg)
+static void on_cache_settled(void *arg)
 {
     struct session *s = arg;
-    struct error *err = &s->stock.failure;
-    if (s->stock.ready)
-        s->engine = engine_new(&(struct engine_options){.inference = &s->stock.settings->inference,
+    struct error *err = &s->cache.failure;
+    if (s->cache.ready)
+        s->engine = engine_new(&(struct engine_options){.inference = &s->cache.settings->inference,
                                                         .max_rollouts = s->options.max_rollouts,
                                                         .on_health_change = s->options.on_news,
                                                         .arg = s->options.arg},
@@ -187,7 +187,7 @@ static void on_redis_change(void *arg)
         s->reached_redis = true;
         s->warned_of_redis = false;
         outbox_retry(s->outbox);
-        stock_fetch(&s->stock);
+        run_cache_fetch(&s->cache);
         list_foreach (node, &s->tasks.all)
             fetch_example((struct task *)seq_entry_of(node));
     } else if (!s->reached_redis && problem->kind == ERROR_INVALID) {
@@ -261,7 +261,7 @@ struct session *session_new(const struct session_options *options, struct error 
     s->model = mem_strdup("");
     s->redis = redis;
     s->outbox = outbox_new(redis, s->run);
-    stock_init(&s->stock, redis, s->run, on_stock_settled, s);
+    run_cache_init(&s->cache, redis, s->run, on_cache_settled, s);
     seq_map_init(&s->tasks);
     list_init(&s->fetching);
     redis_watch(redis, on_redis_change, s);
@@ -281,7 +281,7 @@ void session_free(struct session *s)
     list_foreach (node, &s->tasks.all)
         free(seq_entry_of(node));
     seq_map_free(&s->tasks);
-    stock_free(&s->stock);
+    run_cache_free(&s->cache);
     free(s->model);
     free(s->run);
     free(s);

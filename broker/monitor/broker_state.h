@@ -14,8 +14,8 @@ enum role {
 struct broker_state {
     enum role role;
     struct scheduler_view view;
-    const struct crew *crew; /* May be NULL. */
-    double rate;             /* Delivered rollouts a second. */
+    const struct worker_pool *pool; /* May be NULL. */
+    double rate;                    /* Delivered rollouts a second. */
 };
 
 static inline bool broker_state_is_active(const struct broker_state *state)

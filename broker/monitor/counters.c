@@ -70,7 +70,7 @@ void counters_write(const struct counters *c, const struct broker_state *state, 
     metrics_histogram(out, "staleness_steps", "Steps by which a delivered group's weights lagged.",
                       &c->staleness);
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
-                    state->crew ? (double)crew_malformed(state->crew) : 0);
+                    state->pool ? (double)worker_pool_malformed(state->pool) : 0);
 }
 
 void counters_write_totals(const struct follower *f, struct buf *out)

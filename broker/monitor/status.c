@@ -59,7 +59,7 @@ static json_t *describe_endpoints(const struct census *c, const json_t *base_url
     return list;
 }
 
-static json_t *describe_crew(const struct settings *s, const struct broker_state *state,
+static json_t *describe_pool(const struct settings *s, const struct broker_state *state,
                              bool with_text)
 {
     size_t count = json_array_size(s->inference.base_urls);
@@ -68,13 +68,14 @@ static json_t *describe_crew(const struct settings *s, const struct broker_state
     c->workers = json_array();
     c->endpoint_count = count < WIRE_MAX_REPORTED ? count : WIRE_MAX_REPORTED;
     if (state->role == ROLE_SERVING)
-        crew_visit(state->crew, count_worker, c);
-    json_t *crew = json_pack(
-        "{ss? sI sI so so}", "join_command", state->crew ? crew_join_command(state->crew) : NULL,
-        "count", (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers",
-        c->workers, "endpoints", describe_endpoints(c, s->inference.base_urls));
+        worker_pool_visit(state->pool, count_worker, c);
+    json_t *pool =
+        json_pack("{ss? sI sI so so}", "join_command",
+                  state->pool ? worker_pool_join_command(state->pool) : NULL, "count",
+                  (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers",
+                  c->workers, "endpoints", describe_endpoints(c, s->inference.base_urls));
     free(c);
-    return crew;
+    return pool;
 }
 
 static json_t *describe_run(const struct follower *f, bool with_text)
@@ -117,8 +118,8 @@ json_t *status_describe(const struct follower *f, const struct broker_state *sta
         "role", ROLE_NAMES[state->role], "wait", wait_key(view->wait), "trouble",
         with_text ? view->trouble : NULL, "rate", state->rate, "running",
         (json_int_t)view->running_rollouts, "demand", (json_int_t)view->demand_rollouts, "totals",
-        f->totals, "samples", describe_samples(f), "crew",
-        describe_crew(f->settings, state, with_text), "caught_up", f->caught_up, "curves",
+        f->totals, "samples", describe_samples(f), "pool",
+        describe_pool(f->settings, state, with_text), "caught_up", f->caught_up, "curves",
         history_curves(f->history), "training", history_groups(f->history, true), "evaluation",
         history_groups(f->history, false), "failures", history_failures(f->history, with_text));
 }

@@ -7,32 +7,32 @@
 
 enum { MAX_SHOWN_FAULTS = 20 };
 
-bool books_open(struct books *b, struct redis *redis, const char *run, struct error *err)
+bool audit_open(struct audit *a, struct redis *redis, const char *run, struct error *err)
 {
-    *b = (struct books){.redis = redis, .newest_position = -1};
-    if (!run_state_read(&b->state, redis, run, err))
+    *a = (struct audit){.redis = redis, .newest_position = -1};
+    if (!run_state_read(&a->state, redis, run, err))
         return false;
-    b->settings = b->state.settings;
-    b->next_seq = (uint64_t)run_state_number(&b->state, "next_seq");
-    b->seen = mem_new(b->next_seq, sizeof *b->seen);
+    a->settings = a->state.settings;
+    a->next_seq = (uint64_t)run_state_number(&a->state, "next_seq");
+    a->seen = mem_new(a->next_seq, sizeof *a->seen);
     /* qsort and bsearch take no NULL, even for an empty array. */
-    b->evals.items = mem_grow(NULL, 0, &b->evals.capacity, sizeof *b->evals.items);
+    a->evals.items = mem_grow(NULL, 0, &a->evals.capacity, sizeof *a->evals.items);
     return true;
 }
 
-void books_close(struct books *b)
+void audit_close(struct audit *a)
 {
-    for (size_t i = 0; i < b->settings->source_count; i++)
-        free(b->owed[i]);
-    free(b->seen);
-    free(b->groups.items);
-    free(b->evals.items);
-    run_state_free(&b->state);
+    for (size_t i = 0; i < a->settings->source_count; i++)
+        free(a->owed[i]);
+    free(a->seen);
+    free(a->groups.items);
+    free(a->evals.items);
+    run_state_free(&a->state);
 }
 
-void books_fault(struct books *b, const char *format, ...)
+void audit_fault(struct audit *a, const char *format, ...)
 {
-    if (++b->faults > MAX_SHOWN_FAULTS)
+    if (++a->faults > MAX_SHOWN_FAULTS)
         return;
     va_list args;
     va_start(args, format);

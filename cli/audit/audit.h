@@ -1,5 +1,5 @@
-/* What an audit has learnt of a run. The ledger's check fills the books in, and the streams' check
- * compares their entries with them. */
+/* What an audit has learnt of a run. The ledger's check fills it in, and the streams' check
+ * compares their entries with it. */
 #pragma once
 
 #include "cli/inspect/run_state.h"
@@ -18,7 +18,7 @@ struct deliveries {
     size_t count, capacity;
 };
 
-struct books {
+struct audit {
     struct redis *redis;
     struct run_state state; /* A run that is going on is checked as of this instant. */
     const struct settings *settings;
@@ -33,11 +33,11 @@ struct books {
 };
 
 /* On failure there is nothing to close. */
-bool books_open(struct books *b, struct redis *redis, const char *run, struct error *err);
-void books_close(struct books *b);
+bool audit_open(struct audit *a, struct redis *redis, const char *run, struct error *err);
+void audit_close(struct audit *a);
 
 /* Counts a fault, and prints it if it is among the first few. */
-void books_fault(struct books *b, const char *format, ...) PRINTF_LIKE(2);
+void audit_fault(struct audit *a, const char *format, ...) PRINTF_LIKE(2);
 
 /* These hash the numbers, so that their spelling does not matter. A hash starts as 0. */
 uint64_t hash_reward(uint64_t hash, double reward);

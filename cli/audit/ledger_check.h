@@ -4,5 +4,5 @@
 
 #include "cli/audit/audit.h"
 
-/* Faults go to the books. Fails only if the ledger cannot be read. */
-bool check_ledger(struct books *b, struct error *err);
+/* Faults are counted in the audit. Fails only if the ledger cannot be read. */
+bool check_ledger(struct audit *a, struct error *err);

@@ -3,6 +3,6 @@
 
 #include "cli/audit/audit.h"
 
-/* Follows check_ledger. Faults go to the books. Fails if the streams cannot be read, or the run
- * was rewound meanwhile. */
-bool check_streams(struct books *b, struct error *err);
+/* Follows check_ledger. Faults are counted in the audit. Fails if the streams cannot be read, or
+ * the run was rewound meanwhile. */
+bool check_streams(struct audit *a, struct error *err);

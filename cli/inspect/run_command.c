@@ -5,34 +5,35 @@
 #include "cli/supervise/private_redis.h"
 #include "proto/store/store.h"
 
-static bool connect_to_run(struct visit *v, const char *url, struct private_redis *private,
+static bool connect_to_run(struct run_connection *c, const char *url, struct private_redis *private,
                            struct error *err)
 {
-    if (!settings_check_name(v->run, err))
+    if (!settings_check_name(c->run, err))
         return false;
-    bool named = url && *url, has_own = !named && private_redis_exists(v->run);
-    if (has_own && !private_redis_visit(private, v->run, err))
+    bool named = url && *url, has_own = !named && private_redis_exists(c->run);
+    if (has_own && !private_redis_visit(private, c->run, err))
         return false;
     if (!named)
         url = has_own ? private->url : DEFAULT_REDIS_URL;
-    v->started_redis = private->pid != 0;
-    v->redis = store_connect(url, err);
-    if (!v->redis || redis_wait_ready(v->redis, err))
-        return v->redis != NULL;
+    c->started_redis = private->pid != 0;
+    c->redis = store_connect(url, err);
+    if (!c->redis || redis_wait_ready(c->redis, err))
+        return c->redis != NULL;
     if (!named && !has_own)
         error_set(err, ERROR_INVALID,
                   "there is no run in outputs/%s, and no Redis at the default port; check the "
                   "name, or pass --redis",
-                  v->run);
+                  c->run);
     return false;
 }
 
-int visit_command(struct usage usage, int argc, char **argv,
-                  void (*act)(const struct visit *v, void *arg, struct error *err), void *arg)
+int run_command(struct usage usage, int argc, char **argv,
+                void (*act)(const struct run_connection *c, void *arg, struct error *err),
+                void *arg)
 {
-    struct visit v = {0};
+    struct run_connection c = {0};
     const char *url = getenv("REDIS_URL");
-    struct operand operands[3] = {{.name = "RUN", .text = &v.run}};
+    struct operand operands[3] = {{.name = "RUN", .text = &c.run}};
     if (usage.operands)
         operands[1] = usage.operands[0];
     const struct flag flags[] = {
@@ -47,9 +48,9 @@ int visit_command(struct usage usage, int argc, char **argv,
 
     struct error err = {0};
     struct private_redis private = {0};
-    if (connect_to_run(&v, url, &private, &err))
-        act(&v, arg, &err);
-    redis_free(v.redis);
+    if (connect_to_run(&c, url, &private, &err))
+        act(&c, arg, &err);
+    redis_free(c.redis);
     private_redis_close(&private);
     return command_finish(&err);
 }

@@ -4,14 +4,15 @@
 #include "base/net/redis.h"
 #include "cli/common/flags.h"
 
-struct visit {
+struct run_connection {
     const char *run;
     struct redis *redis; /* Ready. */
-    bool started_redis;  /* For this visit alone, so nothing else is using the run. */
+    bool started_redis;  /* For this command alone, so nothing else is using the run. */
 };
 
 /* The whole of such a command. Adds RUN and --redis to `usage`, which may have one more operand.
  * Connects to --redis, else $REDIS_URL, else the run's private Redis under outputs/, else the
  * default port of this machine. Then calls `act`, and returns the exit status. */
-int visit_command(struct usage usage, int argc, char **argv,
-                  void (*act)(const struct visit *v, void *arg, struct error *err), void *arg);
+int run_command(struct usage usage, int argc, char **argv,
+                void (*act)(const struct run_connection *c, void *arg, struct error *err),
+                void *arg);

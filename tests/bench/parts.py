@@ -52,12 +52,14 @@ def broker(stage, runs, workers=500, measured=1_000_000):
     with stage.run(UNUSED_URL, batch_size=1000 * GROUP, max_steps=tasks // 1000) as run:
         process = run.start_broker("--no-trainer", "--stay")
         process.wait_for_log("serving the run")
-        crew = run.rollq.start_program(
+        stand_ins = run.rollq.start_program(
             PROGRAMS / "bench/stand_ins", run.address, run.redis_url, run.name, workers
         )
 
         def reach(goal):
-            crew.wait_for(lambda: int(run.field("delivered")) >= goal, f"{goal} tasks", PATIENCE)
+            stand_ins.wait_for(
+                lambda: int(run.field("delivered")) >= goal, f"{goal} tasks", PATIENCE
+            )
             return int(run.field("delivered")), megabytes(process.pid)
 
         first, early_mb = reach(warm_up)

@@ -16,7 +16,7 @@ function trainerAdvice(run) {
 }
 
 // Gives a tone, a headline and what to know or do.
-function stateOf({ run, role, wait, trouble, crew, running }) {
+function stateOf({ run, role, wait, trouble, pool, running }) {
   if (wait === "redis") return ["bad", "Waiting for Redis", words(trouble)];
   if (run.state === "failed") return ["bad", "The run has failed", words(run.reason)];
   if (run.state === "complete") {
@@ -29,13 +29,13 @@ function stateOf({ run, role, wait, trouble, crew, running }) {
   if (wait === "trainer") return ["wait", "Waiting for the trainer", trainerAdvice(run)];
   if (wait === "inference") return ["bad", "Waiting for inference", words(trouble)];
   if (wait === "workers") {
-    return ["wait", "Waiting for workers", ["Start one with ", command(crew.join_command)]];
+    return ["wait", "Waiting for workers", ["Start one with ", command(pool.join_command)]];
   }
   const next = fullStep(run) + 1;
   return [
     "good",
     next > run.max_steps ? "Finishing" : `Generating step ${whole(next)}`,
-    `${count(running, "rollout")} in flight on ${count(crew.count, "worker")}.`,
+    `${count(running, "rollout")} in flight on ${count(pool.count, "worker")}.`,
   ];
 }
 
@@ -59,12 +59,12 @@ function showProgress({ run, rate, wait }) {
   show(find("#progress"), el("div.bar", { title, "--delivered": delivered, "--trained": trained }));
 }
 
-function workerStage({ crew, running, demand }) {
+function workerStage({ pool, running, demand }) {
   const load = `${whole(running)} running, ${whole(demand - running)} ready`;
-  return ["workers", "Workers", whole(crew.count), "connected", load];
+  return ["workers", "Workers", whole(pool.count), "connected", load];
 }
 
-function inferenceStage({ crew: { endpoints }, totals }) {
+function inferenceStage({ pool: { endpoints }, totals }) {
   const known = endpoints.some((e) => e.reports);
   const up = endpoints.filter((e) => e.down < e.reports).length;
   const answers = sum(endpoints, (e) => e.answers);

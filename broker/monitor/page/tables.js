@@ -23,11 +23,11 @@ function workerRow({ name, load, credit, trouble, text }) {
   );
 }
 
-function showWorkers({ crew, role }) {
-  const workers = crew.workers.toSorted((a, b) => a.name.localeCompare(b.name));
+function showWorkers({ pool, role }) {
+  const workers = pool.workers.toSorted((a, b) => a.name.localeCompare(b.name));
   const none = empty("No workers", role === "serving" && "They appear here as they join.");
-  const shown = workers.length < crew.count ? `${workers.length} of ${whole(crew.count)}, ` : "";
-  show(find("#workers .note"), crew.count && `${shown}room for ${count(crew.capacity, "rollout")}`);
+  const shown = workers.length < pool.count ? `${workers.length} of ${whole(pool.count)}, ` : "";
+  show(find("#workers .note"), pool.count && `${shown}room for ${count(pool.capacity, "rollout")}`);
   show(
     find("#workers .rows"),
     workers.length ? table(["Name", "", "#Rollouts"], workers.map(workerRow)) : none,
@@ -46,7 +46,7 @@ function endpointRow({ url, reports, down, load, answers, latency_ms }) {
   );
 }
 
-function showEndpoints({ crew: { endpoints } }) {
+function showEndpoints({ pool: { endpoints } }) {
   const sickFirst = endpoints.toSorted((a, b) => b.down - a.down);
   const heard = endpoints.some((e) => e.reports);
   show(find("#endpoints .note"), heard ? "as the workers find them" : "no worker reports on them");
