@@ -14,7 +14,7 @@ unit_tests = {
   'json': [base],
   'parser': [envs],
   'redis_url': [base],
-  'reply': [base],
+  'reply': [worker],
   'request': [worker],
   'rollout': [worker],
   'rubric': [envs],

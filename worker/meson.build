@@ -11,6 +11,7 @@ worker = declare_dependency(
     'metrics.c',
     'model/access.c',
     'model/prompt_ids.c',
+    'model/reply.cpp',
     'model/request.c',
     'model/segments.c',
     'model/verdict.c',
@@ -19,6 +20,6 @@ worker = declare_dependency(
     'run_cache.c',
     'session.c',
     'worker.c',
-    dependencies: [envs, proto],
+    dependencies: [envs, proto, dependency('simdjson')],
   ),
 )

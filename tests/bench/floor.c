@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/net/http.h"
 #include "base/net/loop.h"
-#include "base/reply.h"
 #include "base/text.h"
+#include "worker/model/reply.h"
 
 enum { TIMEOUT_MS = 600000, MAX_BYTES = 1 << 30 };
 

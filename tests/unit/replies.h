@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/net/http.h"
-#include "base/reply.h"
+#include "worker/model/reply.h"
 
 /* The arguments are JSON text, without the brackets of lists. */
 #define VLLM_REPLY(prompt_ids, message, finish, ids, entries)                                      \

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 #include "base/net/url.h"
-#include "base/reply.h"
 #include "base/rng.h"
 #include "base/text.h"
+#include "worker/model/reply.h"
 #include "worker/model/verdict.h"
 
 enum {

@@ -2,7 +2,7 @@
  * the prompt's text, and posting that to /tokenize gives the ids. */
 #pragma once
 
-#include "base/reply.h"
+#include "worker/model/reply.h"
 
 bool prompt_ids_must_be_fetched(const struct reply *reply);
 

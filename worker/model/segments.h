@@ -1,8 +1,8 @@
 /* Turns the token ids and logprobs of each reply into training segments. */
 #pragma once
 
-#include "base/reply.h"
 #include "proto/record.h"
+#include "worker/model/reply.h"
 
 enum token_fault {
     TOKENS_SOUND,
