@@ -1,6 +1,9 @@
 /* libcurl scans a multi handle's whole connection cache for each new transfer, so transfers are
  * spread over many small multi handles. They start a few at a time, so that a burst of thousands
- * does not hold the loop and starve heartbeats. */
+ * does not hold the loop and starve heartbeats.
+ *
+ * Many replies that never end would each grow to their limit. So once the replies that are arriving
+ * hold MAX_ARRIVING_BYTES, large ones go on one at a time. */
 #include "base/net/http.h"
 
 #include <curl/curl.h>
@@ -17,7 +20,8 @@ enum {
     UPLOAD_BUFFER_BYTES = 16 * 1024,
     MAX_SPARE_TRANSFERS = 256,
     MAX_SPARE_BODIES = 16,
-    MAX_SPARE_BODY_BYTES = 1 << 20,
+    LARGE_BODY_BYTES = 1 << 20,
+    MAX_ARRIVING_BYTES = 256 << 20,
 };
 
 struct shard {
@@ -28,7 +32,7 @@ struct shard {
 };
 
 struct http_transfer {
-    struct list link; /* In `waiting` before it starts, in `spare` after it ends. */
+    struct list link; /* In `waiting` before it starts, then perhaps `paused`, then `spare`. */
     struct http_client *client;
     struct shard *shard; /* NULL until it starts. */
     CURL *easy;
@@ -47,6 +51,9 @@ struct http_client {
     struct shard **shards;
     size_t shard_count;
     struct list waiting;
+    struct list paused;
+    struct http_transfer *unpaused; /* The one that may go on beyond MAX_ARRIVING_BYTES. */
+    size_t arriving_bytes;
     struct list spare;
     size_t spare_count;
     /* Few replies arrive at any one moment, so a few warm buffers serve all transfers. */
@@ -63,7 +70,7 @@ static void free_transfer(struct http_transfer *t)
 static void recycle(struct http_transfer *t)
 {
     struct http_client *client = t->client;
-    if (t->body.data && t->body.capacity <= MAX_SPARE_BODY_BYTES &&
+    if (t->body.data && t->body.capacity <= LARGE_BODY_BYTES &&
         client->spare_body_count < MAX_SPARE_BODIES) {
         buf_truncate(&t->body, 0);
         client->spare_bodies[client->spare_body_count++] = t->body;
@@ -80,9 +87,19 @@ static void recycle(struct http_transfer *t)
     list_append(&client->spare, &t->link);
 }
 
+static void start_waiting(uv_idle_t *handle);
+
 static void detach(struct http_transfer *t)
 {
+    struct http_client *client = t->client;
     list_remove(&t->link);
+    client->arriving_bytes -= t->body.size;
+    if (client->unpaused == t) {
+        client->unpaused = NULL;
+        for (struct list *node; (node = list_pop(&client->paused));)
+            list_append(&client->waiting, node);
+        uv_idle_start(&client->starter, start_waiting);
+    }
     if (t->shard) {
         curl_multi_remove_handle(t->shard->multi, t->easy);
         t->shard->active--;
@@ -100,7 +117,7 @@ static void complete(struct http_transfer *t, CURLcode result)
 {
     detach(t);
     memset(buf_reserve(&t->body, HTTP_BODY_PADDING), 0, HTTP_BODY_PADDING);
-    struct http_reply reply = {.body = buf_span(&t->body), .transfer = t};
+    struct http_reply reply = {.body = buf_span(&t->body), .easy = t->easy};
     if (result == CURLE_OK) {
         curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &reply.status);
     } else {
@@ -109,11 +126,12 @@ static void complete(struct http_transfer *t, CURLcode result)
             t->too_large ? "the reply is over the size limit" : curl_easy_strerror(result);
         reply.untrusted =
             result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+        reply.timed_out = result == CURLE_OPERATION_TIMEDOUT;
         long sent_bytes = 0;
         curl_easy_getinfo(t->easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
         reply.unreachable = result == CURLE_COULDNT_CONNECT ||
                             result == CURLE_COULDNT_RESOLVE_HOST ||
-                            (result == CURLE_OPERATION_TIMEDOUT && !sent_bytes);
+                            (reply.timed_out && !sent_bytes);
     }
     t->on_done(t->arg, &reply);
     recycle(t);
@@ -181,6 +199,10 @@ static void start_waiting(uv_idle_t *handle)
     for (int i = 0; i < STARTS_PER_TURN && !list_empty(&client->waiting); i++) {
         struct http_transfer *t =
             CONTAINER_OF(list_pop(&client->waiting), struct http_transfer, link);
+        if (t->shard) {
+            curl_easy_pause(t->easy, CURLPAUSE_CONT);
+            continue;
+        }
         t->shard = shard_with_room(client);
         t->shard->active++;
         curl_multi_add_handle(t->shard->multi, t->easy);
@@ -196,8 +218,19 @@ static size_t receive(char *data, size_t size, size_t count, void *transfer)
     t->too_large = bytes > t->max_reply_bytes - t->body.size;
     if (t->too_large)
         return 0;
-    if (!t->body.data && t->client->spare_body_count)
-        t->body = t->client->spare_bodies[--t->client->spare_body_count];
+    struct http_client *client = t->client;
+    if (t->body.size > LARGE_BODY_BYTES && client->arriving_bytes > MAX_ARRIVING_BYTES) {
+        if (!client->unpaused)
+            client->unpaused = t;
+        if (client->unpaused != t) {
+            list_remove(&t->link);
+            list_append(&client->paused, &t->link);
+            return CURL_WRITEFUNC_PAUSE;
+        }
+    }
+    if (!t->body.data && client->spare_body_count)
+        t->body = client->spare_bodies[--client->spare_body_count];
+    client->arriving_bytes += bytes;
     buf_add(&t->body, data, bytes);
     return bytes;
 }
@@ -259,11 +292,19 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
 
 const char *http_reply_header(const struct http_reply *reply, const char *name)
 {
-    const struct http_transfer *t = reply->transfer;
     struct curl_header *header;
-    if (!t || curl_easy_header(t->easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+    if (!reply->easy ||
+        curl_easy_header(reply->easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
         return NULL;
     return header->value;
+}
+
+uint64_t http_retry_after_ms(void *easy)
+{
+    curl_off_t seconds = 0;
+    if (!easy || curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds) != CURLE_OK || seconds < 0)
+        return 0;
+    return 1000 * (uint64_t)(seconds < HTTP_MAX_RETRY_AFTER_S ? seconds : HTTP_MAX_RETRY_AFTER_S);
 }
 
 struct http_client *http_client_new(const char *ca_file)
@@ -272,6 +313,7 @@ struct http_client *http_client_new(const char *ca_file)
     uv_idle_init(uv_default_loop(), &client->starter);
     client->ca_file = ca_file ? mem_strdup(ca_file) : NULL;
     list_init(&client->waiting);
+    list_init(&client->paused);
     list_init(&client->spare);
     client->sockets = socket_set_new(drive);
     return client;

@@ -22,14 +22,21 @@ struct http_reply {
     long status;         /* 0 when no whole reply came. */
     const char *failure; /* Why, when `status` is 0. */
     bool unreachable;    /* No connection could be made. */
-    bool untrusted;      /* The server's certificate was not accepted. */
+    bool timed_out;
+    bool untrusted; /* The server's certificate was not accepted. */
     bool too_large;
     struct span body;
-    void *transfer; /* For http_reply_header. */
+    void *easy; /* libcurl's handle, for the headers. */
 };
 
 /* The value of a reply's header, or NULL. */
 const char *http_reply_header(const struct http_reply *reply, const char *name);
+
+enum { HTTP_MAX_RETRY_AFTER_S = 120 };
+
+/* What the Retry-After header asks for, up to that limit, or 0. `easy` is a reply's, or any
+ * libcurl handle, or NULL. */
+uint64_t http_retry_after_ms(void *easy);
 
 typedef void (*http_done_fn)(void *arg, const struct http_reply *reply);
 

@@ -1,8 +1,5 @@
 #include "worker/model/verdict.h"
 
-#include <curl/curl.h>
-#include <time.h>
-
 #include "base/json.h"
 #include "base/text.h"
 
@@ -11,7 +8,6 @@ enum {
     MAX_QUOTED_BYTES = 400,
     FIRST_BACKOFF_MS = 250,
     MAX_DOUBLINGS = 6,
-    MAX_RETRY_AFTER_S = 120,
 };
 
 /* Servers nest the message under `error`, or give it flat as `message` or `detail`. */
@@ -92,19 +88,9 @@ enum verdict verdict_of(const struct http_reply *reply, const char *const *heade
     return verdict;
 }
 
-/* The header holds seconds or a date. */
 uint64_t verdict_retry_after_ms(const struct http_reply *reply)
 {
-    const char *header = reply ? http_reply_header(reply, "Retry-After") : NULL;
-    if (!header)
-        return 0;
-    char *end;
-    double seconds = strtod(header, &end);
-    if (*end)
-        seconds = difftime(curl_getdate(header, NULL), time(NULL));
-    if (!(seconds > 0))
-        return 0;
-    return (uint64_t)(1000 * (seconds < MAX_RETRY_AFTER_S ? seconds : MAX_RETRY_AFTER_S));
+    return reply ? http_retry_after_ms(reply->easy) : 0;
 }
 
 uint64_t verdict_backoff_ms(unsigned failures, uint64_t random, const struct http_reply *reply)
