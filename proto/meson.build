@@ -17,7 +17,9 @@ proto = declare_dependency(
   link_with: static_library(
     'proto',
     'record.c',
+    'sampling.c',
     'settings.c',
+    'store/create.c',
     'store/ledger.c',
     'store/store.c',
     'wire.c',

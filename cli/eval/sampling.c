@@ -1,5 +1,6 @@
 #include "cli/eval/sampling.h"
 
+#include "proto/sampling.h"
 #include "worker/model/request.h"
 
 /* A new table with `extra_body` merged in, the token limit under `limit_key`, and no nulls. */
@@ -53,7 +54,7 @@ json_t *sampling_from_flags(const struct sampling_flags *flags, const char *base
 
     const char *key;
     json_object_foreach (flat, key, value) {
-        if (request_owns_key(key)) {
+        if (sampling_key_is_reserved(key)) {
             error_set(err, ERROR_INVALID, "-S sets `%s`, which rollq sets itself; remove it", key);
             json_decref(flat);
             return NULL;

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "proto/store/store.h"
+#include "proto/store/create.h"
 
-enum { FINGERPRINT_DIGITS = 32, UPLOAD_BYTES = 4 << 20 };
+enum { FINGERPRINT_DIGITS = 32 };
 
 struct collector {
     struct frozen_source *frozen;
@@ -67,49 +67,14 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
     return true;
 }
 
-static bool upload(struct redis *redis, struct resp_command command, struct error *err)
-{
-    redisReply *reply = redis_call(redis, command, err);
-    freeReplyObject(reply);
-    return reply || error_prefix(err, "cannot store the run's data");
-}
-
-static bool upload_examples(const struct frozen_source *frozen, const char *key,
-                            struct redis *redis, struct error *err)
-{
-    struct span lines = buf_span(&frozen->examples);
-    size_t at = 0;
-    for (uint32_t index = 0; index < frozen->count;) {
-        struct resp_command command = RESP("HSET", key);
-        for (; index < frozen->count && command.arguments.size < UPLOAD_BYTES; index++) {
-            size_t end = text_find(lines, "\n", at);
-            resp_add_int(&command, index);
-            resp_add(&command, span_slice(lines, at, end));
-            at = end + 1;
-        }
-        if (!upload(redis, command, err))
-            return false;
-    }
-    return true;
-}
-
-static bool upload_env(const struct frozen_source *frozen, const char *key, struct redis *redis,
-                       struct error *err)
-{
-    struct resp_command set = RESP("SET", key);
-    resp_add(&set, buf_span(&frozen->env));
-    return upload(redis, set, err);
-}
-
 bool run_data_upload(const struct run_data *data, const struct settings *settings,
                      struct redis *redis, struct error *err)
 {
     for (size_t i = 0; i < settings->source_count; i++) {
         const struct source *source = &settings->sources[i];
-        if (!upload_env(&data->sources[i], store_env_key(settings->name, source).text, redis,
-                        err) ||
-            !upload_examples(&data->sources[i], store_examples_key(settings->name, source).text,
-                             redis, err))
+        const struct frozen_source *frozen = &data->sources[i];
+        if (!store_upload_env(redis, settings->name, source, buf_span(&frozen->env), err) ||
+            !store_upload_examples(redis, settings->name, source, buf_span(&frozen->examples), err))
             return false;
     }
     return true;
@@ -121,7 +86,7 @@ bool run_data_update(const struct run_data *data, const struct settings *stored,
     for (size_t i = 0; i < wanted->source_count; i++) {
         const struct source *source = &wanted->sources[i];
         if (strcmp(source->env_key, stored->sources[i].env_key) != 0 &&
-            !upload_env(&data->sources[i], store_env_key(wanted->name, source).text, redis, err))
+            !store_upload_env(redis, wanted->name, source, buf_span(&data->sources[i].env), err))
             return false;
     }
     return true;

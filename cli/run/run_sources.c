@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "worker/model/request.h"
+#include "proto/sampling.h"
 
 enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
 
@@ -65,7 +65,7 @@ static json_t *read_sampling(struct reader *r, struct fields *parent, const json
     json_t *extra = json_deep_copy(fields_object(&f, "extra_body")), *value;
     const char *key;
     json_object_foreach (extra, key, value) {
-        if (request_owns_key(key))
+        if (sampling_key_is_reserved(key))
             fields_refuse(&f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
         else if (json_object_get(f.table, key))
             fields_refuse(&f, key, "is also set in `extra_body`; keep one");

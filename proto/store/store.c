@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/rng.h"
 #include "proto/lua.h"
 
 /* Commits and creation are refused whole when Redis is full. The others must work even then,
@@ -90,34 +89,6 @@ void store_add_tuning(struct resp_command *command, const struct settings *s)
     add_field(command, "max_async_level", s->max_async_level);
     add_field(command, "keep_steps", s->keep_steps);
     add_field(command, "max_stream_bytes", s->max_stream_bytes);
-}
-
-void store_add_new_run(struct resp_command *command, const struct settings *s)
-{
-    struct buf text = {0};
-    store_add_tuning(command, s);
-    resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
-                                           "delivered", "0", "trimmed", "0", "stream_bytes", "0",
-                                           "next_seq", "1", "id", NULL});
-    buf_printf(&text, "%016" PRIx64, rng_entropy());
-    add_built(command, &text);
-    add_field(command, "format", STORE_FORMAT);
-    add_field(command, "groups_per_step", s->groups_per_step);
-    add_field(command, "start_step", s->start_step);
-    add_field(command, "restart_step", s->start_step);
-    add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
-    add_field(command, "paced", s->paced);
-    add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
-    add_field(command, "eval_interval", s->rounds[SOURCE_EVAL].interval);
-    add_field(command, "eval_size", s->rounds[SOURCE_EVAL].size);
-    add_field(command, "val_interval", s->rounds[SOURCE_VAL].interval);
-    add_field(command, "val_size", s->rounds[SOURCE_VAL].size);
-    for (size_t i = 0; i < s->source_count; i++) {
-        buf_printf(&text, "source:%zu", i);
-        add_built(command, &text);
-        buf_printf(&text, "%s %s", SOURCE_KIND_NAMES[s->sources[i].kind], s->sources[i].name);
-        add_built(command, &text);
-    }
 }
 
 struct settings *store_read_settings(const char *run, const redisReply *format,

@@ -38,9 +38,6 @@ struct resp_command store_script(const struct redis *redis, enum store_script sc
 /* Adds the fields of the run's hash that may change when the run is resumed. */
 void store_add_tuning(struct resp_command *command, const struct settings *s);
 
-/* Adds every field of a new run's hash. */
-void store_add_new_run(struct resp_command *command, const struct settings *s);
-
 /* Reads the `format` and `settings` fields of a run's hash. */
 struct settings *store_read_settings(const char *run, const redisReply *format,
                                      const redisReply *settings, struct error *err);

@@ -7,23 +7,6 @@ const char *request_token_limit_key(const char *base_url)
     return url_has_host(base_url, "api.openai.com") ? "max_completion_tokens" : "max_tokens";
 }
 
-bool request_owns_key(const char *key)
-{
-    static const char *const OWNED[] = {"model",
-                                        "messages",
-                                        "tools",
-                                        "stream",
-                                        "n",
-                                        "cache_salt",
-                                        "return_token_ids",
-                                        "return_prompt_token_ids",
-                                        "logprobs"};
-    for (size_t i = 0; i < COUNT_OF(OWNED); i++)
-        if (strcmp(key, OWNED[i]) == 0)
-            return true;
-    return false;
-}
-
 static void write_field(struct buf *out, const char *key, const json_t *value)
 {
     json_write_string(out, span_of(key));

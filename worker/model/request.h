@@ -22,6 +22,3 @@ struct span request_finish(struct request *r, const char *model, const char *cac
 
 /* OpenAI's own API refuses "max_tokens" for its newer models; some other servers know no other. */
 const char *request_token_limit_key(const char *base_url);
-
-/* Whether `key` is one that rollq sets itself, and that sampling settings may not. */
-bool request_owns_key(const char *key);

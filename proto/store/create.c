@@ -1,0 +1,144 @@
+#include "proto/store/create.h"
+
+#include <inttypes.h>
+
+#include "base/rng.h"
+#include "base/text.h"
+#include "proto/store/store.h"
+
+enum { UPLOAD_BYTES = 4 << 20 };
+
+static struct span info_field(struct span info, const char *name)
+{
+    char *label = mem_printf("\n%s:", name);
+    size_t at = text_find(info, label, 0), from = at + strlen(label);
+    free(label);
+    if (at == TEXT_NOT_FOUND)
+        return span_of("");
+    return (struct span){info.data + from, strcspn(info.data + from, "\r\n")};
+}
+
+struct store_server store_describe_server(struct redis *redis)
+{
+    struct error ignored;
+    redisReply *reply = redis_call(redis, RESP("INFO", "memory", "persistence"), &ignored);
+    struct span info = resp_span(reply), policy = info_field(info, "maxmemory_policy");
+    struct store_server server = {.lacks_persistence =
+                                      span_is(info_field(info, "aof_enabled"), "0")};
+    text_to_int(info_field(info, "maxmemory"), &server.max_memory);
+    if (!span_is(policy, "noeviction"))
+        text_copy_printable(server.eviction_policy, sizeof server.eviction_policy, policy);
+    freeReplyObject(reply);
+    return server;
+}
+
+bool store_find_run(struct redis *redis, const char *run, struct stored_run *found,
+                    struct error *err)
+{
+    redisReply *reply = redis_call(
+        redis, RESP("HMGET", store_key(run, "run").text, "format", "settings", "delivered"), err);
+    bool exists = resp_span(resp_at(reply, 0)).size > 0;
+    *found = (struct stored_run){.delivered = resp_int(resp_at(reply, 2), 0)};
+    if (exists)
+        found->settings = store_read_settings(run, resp_at(reply, 0), resp_at(reply, 1), err);
+    freeReplyObject(reply);
+    return reply && (!exists || found->settings);
+}
+
+static bool upload(struct redis *redis, struct resp_command command, struct error *err)
+{
+    redisReply *reply = redis_call(redis, command, err);
+    freeReplyObject(reply);
+    return reply || error_prefix(err, "cannot store the run's data");
+}
+
+bool store_upload_env(struct redis *redis, const char *run, const struct source *source,
+                      struct span frozen, struct error *err)
+{
+    struct resp_command set = RESP("SET", store_env_key(run, source).text);
+    resp_add(&set, frozen);
+    return upload(redis, set, err);
+}
+
+bool store_upload_examples(struct redis *redis, const char *run, const struct source *source,
+                           struct span lines, struct error *err)
+{
+    int64_t index = 0;
+    for (size_t at = 0; at < lines.size;) {
+        struct resp_command command = RESP("HSET", store_examples_key(run, source).text);
+        while (at < lines.size && command.arguments.size < UPLOAD_BYTES) {
+            size_t end = text_find(lines, "\n", at);
+            resp_add_int(&command, index++);
+            resp_add(&command, span_slice(lines, at, end));
+            at = end + 1;
+        }
+        if (!upload(redis, command, err))
+            return false;
+    }
+    return true;
+}
+
+bool store_download_env(struct redis *redis, const char *run, const struct source *source,
+                        struct buf *frozen, struct error *err)
+{
+    redisReply *reply = redis_call(redis, RESP("GET", store_env_key(run, source).text), err);
+    size_t size = resp_span(reply).size;
+    if (reply && !size)
+        error_set(err, ERROR_FAILED,
+                  "Redis has lost the environment %s of the run \"%s\"; restore Redis, or start a "
+                  "new run with --name",
+                  source->name, run);
+    buf_add_span(frozen, resp_span(reply));
+    freeReplyObject(reply);
+    return size > 0;
+}
+
+static void add_field(struct resp_command *command, const char *name, int64_t value)
+{
+    resp_add_text(command, name);
+    resp_add_int(command, value);
+}
+
+static void add_text_take(struct resp_command *command, char *text)
+{
+    resp_add_text(command, text);
+    free(text);
+}
+
+static void add_new_run(struct resp_command *command, const struct settings *s)
+{
+    store_add_tuning(command, s);
+    resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
+                                           "delivered", "0", "trimmed", "0", "stream_bytes", "0",
+                                           "next_seq", "1", "id", NULL});
+    add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
+    add_field(command, "format", STORE_FORMAT);
+    add_field(command, "groups_per_step", s->groups_per_step);
+    add_field(command, "start_step", s->start_step);
+    add_field(command, "restart_step", s->start_step);
+    add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
+    add_field(command, "paced", s->paced);
+    add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
+    add_field(command, "eval_interval", s->rounds[SOURCE_EVAL].interval);
+    add_field(command, "eval_size", s->rounds[SOURCE_EVAL].size);
+    add_field(command, "val_interval", s->rounds[SOURCE_VAL].interval);
+    add_field(command, "val_size", s->rounds[SOURCE_VAL].size);
+    for (size_t i = 0; i < s->source_count; i++) {
+        const struct source *source = &s->sources[i];
+        add_text_take(command, mem_printf("source:%zu", i));
+        add_text_take(command, mem_printf("%s %s", SOURCE_KIND_NAMES[source->kind], source->name));
+    }
+}
+
+struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err)
+{
+    struct resp_command create = store_script(redis, STORE_CREATE, s->name);
+    resp_add_text(&create, store_script_text(STORE_ANNOUNCE));
+    resp_add_text(&create, store_script_text(STORE_REWIND));
+    add_new_run(&create, s);
+    redisReply *reply = redis_call(redis, create, err);
+    struct settings *standing =
+        reply ? store_read_settings(s->name, resp_at(reply, 0), resp_at(reply, 1), err) : NULL;
+    freeReplyObject(reply);
+    return standing;
+}

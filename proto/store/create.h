@@ -1,0 +1,38 @@
+/* Finding a run, and putting a new one into Redis. These calls block, so they are for commands and
+ * not for callbacks. */
+#pragma once
+
+#include "base/net/redis.h"
+#include "proto/settings.h"
+
+/* An ACL may forbid INFO, and then all of this is zero. */
+struct store_server {
+    int64_t max_memory; /* 0 for no limit. */
+    bool lacks_persistence;
+    char eviction_policy[32]; /* Empty if it evicts nothing. */
+};
+
+struct store_server store_describe_server(struct redis *redis);
+
+struct stored_run {
+    struct settings *settings; /* The caller frees it. NULL if there is no such run. */
+    int64_t delivered;
+};
+
+bool store_find_run(struct redis *redis, const char *run, struct stored_run *found,
+                    struct error *err);
+
+/* Data is stored under the fingerprints in `source`, so writing it twice, or at once, is harmless.
+ * `lines` holds each example as a line of JSON. */
+bool store_upload_env(struct redis *redis, const char *run, const struct source *source,
+                      struct span frozen, struct error *err);
+bool store_upload_examples(struct redis *redis, const char *run, const struct source *source,
+                           struct span lines, struct error *err);
+
+/* Appends what store_upload_env was given. */
+bool store_download_env(struct redis *redis, const char *run, const struct source *source,
+                        struct buf *frozen, struct error *err);
+
+/* Call it once the data is uploaded. Returns the settings of the run as it then stands, which are
+ * another's if that was created first. The caller frees them. */
+struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err);
