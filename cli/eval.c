@@ -5,7 +5,7 @@
 #include "cli/env/opening.h"
 #include "cli/eval/evaluation.h"
 #include "cli/eval/report.h"
-#include "cli/eval/sampling.h"
+#include "proto/sampling.h"
 #include "worker/model/access.h"
 
 enum { MAX_ROLLOUTS_PER_EXAMPLE = 65536, MAX_CONCURRENT = 65536, MAX_OUTAGE_SECONDS = 30 * 86400 };
@@ -13,7 +13,9 @@ enum { MAX_ROLLOUTS_PER_EXAMPLE = 65536, MAX_CONCURRENT = 65536, MAX_OUTAGE_SECO
 struct arguments {
     const char *env_id, *env_args;
     int64_t examples, rollouts, concurrency, retries;
-    struct sampling_flags sampling;
+    const char *sampling;
+    int64_t max_tokens; /* Negative when not given. */
+    double temperature; /* Likewise. */
     bool save, verbose, without_effect;
     const char *output_root, *resume;
     double outage_seconds;
@@ -29,12 +31,12 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
          .integer = &a->examples, .min = -1, .max = INT32_MAX},
         {'r', "rollouts-per-example", "N", "Rollouts of each example (3)", .integer = &a->rollouts,
          .min = 1, .max = MAX_ROLLOUTS_PER_EXAMPLE},
-        {'t', "max-tokens", "N", "The token limit for each reply",
-         .integer = &a->sampling.max_tokens, .min = 1, .max = INT32_MAX},
-        {'T', "temperature", "X", "The sampling temperature", .number = &a->sampling.temperature,
-         .min = 0, .max = 100},
+        {'t', "max-tokens", "N", "The token limit for each reply", .integer = &a->max_tokens,
+         .min = 1, .max = INT32_MAX},
+        {'T', "temperature", "X", "The sampling temperature", .number = &a->temperature, .min = 0,
+         .max = 100},
         {'S', "sampling-args", "JSON", "More fields for each request; wins over -t and -T",
-         .text = &a->sampling.json},
+         .text = &a->sampling},
         {'c', "max-concurrent", "N", "Rollouts at once, or -1 for all (32)",
          .integer = &a->concurrency, .min = -1, .max = MAX_CONCURRENT},
         {'s', "save-results", NULL, "Save results.jsonl and metadata.json", .on = &a->save},
@@ -62,6 +64,19 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
     return flags_parse(&usage, argc, argv, status);
 }
 
+/* -S wins over -t and -T, as in vf-eval. */
+static json_t *read_sampling(const struct arguments *a, struct error *err)
+{
+    json_t *flags =
+        json_pack("{so* so*}", "max_tokens", a->max_tokens < 0 ? NULL : json_integer(a->max_tokens),
+                  "temperature", a->temperature < 0 ? NULL : json_real(a->temperature));
+    json_t *sampling = sampling_parse(a->sampling, flags, err);
+    if (!sampling)
+        error_add_context(err, "-S takes a JSON object, such as '{\"top_k\": 20}'");
+    json_decref(flags);
+    return sampling;
+}
+
 /* Mistakes on the command line come first, and a download comes last. */
 static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
 {
@@ -75,7 +90,7 @@ static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
     plan->env_args = json_parse(span_of(a->env_args), err);
     plan->rollouts_per_example = (size_t)a->rollouts;
     plan->base_url = target_url(&a->target);
-    plan->sampling = sampling_from_flags(&a->sampling, plan->base_url, err);
+    plan->sampling = read_sampling(a, err);
     if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
         return false;
     plan->model = a->target.model;
@@ -154,7 +169,9 @@ int command_eval(int argc, char **argv)
         .rollouts = 3,
         .concurrency = 32,
         .retries = 10,
-        .sampling = {.json = "{}", .max_tokens = -1, .temperature = -1},
+        .sampling = "{}",
+        .max_tokens = -1,
+        .temperature = -1,
         .outage_seconds = 600,
     };
     target_init(&a.target);

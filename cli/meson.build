@@ -20,7 +20,6 @@ cli_sources = files(
   'eval/output.c',
   'eval/replay.c',
   'eval/report.c',
-  'eval/sampling.c',
   'eval/tally.c',
   'export.c',
   'inspect/run_command.c',

@@ -1,20 +1,135 @@
 #include "proto/sampling.h"
 
-#include "base/buf.h"
+enum { MAX_TOKENS = 1 << 24 };
 
-bool sampling_key_is_reserved(const char *key)
+static const char LIMIT[] = "max_tokens", NEWER_LIMIT[] = "max_completion_tokens";
+
+static const char *find_reserved(const json_t *layer)
 {
-    static const char *const OWNED[] = {"model",
-                                        "messages",
-                                        "tools",
-                                        "stream",
-                                        "n",
-                                        "cache_salt",
-                                        "return_token_ids",
-                                        "return_prompt_token_ids",
-                                        "logprobs"};
-    for (size_t i = 0; i < COUNT_OF(OWNED); i++)
-        if (strcmp(key, OWNED[i]) == 0)
-            return true;
-    return false;
+    static const char *const OWN[] = {"model",    "messages",         "tools",
+                                      "stream",   "cache_salt",       "n",
+                                      "logprobs", "return_token_ids", "return_prompt_token_ids"};
+    for (size_t i = 0; i < COUNT_OF(OWN); i++)
+        if (json_object_get(layer, OWN[i]) && !json_is_null(json_object_get(layer, OWN[i])))
+            return OWN[i];
+    return NULL;
+}
+
+json_t *sampling_overlay(const json_t *inherited, const json_t *given)
+{
+    json_t *sampling = inherited ? json_deep_copy(inherited) : json_object();
+    json_t *layer = json_deep_copy(given), *value;
+    json_object_update(layer, json_object_get(given, "extra_body"));
+    json_object_del(layer, "extra_body");
+    if (json_object_get(layer, LIMIT))
+        json_object_del(sampling, NEWER_LIMIT);
+    json_object_update_recursive(sampling, layer);
+    const char *key;
+    json_object_foreach (layer, key, value)
+        if (json_is_null(value))
+            json_object_del(sampling, key);
+    /* Given both spellings, servers obey the newer. */
+    if (json_object_get(sampling, NEWER_LIMIT))
+        json_object_del(sampling, LIMIT);
+    json_decref(layer);
+    return sampling;
+}
+
+/* Either key replaces the other where that is inherited. */
+static void read_reasoning(struct fields *f, json_t *sampling)
+{
+    static const char *const EFFORTS[] = {"none", "minimal", "low", "medium",
+                                          "high", "xhigh",   "max", NULL};
+    int effort = fields_choice(f, "reasoning_effort", EFFORTS, -1);
+    if (effort >= 0) {
+        json_object_set_new(sampling, "reasoning_effort", json_string(EFFORTS[effort]));
+        json_object_del(json_object_get(sampling, "chat_template_kwargs"), "enable_thinking");
+    }
+    bool thinking = fields_bool(f, "enable_thinking", false);
+    if (!fields_any(f, "enable_thinking"))
+        return;
+    if (effort >= 0)
+        fields_refuse(f, "enable_thinking", "cannot be combined with `reasoning_effort`; keep one");
+    json_object_del(sampling, "reasoning_effort");
+    json_t *wrapped = json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", thinking);
+    json_object_update_recursive(sampling, wrapped);
+    json_decref(wrapped);
+}
+
+json_t *sampling_read(struct fields *f, const json_t *inherited)
+{
+    json_t *extra = fields_object(f, "extra_body"), *value;
+    json_t *layer = extra ? json_copy(extra) : json_object();
+    const char *key = find_reserved(extra);
+    if (key)
+        fields_refuse(f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
+    json_object_foreach (extra, key, value)
+        if (json_object_get(f->table, key))
+            fields_refuse(f, key, "is also set in `extra_body`; keep one");
+
+    fields_int(f, LIMIT, 0, 1, MAX_TOKENS);
+    if (fields_int(f, NEWER_LIMIT, 0, 1, MAX_TOKENS) && fields_any(f, LIMIT))
+        fields_refuse(f, NEWER_LIMIT, "cannot be combined with `%s`; keep one", LIMIT);
+    fields_number(f, "temperature", 0, 0, 100);
+    fields_number(f, "top_p", 0, 0, 1);
+    fields_int(f, "top_k", 0, -1, INT32_MAX);
+    fields_number(f, "min_p", 0, 0, 1);
+    if (!json_is_string(fields_any(f, "stop")))
+        fields_names(f, "stop");
+    const char *const PLAIN[] = {LIMIT,   NEWER_LIMIT, "temperature", "top_p",
+                                 "top_k", "min_p",     "stop"};
+    for (size_t i = 0; i < COUNT_OF(PLAIN); i++)
+        if (fields_any(f, PLAIN[i]))
+            json_object_set(layer, PLAIN[i], fields_any(f, PLAIN[i]));
+    json_t *sampling = sampling_overlay(inherited, layer);
+    json_decref(layer);
+    read_reasoning(f, sampling);
+    return sampling;
+}
+
+json_t *sampling_parse(const char *text, const json_t *inherited, struct error *err)
+{
+    json_t *given = json_parse(span_of(text), err), *sampling = NULL;
+    const json_t *extra = json_object_get(given, "extra_body");
+    if (given && !json_is_object(given))
+        error_set(err, ERROR_INVALID, "this is %s", json_kind_name(given));
+    else if (extra && !json_is_object(extra) && !json_is_null(extra))
+        error_set(err, ERROR_INVALID, "`extra_body` is %s", json_kind_name(extra));
+    else if (given)
+        sampling = sampling_overlay(inherited, given);
+    json_decref(given);
+    const char *reserved = find_reserved(sampling);
+    if (!reserved)
+        return sampling;
+    error_set(err, ERROR_INVALID, "this sets `%s`, which rollq sets itself; remove it", reserved);
+    json_decref(sampling);
+    return NULL;
+}
+
+static bool same_value(const json_t *a, const json_t *b)
+{
+    if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
+        return json_number_value(a) == json_number_value(b);
+    return a == b || json_equal(a, b);
+}
+
+static json_t *limit_of(const json_t *sampling, const char *preferred)
+{
+    json_t *limit = json_object_get(sampling, preferred);
+    return limit ? limit : json_object_get(sampling, preferred == LIMIT ? NEWER_LIMIT : LIMIT);
+}
+
+const char *sampling_difference(json_t *stored, json_t *wanted)
+{
+    /* An earlier release could store both spellings, and then the one in use must agree. */
+    const char *key = json_object_get(wanted, NEWER_LIMIT) ? NEWER_LIMIT : LIMIT;
+    if (!same_value(limit_of(stored, key), limit_of(wanted, key)))
+        return key;
+    json_t *sides[] = {stored, wanted}, *value;
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        json_object_foreach (sides[i], key, value)
+            if (strcmp(key, LIMIT) != 0 && strcmp(key, NEWER_LIMIT) != 0 &&
+                !same_value(value, json_object_get(sides[!i], key)))
+                return key;
+    return NULL;
 }

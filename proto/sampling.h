@@ -1,7 +1,21 @@
-/* Sampling settings: the fields that every request of a source or an evaluation carries. */
+/* Sampling settings: the fields that every request of a source or an evaluation carries.
+ *
+ * They are one flat table, built in layers, of which the later wins. The token limit keeps the
+ * spelling that its layer gave it, max_tokens or max_completion_tokens. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/fields.h"
 
-/* Whether `key` is one that rollq sets itself, and that sampling settings may not. */
-bool sampling_key_is_reserved(const char *key);
+/* A new table: `inherited`, which may be NULL, under the fields of `given` and of its `extra_body`.
+ * Null unsets a field. */
+json_t *sampling_overlay(const json_t *inherited, const json_t *given);
+
+/* The same for a run file's table, which the caller closes. */
+json_t *sampling_read(struct fields *f, const json_t *inherited);
+
+/* The same for JSON text, whose fields are the server's to judge. Returns NULL on failure. */
+json_t *sampling_parse(const char *text, const json_t *inherited, struct error *err);
+
+/* The name of a field in which they ask for different things, or NULL. It does not matter how they
+ * write numbers or spell the token limit. */
+const char *sampling_difference(json_t *stored, json_t *wanted);

@@ -5,7 +5,7 @@
 #include "base/document.h"
 #include "base/file.h"
 #include "cli/eval/output.h"
-#include "cli/eval/sampling.h"
+#include "proto/sampling.h"
 
 #define METADATA_FILE "metadata.json"
 
@@ -94,8 +94,11 @@ static const char *find_difference(const struct env *env, const json_t *saved, c
     if (!same_env_args(env, json_object_get(saved, "env_args"),
                        json_object_get(wanted, "env_args")))
         return "env_args";
-    if (!sampling_same(json_object_get(saved, "sampling_args"),
-                       json_object_get(wanted, "sampling_args")))
+    /* vf-eval saves them with nulls and `extra_body`. */
+    json_t *sampling = sampling_overlay(NULL, json_object_get(saved, "sampling_args"));
+    bool differs = sampling_difference(sampling, json_object_get(wanted, "sampling_args"));
+    json_decref(sampling);
+    if (differs)
         return "sampling_args";
     bool shrinks = json_integer_value(json_object_get(saved, "num_examples")) >
                    json_integer_value(json_object_get(wanted, "num_examples"));

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "proto/sampling.h"
 
-enum { MAX_TURNS = 1000, MAX_TOKENS = 1 << 24, MAX_INTERVAL = 1000000000 };
+enum { MAX_TURNS = 1000, MAX_INTERVAL = 1000000000 };
 
 struct reader {
     struct run_file *file;
@@ -31,55 +31,10 @@ void run_accept_keys(struct fields *f, const char *const *keys, struct buf *noti
                        *keys);
 }
 
-static void copy_key(json_t *sampling, struct fields *f, const char *key)
-{
-    if (fields_any(f, key))
-        json_object_set(sampling, key, fields_any(f, key));
-}
-
-static void read_reasoning(struct fields *f, json_t *sampling)
-{
-    static const char *const EFFORTS[] = {"low", "medium", "high", NULL};
-    int effort = fields_choice(f, "reasoning_effort", EFFORTS, -1);
-    /* Either key replaces the other where that is inherited. */
-    if (effort >= 0) {
-        json_object_set_new(sampling, "reasoning_effort", json_string(EFFORTS[effort]));
-        json_object_del(json_object_get(sampling, "chat_template_kwargs"), "enable_thinking");
-    }
-    bool thinking = fields_bool(f, "enable_thinking", false);
-    if (!fields_any(f, "enable_thinking"))
-        return;
-    if (effort >= 0)
-        fields_refuse(f, "enable_thinking", "cannot be combined with `reasoning_effort`; keep one");
-    json_object_del(sampling, "reasoning_effort");
-    json_t *wrapped = json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", thinking);
-    json_object_update_recursive(sampling, wrapped);
-    json_decref(wrapped);
-}
-
-/* `inherited`, overlaid with the table `sampling` of `parent`, as the fields of a request. */
 static json_t *read_sampling(struct reader *r, struct fields *parent, const json_t *inherited)
 {
-    json_t *sampling = inherited ? json_deep_copy(inherited) : json_object();
     struct fields f = fields_table(parent, "sampling");
-    json_t *extra = json_deep_copy(fields_object(&f, "extra_body")), *value;
-    const char *key;
-    json_object_foreach (extra, key, value) {
-        if (sampling_key_is_reserved(key))
-            fields_refuse(&f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
-        else if (json_object_get(f.table, key))
-            fields_refuse(&f, key, "is also set in `extra_body`; keep one");
-    }
-    json_object_update_recursive(sampling, extra);
-    json_decref(extra);
-
-    fields_int(&f, "max_tokens", 0, 1, MAX_TOKENS);
-    fields_number(&f, "temperature", 0, 0, 100);
-    fields_number(&f, "top_p", 0, 0, 1);
-    copy_key(sampling, &f, "max_tokens");
-    copy_key(sampling, &f, "temperature");
-    copy_key(sampling, &f, "top_p");
-    read_reasoning(&f, sampling);
+    json_t *sampling = sampling_read(&f, inherited);
     run_accept_keys(&f, (const char *[]){"temp_scheduler", NULL}, &r->file->unapplied_keys);
     fields_close(&f);
     return sampling;

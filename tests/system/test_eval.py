@@ -76,6 +76,12 @@ def test_the_defaults_are_five_examples_three_times_and_nothing_saved(rollq, mod
     assert not (rollq.cwd / "outputs").exists()
 
 
+def test_the_token_limit_keeps_its_spelling(rollq, model):
+    evaluate(rollq, model, "-t", 9, "-S", '{"max_completion_tokens": 7}')
+    body = model.requests[-1].body
+    assert (body["max_completion_tokens"], "max_tokens" in body) == (7, False)
+
+
 def test_sampling_arguments_win_and_extra_body_is_merged(rollq, model):
     sampling = {"temperature": 0.1, "seed": None, "extra_body": {"top_k": 20}}
     evaluate(rollq, model, "-m", "o/m", "-t", 9, "-T", 0.7, "-S", json.dumps(sampling), "-s")
