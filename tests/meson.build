@@ -26,7 +26,7 @@ unit_tests = {
   'text': [base],
   'verdict': [worker],
   'wire': [proto],
-  'zsock': [base],
+  'zsock': [base, declare_dependency(link_args: '-Wl,--wrap=zmq_setsockopt,--wrap=zmq_bind')],
 }
 
 foreach name, folders : unit_tests

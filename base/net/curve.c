@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#define NO_CURVE "this ZeroMQ library was built without CURVE; use one with it"
+
 enum { Z85_LENGTH = 40, MAX_KEY_FILE_BYTES = 4096 };
 
 static bool write_key(const char *path, const char *key, unsigned mode, struct error *err)
@@ -21,7 +23,7 @@ bool curve_generate(const char *folder, const char *name, struct error *err)
 {
     char public[Z85_LENGTH + 1], secret[Z85_LENGTH + 1];
     if (zmq_curve_keypair(public, secret) != 0)
-        return error_fail(err, "this ZeroMQ library was built without CURVE; use one with it");
+        return error_fail(err, NO_CURVE);
     char *secret_path = mem_printf("%s/%s.key", folder, name);
     char *public_path = mem_printf("%s/%s.pub", folder, name);
     bool ok =
@@ -74,20 +76,25 @@ static size_t read_keys(const char *folder, const char *prefix, const char *suff
     return ok ? count : 0;
 }
 
+static bool derive_public(struct curve_keys *keys, struct error *err)
+{
+    char secret[Z85_LENGTH + 1], public[Z85_LENGTH + 1];
+    if (zmq_curve_public(public, zmq_z85_encode(secret, keys->secret, CURVE_KEY_BYTES)) != 0)
+        return error_fail(err, NO_CURVE);
+    zmq_z85_decode(keys->public, public);
+    return true;
+}
+
 struct curve_keys *curve_load(const char *folder, const char *own, const char *peer,
                               struct error *err)
 {
     struct curve_keys *keys = mem_new(1, sizeof *keys);
     if (read_keys(folder, own, ".key", &keys->secret, 1, err))
         keys->peer_count = read_keys(folder, peer, ".pub", keys->peers, CURVE_MAX_PEERS, err);
-    if (!keys->peer_count) {
-        free(keys);
-        return NULL;
-    }
-    char secret[Z85_LENGTH + 1], public[Z85_LENGTH + 1];
-    zmq_curve_public(public, zmq_z85_encode(secret, keys->secret, CURVE_KEY_BYTES));
-    zmq_z85_decode(keys->public, public);
-    return keys;
+    if (keys->peer_count && derive_public(keys, err))
+        return keys;
+    free(keys);
+    return NULL;
 }
 
 bool curve_knows_peer(const struct curve_keys *keys, struct span public_key)

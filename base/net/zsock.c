@@ -116,9 +116,14 @@ static void judge_key(struct zsock *gate, struct frames *request)
                  i + 1 < COUNT_OF(reply) ? ZMQ_SNDMORE : 0);
 }
 
-static void set_int(struct zsock *s, int option, int value)
+static bool set_int(struct zsock *s, int option, int value)
 {
-    zmq_setsockopt(s->socket, option, &value, sizeof value);
+    return zmq_setsockopt(s->socket, option, &value, sizeof value) == 0;
+}
+
+static bool set_key(struct zsock *s, int option, const uint8_t *key)
+{
+    return zmq_setsockopt(s->socket, option, key, CURVE_KEY_BYTES) == 0;
 }
 
 static struct zsock *open_socket(void *context, int type,
@@ -171,20 +176,40 @@ static struct zsock *refuse_address(struct zsock *s, const char *verb, struct er
     return NULL;
 }
 
+static struct zsock *refuse_unsecured(struct zsock *s, struct error *err)
+{
+    error_set(err, ERROR_FAILED,
+              "cannot secure %s: %s; use a ZeroMQ library that was built with CURVE", s->address,
+              zmq_strerror(errno));
+    zsock_free(s);
+    return NULL;
+}
+
+/* Without the gate, ZeroMQ would encrypt but admit any key. */
+static bool secure_listener(struct zsock *s, const struct curve_keys *keys)
+{
+    s->gate = open_socket(s->context, ZMQ_REP, judge_key);
+    s->gate->keys = keys;
+    set_int(s->gate, ZMQ_LINGER, 0);
+    return zmq_bind(s->gate->socket, "inproc://zeromq.zap.01") == 0 &&
+           set_int(s, ZMQ_CURVE_SERVER, 1) && set_key(s, ZMQ_CURVE_SECRETKEY, keys->secret);
+}
+
+static bool secure_connection(struct zsock *s, const struct curve_keys *keys)
+{
+    return set_key(s, ZMQ_CURVE_SERVERKEY, keys->peers[0]) &&
+           set_key(s, ZMQ_CURVE_PUBLICKEY, keys->public) &&
+           set_key(s, ZMQ_CURVE_SECRETKEY, keys->secret);
+}
+
 struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
                          zsock_message_fn on_message, void *arg, struct error *err)
 {
     struct zsock *s = open_endpoint(ZMQ_ROUTER, address, on_message, arg);
     set_int(s, ZMQ_ROUTER_MANDATORY, 1);
     set_int(s, ZMQ_BACKLOG, 4096);
-    if (keys) {
-        s->gate = open_socket(s->context, ZMQ_REP, judge_key);
-        s->gate->keys = keys;
-        set_int(s->gate, ZMQ_LINGER, 0);
-        zmq_bind(s->gate->socket, "inproc://zeromq.zap.01");
-        set_int(s, ZMQ_CURVE_SERVER, 1);
-        zmq_setsockopt(s->socket, ZMQ_CURVE_SECRETKEY, keys->secret, CURVE_KEY_BYTES);
-    }
+    if (keys && !secure_listener(s, keys))
+        return refuse_unsecured(s, err);
     /* ZeroMQ resolves names when it connects, but not when it binds. */
     static const char NAMED[] = "tcp://localhost:";
     char *numeric = text_starts_with(span_of(address), NAMED)
@@ -205,11 +230,8 @@ struct zsock *zsock_connect(const char *address, const struct curve_keys *keys,
     struct zsock *s = open_endpoint(ZMQ_DEALER, address, on_message, arg);
     /* Nothing is queued for an absent peer, so a new one never hears old news. */
     set_int(s, ZMQ_IMMEDIATE, 1);
-    if (keys) {
-        zmq_setsockopt(s->socket, ZMQ_CURVE_SERVERKEY, keys->peers[0], CURVE_KEY_BYTES);
-        zmq_setsockopt(s->socket, ZMQ_CURVE_PUBLICKEY, keys->public, CURVE_KEY_BYTES);
-        zmq_setsockopt(s->socket, ZMQ_CURVE_SECRETKEY, keys->secret, CURVE_KEY_BYTES);
-    }
+    if (keys && !secure_connection(s, keys))
+        return refuse_unsecured(s, err);
     return zmq_connect(s->socket, address) == 0 ? s : refuse_address(s, "connect to", err);
 }
 
@@ -217,10 +239,10 @@ void zsock_free(struct zsock *s)
 {
     if (!s)
         return;
-    zsock_free(s->gate);
     loop_close_and_free(s->watcher);
     zmq_close(s->socket);
     s->socket = NULL;
+    zsock_free(s->gate);
     while (s->context && zmq_ctx_term(s->context) != 0 && errno == EINTR)
         continue;
     loop_close_and_free(s);

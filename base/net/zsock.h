@@ -11,7 +11,8 @@ struct zsock;
  * The callback may free the socket. */
 typedef void (*zsock_message_fn)(void *arg, struct span route, struct span body);
 
-/* With `keys`, which must outlive the socket, only peers that hold a known key get through. */
+/* With `keys`, which must outlive the socket, only peers that hold a known key get through. A
+ * socket that cannot be secured is not opened. */
 struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
                          zsock_message_fn on_message, void *arg, struct error *err);
 struct zsock *zsock_connect(const char *address, const struct curve_keys *keys,

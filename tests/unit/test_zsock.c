@@ -1,3 +1,6 @@
+#include <errno.h>
+#include <zmq.h>
+
 #include "base/net/loop.h"
 #include "base/net/zsock.h"
 #include "tests/unit/scratch.h"
@@ -54,10 +57,60 @@ TEST(a_full_queue_refuses_more_and_loses_nothing_that_it_took)
     loop_finish();
 }
 
+/* The linker sends base's calls here, so that one step of setting up can be made to fail. */
+enum { NO_STEP = -1, BINDING_THE_GATE = -2 };
+static int failing_step = NO_STEP;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+__typeof__(zmq_setsockopt) __real_zmq_setsockopt, __wrap_zmq_setsockopt;
+__typeof__(zmq_bind) __real_zmq_bind, __wrap_zmq_bind;
+
+int __wrap_zmq_setsockopt(void *socket, int option, const void *value, size_t size)
+{
+    errno = EINVAL;
+    return option == failing_step ? -1 : __real_zmq_setsockopt(socket, option, value, size);
+}
+
+int __wrap_zmq_bind(void *socket, const char *address)
+{
+    errno = EINVAL;
+    bool fails = failing_step == BINDING_THE_GATE && strstr(address, "zap");
+    return fails ? -1 : __real_zmq_bind(socket, address);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void assert_each_step_is_needed(__typeof__(zsock_bind) *open_socket, const int *steps)
+{
+    static const struct curve_keys KEYS = {.peer_count = 1};
+    struct error err = {0};
+    for (; (failing_step = *steps) != NO_STEP; steps++) {
+        assert_null(open_socket("ipc://secured", &KEYS, count_in_order, NULL, &err));
+        assert_contains(err.text, "cannot secure ipc://secured");
+    }
+    struct zsock *s = open_socket("ipc://secured", &KEYS, count_in_order, NULL, &err);
+    assert_non_null(s);
+    zsock_free(s);
+    loop_finish();
+}
+
+TEST(a_listener_that_cannot_be_secured_does_not_start)
+{
+    assert_each_step_is_needed(
+        zsock_bind, (int[]){BINDING_THE_GATE, ZMQ_CURVE_SERVER, ZMQ_CURVE_SECRETKEY, NO_STEP});
+}
+
+TEST(a_connection_that_cannot_be_secured_is_not_made)
+{
+    assert_each_step_is_needed(zsock_connect, (int[]){ZMQ_CURVE_SERVERKEY, ZMQ_CURVE_PUBLICKEY,
+                                                      ZMQ_CURVE_SECRETKEY, NO_STEP});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_full_queue_refuses_more_and_loses_nothing_that_it_took),
+        cmocka_unit_test(a_listener_that_cannot_be_secured_does_not_start),
+        cmocka_unit_test(a_connection_that_cannot_be_secured_is_not_made),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }
