@@ -1,12 +1,10 @@
 #include "envs/data/csv.h"
 
-#include <errno.h>
 #include <strings.h>
 
 #include "base/text.h"
-#include "envs/data/csv_endings.h"
 #include "envs/data/csv_layout.h"
-#include "envs/data/duckdb.h"
+#include "envs/data/csv_pipe.h"
 
 enum { HEAD_BYTES = 1 << 20, MAX_COLUMNS = 2000, MAX_ROW_BYTES = 8 << 20 };
 
@@ -82,22 +80,20 @@ static bool on_cells(void *arg, struct row *line)
 /* The header comes as a row like any other, so that no text from the file enters the query.
  * Short rows are not padded: that needs `parallel = false`, with which duckdb holds the whole file
  * and silently drops all that follows an unclosed quote. */
-static void write_query(struct buf *query, struct csv_layout layout, enum csv_ending ending)
+static void write_query(struct buf *query, struct csv_layout layout)
 {
-    static const char *const ENDINGS[] = {
-        [CSV_LF] = "\\n", [CSV_CRLF] = "\\r\\n", [CSV_CR] = "\\r"};
     buf_printf(query,
                "SELECT [*COLUMNS(*)] AS cells FROM read_csv(" DUCKDB_INPUT
                ", auto_detect = false, header = false, delim = '%c', quote = '\"', "
-               "escape = '\"', new_line = '%s', skip = %zu, nullstr = chr(1), "
+               "escape = '\"', new_line = '\\n', skip = %zu, nullstr = chr(1), "
                "max_line_size = %d, buffer_size = %d, columns = {",
-               layout.separator, ENDINGS[ending], layout.rows_above_header, MAX_ROW_BYTES,
-               2 * MAX_ROW_BYTES);
+               layout.separator, layout.rows_above_header, MAX_ROW_BYTES, 2 * MAX_ROW_BYTES);
     for (size_t i = 0; i < layout.columns; i++)
         buf_printf(query, "%sc%zu: 'VARCHAR'", i ? ", " : "", i);
     buf_add_text(query, "})");
 }
 
+/* Leaves `in` past any byte order mark, behind which duckdb would miss a title's quote. */
 static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
                         struct csv_layout *layout)
 {
@@ -105,6 +101,7 @@ static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
     struct span head = text_without_bom((struct span){bytes, fread(bytes, 1, HEAD_BYTES, in)});
     bool is_text = !memchr(head.data, '\0', head.size);
     *layout = csv_layout_find(head, prefer_tab);
+    fseek(in, head.data - bytes, SEEK_SET);
     free(bytes);
     if (!is_text)
         return error_invalid(sink->err, "%s is not UTF-8 text; save it as \"CSV UTF-8\"",
@@ -115,31 +112,6 @@ static bool find_layout(FILE *in, bool prefer_tab, const struct row_sink *sink,
     return true;
 }
 
-static bool read_table(FILE *in, struct csv_layout layout, enum csv_ending ending,
-                       struct row_sink *sink)
-{
-    struct buf query = {0};
-    write_query(&query, layout, ending);
-    struct table table = {.sink = sink};
-    struct row_sink lines = {
-        .file = sink->file, .on_row = on_cells, .arg = &table, .err = sink->err};
-    bool ok = duckdb_read(in, query.data, &lines);
-    if (!ok && strstr(sink->err->text, "state machine reached an invalid state"))
-        error_set(sink->err, ERROR_INVALID,
-                  "%s has a stray quote or carriage return; save it again as CSV", sink->file);
-    json_decref(table.names);
-    buf_free(&query);
-    return ok;
-}
-
-static bool starts_with_mark_and_quote(FILE *in)
-{
-    char bytes[4];
-    fseek(in, 0, SEEK_SET);
-    struct span start = {bytes, fread(bytes, 1, sizeof bytes, in)};
-    return start.size == sizeof bytes && span_is(text_without_bom(start), "\"");
-}
-
 bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
 {
     struct csv_layout layout;
@@ -147,16 +119,16 @@ bool csv_read(FILE *in, bool prefer_tab, struct row_sink *sink)
         return false;
     if (!layout.columns)
         return true;
-    enum csv_ending ending = csv_endings_find(in, layout.separator);
-    /* While it skips a title, duckdb misses a quote that follows a byte order mark. */
-    bool mark_misleads = layout.rows_above_header && starts_with_mark_and_quote(in);
-    if (ending != CSV_LF_AND_CRLF && !mark_misleads)
-        return read_table(in, layout, ending, sink);
-    FILE *copy = csv_endings_unify(in, layout.separator);
-    if (!copy)
-        return error_fail(sink->err, "cannot copy %s into memory: %s; save it again as plain CSV",
-                          sink->file, strerror(errno));
-    bool ok = read_table(copy, layout, ending == CSV_CR ? CSV_CR : CSV_LF, sink);
-    fclose(copy);
+    struct buf query = {0};
+    write_query(&query, layout);
+    struct table table = {.sink = sink};
+    struct row_sink lines = {
+        .file = sink->file, .on_row = on_cells, .arg = &table, .err = sink->err};
+    bool ok = csv_pipe_read(in, layout.separator, query.data, &lines);
+    if (!ok && strstr(sink->err->text, "state machine reached an invalid state"))
+        error_set(sink->err, ERROR_INVALID, "%s has a stray quote; save it again as CSV",
+                  sink->file);
+    json_decref(table.names);
+    buf_free(&query);
     return ok;
 }

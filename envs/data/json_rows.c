@@ -30,9 +30,6 @@ static void explain_broken(struct row *row, struct span text)
     if (too_deep) {
         json_decref(too_deep);
         row_refuse(row, NULL, "is nested more than %d deep", JSON_MAX_DEPTH);
-    } else if (json_error_code(&why) == json_error_numeric_overflow) {
-        row_refuse(row, NULL, "has a number that does not fit in 64 bits (%s); put it in quotes",
-                   why.text);
     } else if (why.line > 1) {
         row_refuse(row, NULL, "is not valid JSON: %s, on line %zu", why.text,
                    row->number + (size_t)why.line - 1);
@@ -47,6 +44,30 @@ static struct span take_value(struct reading *r)
     return scanner_take(&r->scanner);
 }
 
+/* Python and duckdb write numbers that jansson cannot hold. NaN and the infinities become null, and
+ * an integer beyond 64 bits a string, which keeps its digits. A NUL must follow `text` somewhere.
+ */
+static void respell_numbers(struct buf *out, struct span text)
+{
+    bool in_string = false;
+    for (size_t at = 0, size; at < text.size; at += size) {
+        const char *rest = text.data + at;
+        size = strcspn(rest, in_string ? "\"\\" : "\"{}[],: \t\r\n");
+        size = size ? size : 1 + (*rest == '\\');
+        struct span word = {rest, size < text.size - at ? size : text.size - at};
+        in_string ^= *rest == '"';
+        char *end;
+        errno = 0;
+        if (!in_string &&
+            (span_is(word, "NaN") || span_is(word, "Infinity") || span_is(word, "-Infinity")))
+            buf_add_text(out, "null");
+        else if (!in_string && strtoll(rest, &end, 10) && errno == ERANGE && end == rest + size)
+            json_write_string(out, word);
+        else
+            buf_add_span(out, word);
+    }
+}
+
 static json_t *parse(struct reading *r, struct span text)
 {
     if (text.size > SCANNER_MAX_VALUE_BYTES) {
@@ -55,8 +76,14 @@ static json_t *parse(struct reading *r, struct span text)
         return NULL;
     }
     json_t *value = json_parse_quickly(text);
+    if (value)
+        return value;
+    struct buf respelled = {0};
+    respell_numbers(&respelled, text);
+    value = json_parse_quickly(buf_span(&respelled));
     if (!value)
-        explain_broken(r->row, text);
+        explain_broken(r->row, buf_span(&respelled));
+    buf_free(&respelled);
     return value;
 }
 

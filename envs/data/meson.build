@@ -6,8 +6,8 @@ data = declare_dependency(
   link_with: static_library(
     'data',
     'csv.c',
-    'csv_endings.c',
     'csv_layout.c',
+    'csv_pipe.c',
     'download.c',
     'duckdb.c',
     'hub.c',
@@ -17,6 +17,6 @@ data = declare_dependency(
     'scanner.c',
     'source.c',
     c_args: '-DROLLQ_BUILD_DUCKDB="@0@"'.format(duckdb.found() ? duckdb.full_path() : ''),
-    dependencies: base,
+    dependencies: [base, dependency('threads')],
   ),
 )

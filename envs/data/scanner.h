@@ -1,5 +1,6 @@
 /* Cuts a stream of JSON into values without parsing them, so that only one is held at a time.
- * It checks nothing: a broken value comes out cut somewhere, and the parser refuses it. */
+ * It checks nothing: a broken value comes out cut somewhere, and the parser refuses it.
+ * simdjson streams only JSON Lines: it would hold a list, or rows keyed by id, whole. */
 #pragma once
 
 #include <stdio.h>

@@ -1,6 +1,7 @@
 """The readers of JSON, CSV and Parquet."""
 
 import json
+import math
 import subprocess
 
 import pytest
@@ -44,6 +45,9 @@ SAME_ROWS = {
     "padded_title.csv": table(",", '"Cities\nof note",\n,\n'),
     "hint.csv": table(";", "sep=;\n"),
     "empty_rows.csv": table(",").replace("007\n", "007\n\n,\n , \n") + ",\n\n",
+    "spaces.csv": table(",", "  \n").replace("007\n", "007\n   \n") + " ",
+    "spaces_crlf.tsv": table("\t", newline="\r\n").replace("007\r\n", "007\r\n \r\n"),
+    "cr_then_lf.csv": table(",").replace("007\n", "007\r"),
     "joined.csv": table(",").replace("007\n", "007\ncity,code\n\ufeffcity, code\n"),
     "lf_then_crlf.csv": table(",").replace("007\n", "007\r\n"),
     "crlf_then_lf.tsv": table("\t", newline="\r\n").replace("007\r\n", "007\n"),
@@ -92,6 +96,24 @@ def test_mixed_line_endings_leave_the_line_breaks_in_cells_alone(read):
     assert read("a.csv", text) == [{"q": "x\r\ny", "a": '5" nail'}, {"q": 'say "\r\n"', "a": "z"}]
 
 
+def test_spaces_that_begin_a_row_stay_in_its_cell(read):
+    text = 'q,a\n  x,1\n"y\n  \n",2\n'
+    assert read("a.csv", text) == [{"q": "  x", "a": "1"}, {"q": "y\n  \n", "a": "2"}]
+
+
+def test_nan_is_null_and_an_integer_beyond_64_bits_keeps_its_digits(read, tmp_path):
+    words = f'NaN \\" NaN, {2**64}'
+    sql = f"""COPY (SELECT 'nan'::DOUBLE AS a, ['inf'::FLOAT, '-inf', 1.5] AS b, 1e300 AS c,
+        {{'n': {18 * 10**18}::UBIGINT}} AS d, ({-(2**63)})::BIGINT AS e, 'NaN' AS f, '{words}' AS g
+    ) TO 'a.parquet'"""
+    subprocess.run(["duckdb", "-c", sql], cwd=tmp_path, check=True)
+    kept = {"c": 1e300, "e": -(2**63), "f": "NaN", "g": words}
+    rows = [kept | {"a": None, "b": [None, None, 1.5], "d": {"n": "18000000000000000000"}}]
+    assert read("a.parquet") == rows
+    written = {"a": math.nan, "b": [math.inf, -math.inf, 1.5], "d": {"n": 18 * 10**18}}
+    assert read("a.jsonl", json.dumps(kept | written)) == rows
+
+
 def test_parquet_is_read_without_duckdb_on_the_path_or_its_init_file(read, tmp_path):
     sql = "COPY (SELECT range AS n, {'x': ['a']} AS s FROM range(3000)) TO 'a.parquet'"
     subprocess.run(["duckdb", "-c", sql], cwd=tmp_path, check=True)
@@ -103,7 +125,8 @@ def test_parquet_is_read_without_duckdb_on_the_path_or_its_init_file(read, tmp_p
 REFUSALS = {
     "broken.jsonl": (f'{A}\n\n{{"a": 1,}}\n', "broken.jsonl:3: the row is not valid JSON"),
     "unclosed.jsonl": (f'{{"a": 1\n{A}\n', "unclosed.jsonl:1: the row is not valid JSON"),
-    "huge.jsonl": (f'{{"a": {2**64}}}', "does not fit in 64 bits"),
+    "huge.jsonl": ('{"a": 1e999}', "huge.jsonl:1: the row is not valid JSON: real number overflow"),
+    "nan.json": ('[{"a": NaN,\n"b": nan}]', "near 'nan', on line 2"),
     "scalar.jsonl": (f"{A}\n7\n", "scalar.jsonl:2: expected a row"),
     "cut.json": (f"[{A},\n{B}", "cut.json:2: expected a comma or the list's closing bracket"),
     "cut_keyed.json": (f'{{"x": {A},\n"y": {B[:-3]}', "cut_keyed.json:2: the row is not valid"),
@@ -114,7 +137,8 @@ REFUSALS = {
     "header.csv": ("a,b\n", "has no rows"),
     "uneven.csv": ("a,b\n1,2\n1,2,3\n", "Line: 3"),
     "short.csv": ("a,b\n1,2\n3,4\n5\n", "Line: 4"),
-    "stray_return.csv": ('a,b\n"x",1\r"y",2\n', "stray quote or carriage return"),
+    "stray_return.csv": ("a,b\n1,2\n3,x\ry\n", "Line: 4"),
+    "spaces_then_short.csv": ("a,b\r\n1,2\r\n  \r\n3,4\r\n5\r\n", "Line: 5"),
     "mixed_uneven.csv": ("a,b\r\n1,2\n1,2,3\r\n", "Line: 3"),
     "open_quote.csv": ('a,b\n1,"2\n3,4\n', "quote"),
     "twice.csv": ("a,A\n1,2\n", "two columns are named `A`"),
@@ -130,3 +154,8 @@ def test_a_refusal_names_the_file_and_the_cause(read, name):
     content, cause = REFUSALS[name]
     log = read(name, content, status=2)
     assert name in log and cause in log
+
+
+def test_a_refusal_while_most_of_a_table_is_unread_is_reported(read):
+    log = read("a.csv", "a,A\n" + ("1," + "x" * 1000 + "\n") * 60_000, status=2)
+    assert "two columns are named `A`" in log
