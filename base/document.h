@@ -14,3 +14,6 @@ enum { DOCUMENT_MAX_BYTES = 1 << 20 };
 /* On failure `doc` is left empty. */
 bool document_load(struct document *doc, const char *path, struct error *err);
 void document_free(struct document *doc);
+
+/* For document_load. Fills `lines` and sets `root`, with dates and times as strings, or `err`. */
+void document_parse(struct document *doc, struct span text, struct error *err);

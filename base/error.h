@@ -4,9 +4,20 @@
  * return false, so that `return error_fail(err, ...)` reads as it should. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/mem.h"
+
+/* In a function like printf: writes its arguments into a char array, cut to fit. */
+#define FORMAT_INTO(array, format)                                                                 \
+    do {                                                                                           \
+        va_list args;                                                                              \
+        va_start(args, format);                                                                    \
+        vsnprintf(array, sizeof(array), format, args);                                             \
+        va_end(args);                                                                              \
+    } while (0)
 
 /* The values are the program's exit statuses. */
 enum error_kind {

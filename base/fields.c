@@ -2,8 +2,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -40,10 +38,7 @@ void fields_refuse(struct fields *f, const char *key, const char *format, ...)
     if (f->err->kind)
         return;
     char problem[sizeof f->err->text];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(problem, sizeof problem, format, args);
-    va_end(args);
+    FORMAT_INTO(problem, format);
 
     char *path = path_of(f, key);
     error_set(f->err, ERROR_INVALID, "`%s` %s", path, problem);

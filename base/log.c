@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -73,21 +72,11 @@ static void print_line(enum log_level level, const char *message)
     logger.progress_drawn = false;
 }
 
-__attribute__((format(printf, 2, 0))) static void format_line(char *line, const char *format,
-                                                              va_list args)
-{
-    char raw[2 * MAX_LINE_BYTES];
-    vsnprintf(raw, sizeof raw, format, args);
-    text_copy_printable(line, MAX_LINE_BYTES, span_of(raw));
-}
-
 void log_write(enum log_level level, const char *format, ...)
 {
-    char line[MAX_LINE_BYTES];
-    va_list args;
-    va_start(args, format);
-    format_line(line, format, args);
-    va_end(args);
+    char raw[2 * MAX_LINE_BYTES], line[MAX_LINE_BYTES];
+    FORMAT_INTO(raw, format);
+    text_copy_printable(line, sizeof line, span_of(raw));
     print_line(level, line);
 }
 
@@ -108,11 +97,9 @@ void log_progress(const char *format, ...)
     uint64_t now_ms = clock_ms();
     if (now_ms < logger.next_progress_ms)
         return;
-    char line[MAX_LINE_BYTES];
-    va_list args;
-    va_start(args, format);
-    format_line(line, format, args);
-    va_end(args);
+    char raw[2 * MAX_LINE_BYTES], line[MAX_LINE_BYTES];
+    FORMAT_INTO(raw, format);
+    text_copy_printable(line, sizeof line, span_of(raw));
 
     bool redraw = can_redraw();
     logger.next_progress_ms = now_ms + (redraw ? REDRAW_MS : PLAIN_PROGRESS_MS);

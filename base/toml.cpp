@@ -1,13 +1,16 @@
-#include "base/toml.h"
-
+/* A shim for toml++. */
 #include <cmath>
-#include <cstdio>
+#include <jansson.h>
 #include <memory>
 #include <sstream>
 #include <string>
 
 #define TOML_MAX_NESTED_VALUES 32
 #include <toml++/toml.h>
+
+extern "C" {
+#include "base/document.h"
+}
 
 namespace
 {
@@ -66,13 +69,12 @@ json_t *convert(const toml::node &node, const std::string &path, int depth, json
 
 } // namespace
 
-json_t *toml_to_json(const char *text, size_t size, json_t *lines, struct toml_error *why)
+void document_parse(document *doc, span text, error *err)
 {
     try {
-        return convert(toml::parse(std::string_view(text, size)), "", 0, lines);
-    } catch (const toml::parse_error &error) {
-        why->line = error.source().begin.line;
-        std::snprintf(why->text, sizeof why->text, "%s", error.what());
-        return nullptr;
+        doc->root = convert(toml::parse(std::string_view(text.data, text.size)), "", 0, doc->lines);
+    } catch (const toml::parse_error &why) {
+        error_set(err, ERROR_INVALID, "%s:%u: not valid UTF-8 TOML: %.255s", doc->path,
+                  why.source().begin.line, why.what());
     }
 }

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -86,10 +84,7 @@ static void write_mesh_terms(struct buf *out, const struct paper *paper)
 PRINTF_LIKE(2) static void refuse(struct buf *out, const char *format, ...)
 {
     char problem[256];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(problem, sizeof problem, format, args);
-    va_end(args);
+    FORMAT_INTO(problem, format);
     tool_write_error(out, problem);
 }
 

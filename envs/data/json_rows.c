@@ -109,34 +109,29 @@ static bool read_lines(struct reading *r)
     return true;
 }
 
-static bool read_list(struct reading *r)
+static bool read_keyed_row(struct reading *r)
 {
-    while (!scanner_accept(&r->scanner, ']')) {
-        if (!read_row(r))
-            return false;
-        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != ']')
-            return refuse_next(r, "a comma or the list's closing bracket");
-    }
-    return scanner_peek(&r->scanner) == EOF || refuse_next(r, "nothing after the list");
+    if (scanner_peek(&r->scanner) != '"')
+        return refuse_next(r, "an id in quotes or the closing brace");
+    json_t *key = parse(r, take_value(r));
+    r->row->key = json_string_value(key);
+    bool ok = key && (scanner_accept(&r->scanner, ':') || refuse_next(r, "a colon")) && read_row(r);
+    json_decref(key);
+    return ok;
 }
 
-static bool read_keyed(struct reading *r)
+/* The rest of a list, or of an object whose members are rows. */
+static bool read_members(struct reading *r, char closer)
 {
-    scanner_accept(&r->scanner, '{');
-    while (!scanner_accept(&r->scanner, '}')) {
-        if (scanner_peek(&r->scanner) != '"')
-            return refuse_next(r, "an id in quotes or the closing brace");
-        json_t *key = parse(r, take_value(r));
-        r->row->key = json_string_value(key);
-        bool ok =
-            key && (scanner_accept(&r->scanner, ':') || refuse_next(r, "a colon")) && read_row(r);
-        json_decref(key);
-        if (!ok)
+    bool is_list = closer == ']';
+    while (!scanner_accept(&r->scanner, closer)) {
+        if (!(is_list ? read_row(r) : read_keyed_row(r)))
             return false;
-        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != '}')
-            return refuse_next(r, "a comma or the closing brace");
+        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != closer)
+            return refuse_next(r, is_list ? "a comma or the list's closing bracket"
+                                          : "a comma or the closing brace");
     }
-    return true;
+    return scanner_peek(&r->scanner) == EOF || refuse_next(r, "nothing after the list");
 }
 
 /* A first pass. A file that breaks off among such members counts as keyed, so that the second pass
@@ -163,7 +158,7 @@ static bool read_keyed_or_lines(struct reading *r)
         return error_invalid(r->row->err, "cannot read %s twice: %s; give a regular file",
                              r->row->file, strerror(errno));
     scanner_start(&r->scanner);
-    return keyed ? read_keyed(r) : read_lines(r);
+    return keyed && scanner_accept(&r->scanner, '{') ? read_members(r, '}') : read_lines(r);
 }
 
 bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink)
@@ -174,7 +169,7 @@ bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink)
     scanner_start(&r.scanner);
     bool ok;
     if (scanner_accept(&r.scanner, '['))
-        ok = read_list(&r);
+        ok = read_members(&r, ']');
     else if (origin == JSON_FROM_DOCUMENT)
         ok = read_keyed_or_lines(&r);
     else

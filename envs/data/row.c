@@ -1,8 +1,6 @@
 #include "envs/data/row.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -12,10 +10,7 @@ enum { MAX_QUOTED_BYTES = 80 };
 const char *row_path(struct row *row, const char *format, ...)
 {
     char path[sizeof row->path]; /* An argument may be the previous path. */
-    va_list args;
-    va_start(args, format);
-    vsnprintf(path, sizeof path, format, args);
-    va_end(args);
+    FORMAT_INTO(path, format);
     return memcpy(row->path, path, strlen(path) + 1);
 }
 
@@ -24,10 +19,7 @@ bool row_refuse(struct row *row, const char *field, const char *format, ...)
     if (!row_ok(row))
         return false;
     char problem[sizeof row->err->text];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(problem, sizeof problem, format, args);
-    va_end(args);
+    FORMAT_INTO(problem, format);
 
     if (field)
         error_set(row->err, ERROR_INVALID, "`%s` %s", field, problem);
