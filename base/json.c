@@ -62,6 +62,13 @@ const char *json_text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+bool json_same(const json_t *a, const json_t *b)
+{
+    if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
+        return json_number_value(a) == json_number_value(b);
+    return a == b || json_equal(a, b);
+}
+
 json_t *json_of_span(struct span text)
 {
     return mem_check(json_stringn_nocheck(text.size ? text.data : "", text.size));

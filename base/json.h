@@ -26,6 +26,9 @@ struct span json_span(const json_t *value);
 /* `object[key]` if that is a string, otherwise NULL. */
 const char *json_text_at(const json_t *object, const char *key);
 
+/* As json_equal, but 1 is the same as 1.0, and NULL as NULL. */
+bool json_same(const json_t *a, const json_t *b);
+
 /* `text` must be valid UTF-8. */
 json_t *json_of_span(struct span text);
 

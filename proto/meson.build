@@ -19,6 +19,7 @@ proto = declare_dependency(
     'record.c',
     'sampling.c',
     'settings.c',
+    'settings_table.c',
     'store/create.c',
     'store/ledger.c',
     'store/store.c',

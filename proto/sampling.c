@@ -1,7 +1,5 @@
 #include "proto/sampling.h"
 
-enum { MAX_TOKENS = 1 << 24 };
-
 static const char LIMIT[] = "max_tokens", NEWER_LIMIT[] = "max_completion_tokens";
 
 static const char *find_reserved(const json_t *layer)
@@ -35,55 +33,37 @@ json_t *sampling_overlay(const json_t *inherited, const json_t *given)
     return sampling;
 }
 
-/* Either key replaces the other where that is inherited. */
-static void read_reasoning(struct fields *f, json_t *sampling)
+json_t *sampling_read(struct fields f, const json_t *inherited, struct buf unused[USE_COUNT])
 {
-    static const char *const EFFORTS[] = {"none", "minimal", "low", "medium",
-                                          "high", "xhigh",   "max", NULL};
-    int effort = fields_choice(f, "reasoning_effort", EFFORTS, -1);
-    if (effort >= 0) {
-        json_object_set_new(sampling, "reasoning_effort", json_string(EFFORTS[effort]));
-        json_object_del(json_object_get(sampling, "chat_template_kwargs"), "enable_thinking");
-    }
-    bool thinking = fields_bool(f, "enable_thinking", false);
-    if (!fields_any(f, "enable_thinking"))
-        return;
-    if (effort >= 0)
-        fields_refuse(f, "enable_thinking", "cannot be combined with `reasoning_effort`; keep one");
-    json_object_del(sampling, "reasoning_effort");
-    json_t *wrapped = json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", thinking);
-    json_object_update_recursive(sampling, wrapped);
-    json_decref(wrapped);
-}
-
-json_t *sampling_read(struct fields *f, const json_t *inherited)
-{
-    json_t *extra = fields_object(f, "extra_body"), *value;
+    json_t *extra = fields_object(&f, "extra_body"), *value;
     json_t *layer = extra ? json_copy(extra) : json_object();
     const char *key = find_reserved(extra);
     if (key)
-        fields_refuse(f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
+        fields_refuse(&f, "extra_body", "sets `%s`, which rollq sets itself; remove it", key);
     json_object_foreach (extra, key, value)
-        if (json_object_get(f->table, key))
-            fields_refuse(f, key, "is also set in `extra_body`; keep one");
-
-    fields_int(f, LIMIT, 0, 1, MAX_TOKENS);
-    if (fields_int(f, NEWER_LIMIT, 0, 1, MAX_TOKENS) && fields_any(f, LIMIT))
-        fields_refuse(f, NEWER_LIMIT, "cannot be combined with `%s`; keep one", LIMIT);
-    fields_number(f, "temperature", 0, 0, 100);
-    fields_number(f, "top_p", 0, 0, 1);
-    fields_int(f, "top_k", 0, -1, INT32_MAX);
-    fields_number(f, "min_p", 0, 0, 1);
-    if (!json_is_string(fields_any(f, "stop")))
-        fields_names(f, "stop");
-    const char *const PLAIN[] = {LIMIT,   NEWER_LIMIT, "temperature", "top_p",
-                                 "top_k", "min_p",     "stop"};
-    for (size_t i = 0; i < COUNT_OF(PLAIN); i++)
-        if (fields_any(f, PLAIN[i]))
-            json_object_set(layer, PLAIN[i], fields_any(f, PLAIN[i]));
+        if (json_object_get(f.table, key))
+            fields_refuse(&f, key, "is also set in `extra_body`; keep one");
+    settings_read(&f, "sampling", layer, unused);
+    if (fields_any(&f, LIMIT) && fields_any(&f, NEWER_LIMIT))
+        fields_refuse(&f, NEWER_LIMIT, "cannot be combined with `%s`; keep one", LIMIT);
     json_t *sampling = sampling_overlay(inherited, layer);
     json_decref(layer);
-    read_reasoning(f, sampling);
+
+    /* Either way to set the reasoning replaces the other where that is inherited. */
+    json_t *thinking = fields_any(&f, "enable_thinking"),
+           *effort = fields_any(&f, "reasoning_effort");
+    if (thinking && effort) {
+        fields_refuse(&f, "enable_thinking",
+                      "cannot be combined with `reasoning_effort`; keep one");
+    } else if (effort) {
+        json_object_del(json_object_get(sampling, "chat_template_kwargs"), "enable_thinking");
+    } else if (thinking) {
+        json_object_del(sampling, "reasoning_effort");
+        json_t *wrapped = json_pack("{s{sO}}", "chat_template_kwargs", "enable_thinking", thinking);
+        json_object_update_recursive(sampling, wrapped);
+        json_decref(wrapped);
+    }
+    fields_close(&f);
     return sampling;
 }
 
@@ -106,11 +86,25 @@ json_t *sampling_parse(const char *text, const json_t *inherited, struct error *
     return NULL;
 }
 
-static bool same_value(const json_t *a, const json_t *b)
+void sampling_add_neutral(json_t *sampling, const json_t *only)
 {
-    if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
-        return json_number_value(a) == json_number_value(b);
-    return a == b || json_equal(a, b);
+    for (const struct setting *row = SETTINGS; row->key; row++) {
+        const char *name = setting_name(row);
+        if (row->neutral && !json_object_get(sampling, name) &&
+            (!only || json_object_get(only, name)))
+            json_object_set_new(sampling, name, json_loads(row->neutral, JSON_DECODE_ANY, NULL));
+    }
+}
+
+bool sampling_reshapes(const json_t *sampling)
+{
+    for (const struct setting *row = SETTINGS; row->key; row++) {
+        const json_t *value = row->neutral ? json_object_get(sampling, setting_name(row)) : NULL;
+        bool is_off = strcmp(setting_name(row), "top_k") == 0 && json_number_value(value) == 0;
+        if (value && !is_off && json_number_value(value) != strtod(row->neutral, NULL))
+            return true;
+    }
+    return false;
 }
 
 static json_t *limit_of(const json_t *sampling, const char *preferred)
@@ -123,13 +117,13 @@ const char *sampling_difference(json_t *stored, json_t *wanted)
 {
     /* An earlier release could store both spellings, and then the one in use must agree. */
     const char *key = json_object_get(wanted, NEWER_LIMIT) ? NEWER_LIMIT : LIMIT;
-    if (!same_value(limit_of(stored, key), limit_of(wanted, key)))
+    if (!json_same(limit_of(stored, key), limit_of(wanted, key)))
         return key;
     json_t *sides[] = {stored, wanted}, *value;
     for (size_t i = 0; i < COUNT_OF(sides); i++)
         json_object_foreach (sides[i], key, value)
             if (strcmp(key, LIMIT) != 0 && strcmp(key, NEWER_LIMIT) != 0 &&
-                !same_value(value, json_object_get(sides[!i], key)))
+                !json_same(value, json_object_get(sides[!i], key)))
                 return key;
     return NULL;
 }

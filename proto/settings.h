@@ -1,8 +1,7 @@
 /* A run's settings, as stored in Redis and read by broker, workers and tools.
  *
- * The JSON form is complete: defaults are filled in when the run file is read. Everything outside
- * its `tuning` table shapes the data, and is fixed for the life of the run. The exception is a
- * source's `env_key`, which also covers how services are reached; `env_fingerprint` does not. */
+ * The fields are the rows of settings.def. The JSON form is complete: defaults are filled in when
+ * the run file is read. What may change on resume is in its `tuning` table, but for `env_key`. */
 #pragma once
 
 #include <stdint.h>
@@ -15,79 +14,60 @@ enum source_kind { SOURCE_TRAIN, SOURCE_EVAL, SOURCE_VAL, SOURCE_KINDS };
 
 extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 
+/* The C type of each setting_type. A setting that is unset is 0 or NULL. */
+#define SETTING_FIELD(type, field, ...) SETTING_FIELD_##type field;
+#define SETTING_FIELD_INT int64_t
+#define SETTING_FIELD_U32 uint32_t
+#define SETTING_FIELD_U64 uint64_t
+#define SETTING_FIELD_REAL double
+#define SETTING_FIELD_SECONDS uint64_t
+#define SETTING_FIELD_BOOL bool
+#define SETTING_FIELD_TEXT const char *
+#define SETTING_FIELD_NUMBER json_t *
+#define SETTING_FIELD_TABLE json_t *
+#define SETTING_FIELD_ANY json_t *
+
 /* One [[env]] or [[eval.env]], or the validation of an [[env]]. */
 struct source {
     enum source_kind kind;
-    const char *name;
-    const char *env_key;        /* A digest of the frozen environment, under which it is stored. */
-    const char *examples_print; /* Likewise for the examples. */
-    uint32_t example_count;
-    uint32_t group_size;
-    uint32_t max_turns;
-    double ratio;
-    json_t *sampling;          /* Sent with every request. */
-    json_t *truncation_reward; /* A number, or NULL to score a truncated rollout as usual. */
+#define SOURCE SETTING_FIELD
+#include "proto/settings.def"
 };
 
 struct round_plan {
-    int64_t interval; /* In steps. */
-    int64_t size;     /* Groups in a round; 0 when there are no rounds. */
-    bool at_start;
-    bool blocking;
+    int64_t size; /* Groups in a round; 0 when there are no rounds. */
+#define ROUNDS SETTING_FIELD
+#include "proto/settings.def"
 };
 
 /* How to reach the inference servers. */
 struct inference {
-    json_t *base_urls;
-    const char *api_key_var;
-    const char *ca_file; /* May be NULL. */
-    uint64_t timeout_ms;
-    uint32_t max_retries;
-    uint64_t max_reply_bytes;
+#define INFERENCE SETTING_FIELD
+#include "proto/settings.def"
 };
 
 struct settings {
     json_t *json; /* Owns every pointer below. */
-    const char *name;
-    const char *model;
-    uint64_t seed;
-    int64_t start_step;
-    int64_t groups_per_step;
-    int64_t max_off_policy_steps;
-    bool paced; /* False under --no-trainer. */
-    bool tokens;
-    bool filter_groups;
-    bool scale_advantages;
-    const char *logprob_mode;
+#define RUN SETTING_FIELD
+#include "proto/settings.def"
+    struct inference inference;
     struct source sources[SETTINGS_MAX_SOURCES];
     size_t source_count;
     struct round_plan rounds[SOURCE_KINDS];
-
-    /* Tuning. */
-    int64_t max_steps;
-    int64_t max_async_level;
-    int64_t max_inflight_rollouts;
-    double oversampling_factor;
-    int64_t keep_steps;
-    int64_t max_stream_bytes;
-    int64_t max_filtered_in_a_row;
-    uint64_t lease_ms;
-    uint64_t outage_ms;
-    struct inference inference;
 };
 
-/* Takes its own reference to `json`. */
-struct settings *settings_from_json(json_t *json, struct error *err);
+/* From the stored form. */
 struct settings *settings_parse(struct span text, struct error *err);
 void settings_free(struct settings *s);
 
-/* Earlier releases could give two sources one name, which no run file can now ask for. Such a run
- * goes on under its stored names, because its streams hold them. */
-void settings_keep_clashing_names(const struct settings *stored, struct settings *wanted);
+/* For a new run, from what its run file says. With tokens, unset sampling becomes neutral. */
+struct settings *settings_new(const json_t *wanted, struct error *err);
 
-/* Whether a run created with `stored` may go on under `wanted`. The error names the difference. */
-bool settings_compatible(const struct settings *stored, const struct settings *wanted,
-                         struct error *err);
+/* For a run that goes on: `stored`, with what may change taken from `wanted`. Any other difference
+ * is an error that names it. What a source's data determines is compared only if `wanted` has it.
+ */
+struct settings *settings_resume(const struct settings *stored, const json_t *wanted,
+                                 struct error *err);
 
 /* Letters, digits, '.', '_' and '-'. */
 bool settings_check_name(const char *name, struct error *err);

@@ -22,6 +22,10 @@ unit_tests = {
   'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
   'segments': [worker],
   'series': [broker],
+  'settings': [
+    proto,
+    declare_dependency(compile_args: '-DMANUAL="@0@/docs/run-file.md"'.format(meson.project_source_root())),
+  ],
   'socket_set': [base],
   'text': [base],
   'verdict': [worker],

@@ -54,33 +54,42 @@ static bool has_room_for(const struct settings *s, int64_t delivered, struct err
                          s->name, s->name, s->max_steps);
 }
 
+/* Returns the run as it then stands, which is another's if that was created first. */
+static struct settings *create(struct run_data *data, struct run_file *file, struct redis *redis,
+                               struct error *err)
+{
+    struct settings *s = NULL, *standing = NULL;
+    if (check_services(file, err) && run_data_load(data, file, false, err))
+        s = settings_new(file->settings, err);
+    if (s && run_data_upload(data, s, redis, err))
+        standing = store_create_run(redis, s, err);
+    settings_free(s);
+    return standing;
+}
+
 struct settings *run_create_or_resume(struct run_file *file, struct redis *redis, struct error *err)
 {
-    struct run_data data = {0};
-    struct settings *wanted = NULL, *stored = NULL;
-    if (redis_wait_ready(redis, err) && check_services(file, err) &&
-        run_data_load(&data, file, false, err) &&
-        settle_budget(file->tuning, inspect_redis(redis), err))
-        wanted = settings_from_json(file->settings, err);
+    const char *name = json_text_at(file->settings, "name");
     struct stored_run found = {0};
-    if (wanted && store_find_run(redis, wanted->name, &found, err))
-        stored = found.settings;
-    bool existed = stored != NULL;
-    if (!err->kind && !existed && run_data_upload(&data, wanted, redis, err))
-        stored = store_create_run(redis, wanted, err);
-    if (stored)
-        settings_keep_clashing_names(stored, wanted);
-    if (!stored || !settings_compatible(stored, wanted, err) ||
-        !has_room_for(wanted, found.delivered, err) ||
-        !run_data_update(&data, stored, wanted, redis, err)) {
-        settings_free(wanted);
-        wanted = NULL;
-    } else if (existed) {
+    if (!redis_wait_ready(redis, err) || !settle_budget(file->tuning, inspect_redis(redis), err) ||
+        !store_find_run(redis, name, &found, err))
+        return NULL;
+    struct run_data data = {0};
+    struct settings *stored = found.settings ? found.settings : create(&data, file, redis, err);
+    struct settings *s = NULL;
+    if (found.settings ? check_services(file, err) && run_data_load(&data, file, false, err)
+                       : stored != NULL)
+        s = settings_resume(stored, file->settings, err);
+    if (s && (!has_room_for(s, found.delivered, err) ||
+              !run_data_update(&data, stored, s, redis, err))) {
+        settings_free(s);
+        s = NULL;
+    }
+    if (s && found.settings)
         log_info("the run \"%s\" exists, and goes on from where it stands; another --name would "
                  "start afresh",
-                 wanted->name);
-    }
+                 name);
     settings_free(stored);
     run_data_free(&data);
-    return wanted;
+    return s;
 }

@@ -1,9 +1,11 @@
-/* Reads a run file: the union of the old and new `prime rl run` schemas, and our own tables. */
+/* Reads a run file: the union of the old and new `prime rl run` schemas, and our own tables.
+ * proto/settings.def has the keys; here are the rules that join several, and the overrides. */
 #pragma once
 
 #include "cli/common/flags.h"
 #include "envs/env.h"
 #include "proto/settings.h"
+#include "proto/settings_table.h"
 
 /* What the command line says, which wins over the file. */
 struct run_overrides {
@@ -24,9 +26,9 @@ struct run_file {
         int64_t max_examples; /* -1 for all. */
     } sources[SETTINGS_MAX_SOURCES];
     size_t source_count;
-    const char *redis_url;                   /* From [redis], or NULL. */
-    const char *bind;                        /* From [broker], or NULL. */
-    struct buf trainer_keys, unapplied_keys; /* Accepted but not acted on, for the notice. */
+    const char *redis_url;        /* From [redis], or NULL. */
+    const char *bind;             /* From [broker], or NULL. */
+    struct buf unused[USE_COUNT]; /* Accepted but not acted on, for the notice. */
 };
 
 /* Opens the environments, but loads no data. Free `file` whatever the result. */

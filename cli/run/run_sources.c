@@ -5,8 +5,6 @@
 #include "base/file.h"
 #include "proto/sampling.h"
 
-enum { MAX_TURNS = 1000, MAX_INTERVAL = 1000000000 };
-
 struct reader {
     struct run_file *file;
     json_t *sources;
@@ -23,27 +21,19 @@ struct defaults {
     int64_t max_examples;
 };
 
-void run_accept_keys(struct fields *f, const char *const *keys, struct buf *notice)
-{
-    for (; *keys; keys++)
-        if (fields_any(f, *keys))
-            buf_printf(notice, "%s%s%s%s", notice->size ? ", " : "", f->path, f->path[0] ? "." : "",
-                       *keys);
-}
-
 static json_t *read_sampling(struct reader *r, struct fields *parent, const json_t *inherited)
 {
-    struct fields f = fields_table(parent, "sampling");
-    json_t *sampling = sampling_read(&f, inherited);
-    run_accept_keys(&f, (const char *[]){"temp_scheduler", NULL}, &r->file->unapplied_keys);
-    fields_close(&f);
-    return sampling;
+    return sampling_read(fields_table(parent, "sampling"), inherited, r->file->unused);
+}
+
+static int64_t int_or(const json_t *value, int64_t fallback)
+{
+    return value ? json_integer_value(value) : fallback;
 }
 
 static const char *read_id(struct fields *f)
 {
     const char *id = fields_string(f, "id", NULL);
-    fields_string(f, "version", NULL);
     if (!id)
         id = json_text_at(fields_object(f, "taskset"), "id");
     if (!id)
@@ -109,9 +99,9 @@ static json_t *unique_name(struct reader *r, struct fields *f, const char *kind,
 
 static int64_t read_group_size(struct fields *f, const struct defaults *d)
 {
-    int64_t size = fields_int(f, "group_size", d->group_size, 1, SETTINGS_MAX_GROUP);
+    int64_t size = int_or(settings_get(f, "env", "group_size"), d->group_size);
     if (d->kind != SOURCE_TRAIN)
-        return fields_int(f, "rollouts_per_example", size, 1, SETTINGS_MAX_GROUP);
+        return int_or(settings_get(f, "eval.env", "rollouts_per_example"), size);
     if (size != d->group_size)
         fields_refuse(f, "group_size",
                       "is %" PRId64 ", but rollouts_per_example is %" PRId64 "; every training "
@@ -120,9 +110,9 @@ static int64_t read_group_size(struct fields *f, const struct defaults *d)
     return size;
 }
 
-static int64_t read_max_examples(struct fields *f, int64_t fallback)
+static int64_t read_max_examples(struct fields *f, const char *table, int64_t fallback)
 {
-    int64_t count = fields_int(f, "num_examples", fallback, -1, UINT32_MAX);
+    int64_t count = int_or(settings_get(f, table, "num_examples"), fallback);
     if (count == 0)
         fields_refuse(f, "num_examples", "must be at least 1, or -1 for all");
     return count;
@@ -138,33 +128,29 @@ static bool has_room(struct reader *r, struct fields *f)
 
 static void read_env(struct reader *r, struct fields f, const struct defaults *d)
 {
-    static const char *const UNAPPLIED[] = {
-        "taskset",           "harness",          "pool",        "timeout",
-        "retries",           "multiplex",        "max_retries", "max_input_tokens",
-        "max_output_tokens", "max_total_tokens", NULL};
     if (!has_room(r, &f))
         return;
     struct planned_source *planned = &r->file->sources[r->file->source_count];
-    const char *id = read_id(&f), *kind = SOURCE_KIND_NAMES[d->kind];
+    const char *kind = SOURCE_KIND_NAMES[d->kind];
+    json_t *source = planned->settings = json_pack("{ss}", "kind", kind);
+    settings_read(&f, "env", source, r->file->unused);
+    if (d->kind != SOURCE_TRAIN)
+        settings_read(&f, "eval.env", source, r->file->unused);
+    const char *id = read_id(&f);
     if (id)
         open_env(r, &f, id, planned);
     r->file->source_count++;
     planned->split = d->kind == SOURCE_TRAIN ? ENV_TRAIN : ENV_EVAL;
-    planned->max_examples = d->kind == SOURCE_TRAIN ? -1 : read_max_examples(&f, d->max_examples);
+    planned->max_examples =
+        d->kind == SOURCE_TRAIN ? -1 : read_max_examples(&f, "eval.env", d->max_examples);
 
-    fields_object(&f, "args");
-    fields_number(&f, "truncation_reward", 0, -1e9, 1e9);
-    planned->settings = json_pack(
-        "{ss so sI sI sf so sO*}", "kind", kind, "name",
-        unique_name(r, &f, kind, planned->env ? env_name(planned->env) : ""),
-        "rollouts_per_example", (json_int_t)read_group_size(&f, d), "max_turns",
-        (json_int_t)fields_int(&f, "max_turns", planned->env ? env_max_turns(planned->env) : 1, 1,
-                               MAX_TURNS),
-        "ratio", fields_number(&f, "ratio", 1, 1e-9, 1e9), "sampling",
-        read_sampling(r, &f, d->sampling), "truncation_reward",
-        fields_any(&f, "truncation_reward"));
-    json_array_append_new(r->sources, planned->settings);
-    run_accept_keys(&f, UNAPPLIED, &r->file->unapplied_keys);
+    json_object_set_new(source, "name",
+                        unique_name(r, &f, kind, planned->env ? env_name(planned->env) : ""));
+    json_object_set_new(source, "rollouts_per_example", json_integer(read_group_size(&f, d)));
+    json_object_set_new(source, "sampling", read_sampling(r, &f, d->sampling));
+    if (planned->env && !fields_any(&f, "max_turns"))
+        json_object_set_new(source, "max_turns", json_integer(env_max_turns(planned->env)));
+    json_array_append_new(r->sources, source);
     fields_close(&f);
 }
 
@@ -200,31 +186,30 @@ static void mirror_training(struct reader *r, struct fields *f, const struct def
 
 static bool read_at_start(struct fields *f)
 {
-    bool at_start = fields_bool(f, "eval_base_model", true);
+    bool at_start = json_is_true(settings_get(f, "eval", "eval_base_model"));
     bool skip = fields_bool(f, "skip_first_step", !at_start);
     if (fields_any(f, "eval_base_model") && skip == at_start)
         fields_refuse(f, "skip_first_step", "contradicts `eval_base_model`; keep one");
     return !skip;
 }
 
-/* The defaults are prime-rl's. */
 static void read_rounds(struct reader *r, struct fields *top, enum source_kind kind,
                         const json_t *sampling)
 {
-    struct fields f = fields_table(top, SOURCE_KIND_NAMES[kind]);
+    const char *table = SOURCE_KIND_NAMES[kind];
+    struct fields f = fields_table(top, table);
     if (!f.table)
         return;
     bool is_eval = kind == SOURCE_EVAL;
+    json_t *rounds = json_pack("{sO sb sb}", "interval", settings_get(&f, table, "interval"),
+                               "at_start", !is_eval || read_at_start(&f), "blocking", false);
+    json_object_set_new(r->file->settings, table, rounds);
+    settings_read(&f, table, rounds, r->file->unused);
     struct defaults d = {
         .kind = kind,
-        .group_size = fields_int(&f, "rollouts_per_example", 1, 1, SETTINGS_MAX_GROUP),
-        .max_examples = read_max_examples(&f, is_eval ? -1 : 16),
+        .group_size = json_integer_value(settings_get(&f, table, "rollouts_per_example")),
+        .max_examples = read_max_examples(&f, table, -1),
     };
-    json_int_t interval = fields_int(&f, "interval", is_eval ? 100 : 10, 1, MAX_INTERVAL);
-    json_object_set_new(r->file->settings, SOURCE_KIND_NAMES[kind],
-                        json_pack("{sI sb sb}", "interval", interval, "at_start",
-                                  !is_eval || read_at_start(&f), "blocking",
-                                  is_eval && fields_bool(&f, "blocking", false)));
     if (is_eval && json_array_size(fields_list(&f, "env"))) {
         d.sampling = read_sampling(r, &f, sampling);
         read_envs(r, &f, &d);
@@ -235,28 +220,28 @@ static void read_rounds(struct reader *r, struct fields *top, enum source_kind k
     fields_close(&f);
 }
 
-static void read_env_ratios(struct reader *r, struct fields *top, struct fields *buffer)
+static void read_env_ratios(struct reader *r, struct fields *top)
 {
-    json_t *ratios = fields_list(buffer, "env_ratios"), *ratio;
+    struct fields buffer = fields_table(top, "buffer");
+    json_t *ratios = fields_list(&buffer, "env_ratios"), *ratio;
     if (!ratios || top->err->kind)
         return;
     if (json_array_size(ratios) != json_array_size(r->sources))
-        fields_refuse(buffer, "env_ratios", "has %zu numbers for %zu environments; give one each",
+        fields_refuse(&buffer, "env_ratios", "has %zu numbers for %zu environments; give one each",
                       json_array_size(ratios), json_array_size(r->sources));
     size_t index;
     json_array_foreach (ratios, index, ratio) {
         double value = json_number_value(ratio);
         if (value < 1e-9 || value > 1e9)
-            fields_refuse(buffer, "env_ratios", "must hold numbers above 0");
+            fields_refuse(&buffer, "env_ratios", "must hold numbers above 0");
         if (json_object_get(json_array_get(fields_list(top, "env"), index), "ratio"))
-            fields_refuse(buffer, "env_ratios",
+            fields_refuse(&buffer, "env_ratios",
                           "cannot be combined with an [[env]]'s `ratio`; keep one");
         json_object_set_new(json_array_get(r->sources, index), "ratio", json_real(value));
     }
 }
 
-void run_sources_read(struct run_file *file, struct fields *top, struct fields *buffer,
-                      int64_t group_size)
+void run_sources_read(struct run_file *file, struct fields *top, int64_t group_size)
 {
     struct reader r = {
         .file = file, .sources = json_array(), .folder = file_folder_of(file->document.path)};
@@ -266,14 +251,9 @@ void run_sources_read(struct run_file *file, struct fields *top, struct fields *
     fields_require(top, "env");
     if (!read_envs(&r, top, &d) && fields_any(top, "env"))
         fields_refuse(top, "env", "is empty; add an [[env]] with an `id`");
-    read_env_ratios(&r, top, buffer);
-    if (file->source_count) {
-        read_rounds(&r, top, SOURCE_EVAL, d.sampling);
-        read_rounds(&r, top, SOURCE_VAL, d.sampling);
-    } else {
-        fields_any(top, "eval");
-        fields_any(top, "val");
-    }
+    read_env_ratios(&r, top);
+    read_rounds(&r, top, SOURCE_EVAL, d.sampling);
+    read_rounds(&r, top, SOURCE_VAL, d.sampling);
     json_decref(d.sampling);
     for (size_t i = 0; i < file->source_count; i++)
         json_decref(r.opened[i]);

@@ -12,6 +12,9 @@ from harness import free_port, tcp_address, wait_until
 SAMPLE = {"id": "ai2-arc", "args": {"data": "sample"}}
 BIO_SAMPLE = {"id": "bio-search-l2", "args": {"data": "sample"}}
 DEFAULTS = {"model": "m", "max_steps": 3, "batch_size": 8, "rollouts_per_example": 2}
+# What a new run with tokens sends and records where its file says nothing.
+NEUTRAL = {"temperature": 1, "top_p": 1, "top_k": -1, "min_p": 0}
+NEUTRAL |= {"repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
 
 
 def toml_value(value):

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT
 from mock_model import completion, tool_call
-from pipeline import SAMPLE, Run, numbered_env, write_run_file
+from pipeline import NEUTRAL, SAMPLE, Run, numbered_env, write_run_file
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/rl/*.toml")), ids=lambda path: path.name)
@@ -161,7 +161,7 @@ def test_sampling_and_turn_limits_reach_each_environment(rollq, redis_server, st
     )
     run.complete("-m", "other")
 
-    common = {"max_tokens": 99, "temperature": 0.7} | extra
+    common = NEUTRAL | {"max_tokens": 99, "temperature": 0.7} | extra
     thinking = {"style": "plain", "enable_thinking": False}
     expected = {
         "effort": common | {"reasoning_effort": "low"},
@@ -202,8 +202,8 @@ def test_resuming_takes_more_steps_but_refuses_other_data_or_batches(
     run.complete()
     run.configure(batch_size=4)
     assert "rollouts_per_example was 4 and is now 2" in run.complete(status=2).stderr
-    run.configure(batch_size=8, sampling={"temperature": 1.0})
-    assert "temperature was unset and is now 1.0" in run.complete(status=2).stderr
+    run.configure(batch_size=8, sampling={"temperature": 0.5})
+    assert "temperature was 1.0 and is now 0.5" in run.complete(status=2).stderr
 
     run.configure(sampling=None, max_steps=5)
     run.complete()
@@ -229,6 +229,6 @@ def test_an_environments_way_of_reasoning_replaces_the_inherited_one(
         rollq, redis_server.url, start_sim().url, env=[env], sampling={"reasoning_effort": "low"}
     )
     run.complete()
-    assert run.groups()[0]["group"]["sampling"] == {
+    assert run.groups()[0]["group"]["sampling"] == NEUTRAL | {
         "chat_template_kwargs": {"enable_thinking": False}
     }
