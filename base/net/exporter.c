@@ -5,7 +5,6 @@
 
 #include "base/metrics.h"
 #include "base/net/loop.h"
-#include "base/text.h"
 
 enum { LAG_PROBE_MS = 100, MAX_BODY_BYTES = 4096 };
 

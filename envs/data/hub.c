@@ -13,7 +13,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/net/http.h"
 #include "base/net/url.h"
 #include "base/text.h"
 #include "envs/data/download.h"
