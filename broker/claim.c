@@ -23,7 +23,8 @@ static bool open_pool(struct broker *b)
                                                   .name = span_of(b->settings->name),
                                                   .session = b->seen.session,
                                                   .text = span_of(redis_location(b->redis)),
-                                                  .beat_ms = broker_beat_ms(b)},
+                                                  .beat_ms = broker_beat_ms(b),
+                                                  .run_id = span_of(b->settings->run_id)},
                                       .on_news = broker_on_news,
                                       .arg = b},
         b->err);
@@ -73,11 +74,12 @@ static void on_claimed(void *arg, const redisReply *reply)
         return;
     }
     struct snapshot found = snapshot_read(reply);
-    if (!resp_count(reply) || (b->seen.session && found.session != b->seen.session)) {
-        error_set(b->err, ERROR_FAILED,
-                  "the run \"%s\" is gone from Redis, which has lost what it acknowledged; turn on "
-                  "`appendonly yes`, and start the run again",
-                  b->settings->name);
+    if (!resp_count(reply)) {
+        error_set(
+            b->err, ERROR_FAILED,
+            "the run \"%s\" is gone from Redis; unless it was deleted, Redis has lost what it "
+            "acknowledged: turn on `appendonly yes`, and start the run again",
+            b->settings->name);
         broker_finish(b, BROKER_BROKEN);
         return;
     }
@@ -111,6 +113,7 @@ static void claim(struct broker *b)
     broker_add_lock_time(&command, b);
     /* Starting a broker is how a user resumes a run that has ended. Taking over is not. */
     resp_add_int(&command, !b->asked_before);
+    resp_add_text(&command, b->settings->run_id);
     store_add_tuning(&command, b->settings);
     b->asked_before = true;
     broker_call(b, &command, on_claimed);

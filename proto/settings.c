@@ -211,8 +211,12 @@ struct settings *settings_resume(const struct settings *stored, const json_t *wa
     json_t *json = json_deep_copy(stored->json), *copy = json_deep_copy(wanted);
     bool ok = resume(stored, json, copy, err);
     json_decref(copy);
-    if (ok)
-        return from_json_take(json, err);
+    if (ok) {
+        struct settings *s = from_json_take(json, err);
+        if (s)
+            memcpy(s->run_id, stored->run_id, sizeof s->run_id);
+        return s;
+    }
     json_decref(json);
     error_set(err, ERROR_INVALID,
               "the run \"%s\" exists and cannot be resumed: %s; undo the change, or start a new "

@@ -47,7 +47,8 @@ struct inference {
 };
 
 struct settings {
-    json_t *json; /* Owns every pointer below. */
+    json_t *json;    /* Owns every pointer below. */
+    char run_id[33]; /* Of the stored run that these belong to, or empty. */
 #define RUN SETTING_FIELD
 #include "proto/settings.def"
     struct inference inference;

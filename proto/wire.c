@@ -45,7 +45,8 @@ void wire_encode(struct buf *out, const struct wire_message *message)
 {
     const struct field *layout = LAYOUTS[message->type];
     msgpack_packer packer = pack_into(out);
-    msgpack_pack_array(&packer, 2 + count_fields(layout) + (message->report.size > 0));
+    msgpack_pack_array(&packer,
+                       2 + count_fields(layout) + (message->report.size || message->run_id.size));
     msgpack_pack_uint64(&packer, WIRE_VERSION);
     msgpack_pack_uint64(&packer, message->type);
     for (const struct field *field = layout; field->kind != ABSENT; field++) {
@@ -59,6 +60,8 @@ void wire_encode(struct buf *out, const struct wire_message *message)
     }
     if (message->report.size)
         pack_bytes(&packer, message->report);
+    else if (message->run_id.size)
+        pack_span(&packer, message->run_id);
 }
 
 static bool is_number(const msgpack_object *object, uint64_t max)
@@ -113,6 +116,9 @@ static enum wire_verdict read_message(struct wire_message *message, const msgpac
             return WIRE_MALFORMED;
     if (message->type == WIRE_STATUS && object->via.array.size > 2 + count)
         message->report = read_report(&items[2 + count]);
+    if (message->type == WIRE_WELCOME && object->via.array.size > 2 + count &&
+        !read_field(&message->run_id, &(struct field)TEXT_FIELD(run_id), &items[2 + count]))
+        return WIRE_MALFORMED;
     return WIRE_OK;
 }
 

@@ -15,6 +15,8 @@
  *   Broker to worker
  *   4 WHO                             "I do not know you." The answer is HELLO.
  *   5 WELCOME name, session, text, beat_ms    The run's name, and its Redis URL without secrets.
+ *                                     The run's `run_id` follows, as text, but not from the
+ *                                     first release.
  *   6 POLICY  generation, version, text       The live weights and their model name, or "".
  *                                             It is also the broker's heartbeat.
  *   7 TASK    seq, source, example
@@ -69,7 +71,7 @@ enum wire_trouble {
 /* Each type uses the fields that are listed above. Decoded spans point into the frame. */
 struct wire_message {
     enum wire_type type;
-    struct span name, text, seqs, report;
+    struct span name, text, seqs, report, run_id;
     uint64_t session, credit, trouble, beat_ms, generation, version, seq, source, example, failed;
 };
 

@@ -140,6 +140,7 @@ struct pending_commit *outbox_add_take(struct outbox *outbox, struct commit *com
     list_append(&outbox->queued, &p->link);
     outbox->bytes += p->group.size;
 
+    resp_add_text(&p->before, commit->run_id);
     resp_add_int(&p->before, (int64_t)commit->seq);
     resp_add_int(&p->before, commit->source);
     resp_add_int(&p->before, commit->example);

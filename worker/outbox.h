@@ -10,6 +10,7 @@ struct outbox;
 struct pending_commit;
 
 struct commit {
+    const char *run_id; /* Keeps it out of any later run of the same name. */
     uint64_t seq;
     uint32_t source, example;
     enum ending ending;

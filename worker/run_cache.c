@@ -1,9 +1,13 @@
 #include "worker/run_cache.h"
 
 void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
-                    void (*on_settled)(void *arg), void *arg)
+                    struct span run_id, void (*on_settled)(void *arg), void *arg)
 {
-    *cache = (struct run_cache){.redis = redis, .run = run, .on_settled = on_settled, .arg = arg};
+    *cache = (struct run_cache){.run_id = span_dup(run_id),
+                                .redis = redis,
+                                .run = run,
+                                .on_settled = on_settled,
+                                .arg = arg};
 }
 
 /* The first source with the same environment, which owns it. */
@@ -45,8 +49,16 @@ static void on_settings(void *arg, const redisReply *reply)
         return;
     cache->settings =
         store_read_settings(cache->run, resp_at(reply, 0), resp_at(reply, 1), &cache->failure);
-    cache->run_id = span_dup(resp_span(resp_at(reply, 2)));
-    continue_or_fail(cache, cache->settings != NULL, reply);
+    bool ok = cache->settings != NULL;
+    struct span id = resp_span(resp_at(reply, 2));
+    if (ok && cache->run_id[0] && !span_is(id, cache->run_id))
+        ok = error_invalid(&cache->failure,
+                           "this Redis holds another run named \"%s\" than the broker's; point "
+                           "--redis or REDIS_URL at the broker's Redis",
+                           cache->run);
+    free(cache->run_id);
+    cache->run_id = span_dup(id);
+    continue_or_fail(cache, ok, reply);
 }
 
 void run_cache_fetch(struct run_cache *cache)

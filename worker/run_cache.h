@@ -19,9 +19,10 @@ struct run_cache {
     void *arg;
 };
 
-/* `on_settled` is called when the cache is ready or has failed. */
+/* `on_settled` is called when the cache is ready or has failed. It fails if Redis holds another
+ * run than `run_id`, unless that is empty. */
 void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
-                    void (*on_settled)(void *arg), void *arg);
+                    struct span run_id, void (*on_settled)(void *arg), void *arg);
 
 /* Starts or continues. Call it each time Redis becomes ready. */
 void run_cache_fetch(struct run_cache *cache);

@@ -46,8 +46,10 @@ static void on_group_done(void *arg, const struct group_result *group)
 {
     struct task *t = arg;
     struct session *s = t->session;
-    struct result result = {
-        .commit = {.seq = t->entry.seq, .source = t->source, .example = t->example}};
+    struct result result = {.commit = {.run_id = s->cache.run_id,
+                                       .seq = t->entry.seq,
+                                       .source = t->source,
+                                       .example = t->example}};
     result_fill(&result, s->cache.settings, group);
     meters_add_group(group);
     t->group = NULL;
@@ -261,7 +263,7 @@ struct session *session_new(const struct session_options *options, struct error 
     s->model = mem_strdup("");
     s->redis = redis;
     s->outbox = outbox_new(redis, s->run);
-    run_cache_init(&s->cache, redis, s->run, on_cache_settled, s);
+    run_cache_init(&s->cache, redis, s->run, options->run_id, on_cache_settled, s);
     seq_map_init(&s->tasks);
     list_init(&s->fetching);
     redis_watch(redis, on_redis_change, s);

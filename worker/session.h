@@ -8,6 +8,7 @@ struct session;
 
 struct session_options {
     const char *run;
+    struct span run_id; /* The broker's, or empty if it does not say. */
     const char *redis_url;
     size_t max_rollouts;
     size_t max_held_bytes; /* Of finished groups, beyond which no work is taken. */

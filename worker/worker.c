@@ -155,6 +155,7 @@ static void open_session(struct worker *w, const struct wire_message *welcome)
     char *run = span_dup(welcome->name), *redis_url = span_dup(welcome->text);
     struct session_options options = {
         .run = run,
+        .run_id = welcome->run_id,
         .redis_url = w->options->redis_url ? w->options->redis_url : redis_url,
         .max_rollouts = w->options->max_rollouts,
         .max_held_bytes = w->options->max_held_bytes,

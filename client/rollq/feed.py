@@ -111,8 +111,8 @@ class Feed:
 
         One rank calls this, and the others then call `rejoin`. The run waits for `announce(step)`.
         """
-        self.rejoin()
-        self._store.call_script(math.inf, "rewind", int(step))
+        joined = self._joined or self.info()
+        self._store.call_script(math.inf, "rewind", joined.id, int(step))
         return self.rejoin().generation
 
     def rejoin(self) -> RunInfo:
@@ -178,8 +178,9 @@ class Feed:
             time.sleep(POLL_S)
 
     def _announce(self, deadline: float, info: RunInfo, version: int, model: str | None) -> None:
-        name = [model] if model else []
-        self._store.call_script(deadline, "announce", info.generation, version, *name)
+        self._store.call_script(
+            deadline, "announce", info.id, info.generation, version, model or ""
+        )
 
     def _repeat_lost_announcement(self, deadline: float, info: RunInfo) -> None:
         """A failover can lose an announcement, and then each side would wait for the other."""

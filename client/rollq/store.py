@@ -80,14 +80,19 @@ class Store:
             lambda: list(self._redis.xrange(key, f"({after}", "+", count)), deadline
         )
 
-    def call_script(self, deadline: float, name: str, *args: int | str) -> int:
-        """The scripts come from the run, so that they always match the broker's."""
+    def call_script(self, deadline: float, name: str, run_id: str, *args: int | str) -> int:
+        """The scripts come from the run, so that they always match the broker's.
+
+        They take all of `args` and then `run_id`. Those of the first release take neither an id
+        nor an empty argument, so the id is checked here too.
+        """
 
         def call() -> int:
-            source = self._redis.hget(self._prefix + "scripts", name)
-            if source is None:
-                raise Rewound("The run has been deleted from Redis.")
-            return int(self._redis.eval(source, 1, self._prefix + "run", *args))
+            source, take_id = self._redis.hmget(self._prefix + "scripts", name, "take_id")
+            if source is None or self._redis.hget(self._prefix + "run", "id") != run_id.encode():
+                raise Rewound("The run has been deleted or created anew. Restart the trainer.")
+            given = [*args, run_id] if take_id else [arg for arg in args if arg != ""]
+            return int(self._redis.eval(source, 1, self._prefix + "run", *given))
 
         try:
             return self._persist(call, deadline)

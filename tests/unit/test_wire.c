@@ -41,6 +41,11 @@ TEST(version_1_keeps_its_bytes)
                                         .text = span_of("u"),
                                         .beat_ms = 1000},
                   BYTES("\x96\x01\x05\xa1r\x05\xa1u\xcd\x03\xe8"));
+    assert_golden((struct wire_message){.type = WIRE_WELCOME,
+                                        .name = span_of("r"),
+                                        .text = span_of("u"),
+                                        .run_id = span_of("i")},
+                  BYTES("\x97\x01\x05\xa1r\x00\xa1u\x00\xa1i"));
     assert_golden(
         (struct wire_message){
             .type = WIRE_POLICY, .generation = 2, .version = 3, .text = span_of("m")},

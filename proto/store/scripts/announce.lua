@@ -1,11 +1,12 @@
 -- A trainer says which weights are live. A plain HSET does the same; this also checks the
 -- version, and works when Redis is full.
 --
--- ARGV: the trainer's generation, version, and optionally the model's name.
+-- ARGV: the trainer's generation, version, and optionally the model's name (empty to keep it) and
+-- the run's id.
 
-local run = read_run()
+local run = read_run(ARGV[4])
 if not run then
-  return redis.error_reply('NORUN there is no such run; start its broker first')
+  return no_run('start its broker first')
 elseif run.generation ~= ARGV[1] then
   return redis.error_reply('REWOUND the run was rewound, and is now at generation ' ..
     run.generation .. '; load the checkpoint that it was rewound to')
@@ -22,7 +23,7 @@ if problem then
 end
 
 redis.call('HSET', POLICY, 'version', ARGV[2])
-if ARGV[3] then
+if ARGV[3] and ARGV[3] ~= '' then
   redis.call('HSET', POLICY, 'model', ARGV[3])
 end
 return 1

@@ -16,17 +16,17 @@ local function snapshot()
   }
 end
 
--- ARGV: lock_ms, whether to reopen a run that has ended, then fields of the run to update.
--- Returns the snapshot, "taken" or "missing".
+-- ARGV: lock_ms, whether to reopen a run that has ended, the run's id, then fields of the run to
+-- update. Returns the snapshot, "taken" or "missing".
 local function claim()
-  if not run then
+  if not read_run(ARGV[6]) then
     return 'missing'
   elseif (redis.call('GET', LOCK) or token) ~= token then
     return 'taken'
   end
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
   redis.call('SET', OWNER, token)
-  redis.call('HSET', RUN, unpack(ARGV, 6))
+  redis.call('HSET', RUN, unpack(ARGV, 7))
   run = read_run()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
     redis.call('HSET', RUN, 'state', 'running', 'reason', '')

@@ -1,23 +1,26 @@
 -- A worker ends a task. Checks come first, then the append, then the mark.
 --
--- ARGV: seq, source, example, ending, version, reason, rewards, size, group, then pairs of a
--- counter and what to add to it. An empty `group` asks whether a delivery would go through.
+-- ARGV: the run's id, seq, source, example, ending, version, reason, rewards, size, group, then
+-- pairs of a counter and what to add to it. An empty `group` asks whether a delivery would go
+-- through.
 --
--- Returns "ended", "gone" (it had ended before), "wait" (try later) or "ready".
+-- Returns "ended", "gone" (it had ended, or its run is no more), "wait" (try later)
+-- or "ready".
 
-local seq, ending, reason, rewards = ARGV[1], ARGV[4], ARGV[6], ARGV[7]
-local size, group = ARGV[8] + 0, ARGV[9]
+local run_id, seq, source, example, ending, version, reason, rewards, size, group =
+  unpack(ARGV, 1, 10)
+local FIRST_COUNTER = 11
 
-local run = read_run()
+local run = read_run(run_id)
 local task = run and open_task(seq)
 -- If Redis lost writes, this number may since have gone to another example.
-if not task or task.source ~= ARGV[2] or task.example ~= ARGV[3] then
+if not task or task.source ~= source or task.example ~= example then
   return 'gone'
 end
-task.version = ARGV[5]
+task.version = version
 
 local function ended()
-  for i = 10, #ARGV, 2 do
+  for i = FIRST_COUNTER, #ARGV, 2 do
     redis.call('HINCRBYFLOAT', TOTALS, ARGV[i], ARGV[i + 1])
   end
   return 'ended'
@@ -91,5 +94,5 @@ append(GROUPS, int(step) .. '-' .. index)
 end_task(run, seq, task,
   { outcome = 'delivered', step = int(step), index = index, rewards = rewards })
 redis.call('HSET', RUN, 'delivered', int(run.delivered + 1), 'stream_bytes', int(run.bytes + size))
-redis.call('HINCRBY', SIZES, int(step), ARGV[8])
+redis.call('HINCRBY', SIZES, int(step), size)
 return ended()

@@ -25,11 +25,12 @@ local function fields_of(list)
   return fields
 end
 
-local function read_run()
+-- A name can be used again once its run is deleted. Given an `id`, any other run counts as none.
+local function read_run(id)
   local v = redis.call('HMGET', RUN, 'state', 'generation', 'groups_per_step', 'start_step',
     'max_steps', 'delivered', 'version', 'paced', 'max_async_level', 'max_off_policy_steps',
-    'stream_bytes', 'max_stream_bytes')
-  if not v[1] then
+    'stream_bytes', 'max_stream_bytes', 'id')
+  if not v[1] or (id and id ~= v[13]) then
     return nil
   end
   local run = {
@@ -139,6 +140,13 @@ local function close_run(run, state, reason)
   end
   redis.call('HSET', RUN, 'state', state, 'reason', reason)
   run.state = state
+end
+
+local function no_run(remedy)
+  if redis.call('EXISTS', RUN) == 1 then
+    return redis.error_reply('NORUN the run was deleted, and another has taken its name')
+  end
+  return redis.error_reply('NORUN there is no such run; ' .. remedy)
 end
 
 local function how_to_rewind(step)

@@ -1,9 +1,18 @@
--- Creates the run unless it exists, and returns its format and settings as they stand.
+-- Creates the run unless it exists, and returns its format, settings and id as they stand.
 --
 -- ARGV: the announce script, the rewind script, then the fields of the run's hash.
 
 if redis.call('EXISTS', RUN) == 0 then
-  redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2])
+  -- Deleting a run key by key can leave some behind, as its workers write until the last moment.
+  for _, key in ipairs({ GROUPS, EVALS, LEDGER, TASKS, AGAIN, HELD, CURSOR, ROUNDS, SIZES, TOTALS }) do
+    if redis.call('EXISTS', key) == 1 then
+      return redis.error_reply('LEFTOVER ' .. key .. ' is left from an earlier run; delete every ' ..
+        'key that begins with ' .. PREFIX .. ', or choose another name with --name')
+    end
+  end
+  -- So that no broker of that run owns this one.
+  redis.call('DEL', PREFIX .. 'owner', PREFIX .. 'lock')
+  redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2], 'take_id', 1)
   redis.call('HSET', RUN, unpack(ARGV, 3))
 end
-return redis.call('HMGET', RUN, 'format', 'settings')
+return redis.call('HMGET', RUN, 'format', 'settings', 'id')

@@ -1,10 +1,12 @@
--- Discards the steps after ARGV[1] and queues their examples again. Returns the new generation.
+-- Discards the steps after a given one and queues their examples again. Returns the new generation.
+--
+-- ARGV: the step, and optionally the run's id.
 
 local PAGE = 64
 
-local run = read_run()
+local run = read_run(ARGV[2])
 if not run then
-  return redis.error_reply('NORUN there is no such run; check its name and the Redis URL')
+  return no_run('check its name and the Redis URL')
 end
 local target = string.match(ARGV[1], '^%d+$') and ARGV[1] + 0
 if not target or target < run.start_step or target > run.full_step then
