@@ -68,6 +68,11 @@ bool env_check_scorers(struct env *env, struct error *err);
 void env_freeze(const struct env *env, struct buf *out);
 struct env *env_thaw(struct span frozen, struct error *err);
 
+/* As env_freeze, when env_check_services or env_load has failed: the tools or the corpus are then
+ * those in `earlier`, which env_freeze wrote. */
+void env_refreeze(const struct env *env, struct span earlier, bool has_tools, bool has_corpus,
+                  struct buf *out);
+
 /* A digest of what shapes the data: all of `frozen`, which env_freeze wrote, except how services
  * are reached. */
 void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_HEX_SIZE]);

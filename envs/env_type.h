@@ -52,7 +52,7 @@ struct env_type {
     bool (*list_tools)(struct env *env, struct error *err); /* For tools that a server defines. */
 
     /* The arguments are frozen for every type; these add a corpus. `thaw` follows `open`, and
-     * must copy what it keeps. */
+     * must copy what it keeps. A type with `list_tools` writes them first, on one line. */
     void (*freeze)(const struct env *env, struct buf *out);
     bool (*thaw)(struct env *env, struct span corpus, struct error *err);
 

@@ -29,10 +29,35 @@ void env_freeze(const struct env *env, struct buf *out)
         env->type->freeze(env, out);
 }
 
-static size_t find_corpus(struct span frozen)
+static size_t line_size(struct span frozen)
 {
     size_t newline = text_find(frozen, "\n", 0);
     return newline == TEXT_NOT_FOUND ? frozen.size : newline + 1;
+}
+
+struct parts {
+    struct span header, tools, corpus;
+};
+
+static struct parts split(const struct env *env, struct span frozen)
+{
+    size_t tools_at = line_size(frozen), corpus_at = tools_at;
+    if (env->type->list_tools)
+        corpus_at += line_size(span_slice(frozen, tools_at, frozen.size));
+    return (struct parts){span_slice(frozen, 0, tools_at), span_slice(frozen, tools_at, corpus_at),
+                          span_slice(frozen, corpus_at, frozen.size)};
+}
+
+void env_refreeze(const struct env *env, struct span earlier, bool has_tools, bool has_corpus,
+                  struct buf *out)
+{
+    struct buf partial = {0};
+    env_freeze(env, &partial);
+    struct parts own = split(env, buf_span(&partial)), old = split(env, earlier);
+    buf_add_span(out, own.header);
+    buf_add_span(out, has_tools ? own.tools : old.tools);
+    buf_add_span(out, has_corpus ? own.corpus : old.corpus);
+    buf_free(&partial);
 }
 
 void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_HEX_SIZE])
@@ -45,7 +70,7 @@ void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_
     write_header_take(header, &line);
     struct sha256 *hash = sha256_new();
     sha256_add(hash, buf_span(&line));
-    sha256_add(hash, span_slice(frozen, find_corpus(frozen), frozen.size));
+    sha256_add(hash, span_slice(frozen, line_size(frozen), frozen.size));
     sha256_finish(hash, hex);
     buf_free(&line);
 }
@@ -67,7 +92,7 @@ static struct env *open_header(struct span line, struct error *err)
 
 struct env *env_thaw(struct span frozen, struct error *err)
 {
-    size_t corpus_at = find_corpus(frozen);
+    size_t corpus_at = line_size(frozen);
     struct span corpus = span_slice(frozen, corpus_at, frozen.size);
     struct env *env = open_header(span_slice(frozen, 0, corpus_at), err);
     if (env && (!env->type->thaw || env->type->thaw(env, corpus, err)))

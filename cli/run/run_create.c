@@ -67,6 +67,16 @@ static struct settings *create(struct run_data *data, struct run_file *file, str
     return standing;
 }
 
+/* Settings are compared first, as that is quick and pairs each source with its stored one. */
+static bool reload(struct run_data *data, struct run_file *file, const struct settings *stored,
+                   struct redis *redis, struct error *err)
+{
+    struct settings *s = settings_resume(stored, file->settings, err);
+    bool ok = s && run_data_reload(data, file, stored, redis, err);
+    settings_free(s);
+    return ok;
+}
+
 struct settings *run_create_or_resume(struct run_file *file, struct redis *redis, struct error *err)
 {
     const char *name = json_text_at(file->settings, "name");
@@ -77,8 +87,7 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
     struct run_data data = {0};
     struct settings *stored = found.settings ? found.settings : create(&data, file, redis, err);
     struct settings *s = NULL;
-    if (found.settings ? check_services(file, err) && run_data_load(&data, file, false, err)
-                       : stored != NULL)
+    if (found.settings ? reload(&data, file, stored, redis, err) : stored != NULL)
         s = settings_resume(stored, file->settings, err);
     if (s && (!has_room_for(s, found.delivered, err) ||
               !run_data_update(&data, stored, s, redis, err))) {

@@ -44,25 +44,83 @@ static void warn_unless_held_out(const struct run_data *data, const struct run_f
                 json_text_at(source, "kind"), json_text_at(source, "name"));
 }
 
+static bool load_examples(struct run_data *data, const struct run_file *file, size_t at,
+                          struct error *err)
+{
+    const struct planned_source *planned = &file->sources[at];
+    struct frozen_source *frozen = &data->sources[at];
+    struct collector collector = {frozen, planned->max_examples};
+    if (!env_load(planned->env, planned->split, collect, &collector, err)) {
+        buf_free(&frozen->examples);
+        return false;
+    }
+    warn_unless_held_out(data, file, at);
+    json_object_update_new(planned->settings, json_pack("{so sI}", "examples_fingerprint",
+                                                        fingerprint(&frozen->examples), "examples",
+                                                        (json_int_t)frozen->count));
+    return true;
+}
+
+static void fingerprint_env(const struct planned_source *planned, const struct buf *frozen)
+{
+    char shape[SHA256_HEX_SIZE];
+    env_fingerprint(planned->env, buf_span(frozen), shape);
+    json_object_update_new(planned->settings,
+                           json_pack("{ss# so}", "env_fingerprint", shape, FINGERPRINT_DIGITS,
+                                     "env_key", fingerprint(frozen)));
+}
+
 bool run_data_load(struct run_data *data, struct run_file *file, bool local_only, struct error *err)
 {
     for (size_t i = 0; i < file->source_count; i++) {
         const struct planned_source *planned = &file->sources[i];
-        struct frozen_source *frozen = &data->sources[i];
         if (local_only && env_downloads(planned->env))
             continue;
-        struct collector collector = {frozen, planned->max_examples};
-        if (!env_load(planned->env, planned->split, collect, &collector, err))
+        if (!load_examples(data, file, i, err))
             return false;
-        warn_unless_held_out(data, file, i);
-        env_freeze(planned->env, &frozen->env);
-        char shape[SHA256_HEX_SIZE];
-        env_fingerprint(planned->env, buf_span(&frozen->env), shape);
-        json_object_update_new(planned->settings,
-                               json_pack("{ss# so so sI}", "env_fingerprint", shape,
-                                         FINGERPRINT_DIGITS, "env_key", fingerprint(&frozen->env),
-                                         "examples_fingerprint", fingerprint(&frozen->examples),
-                                         "examples", (json_int_t)frozen->count));
+        env_freeze(planned->env, &data->sources[i].env);
+        fingerprint_env(planned, &data->sources[i].env);
+    }
+    return true;
+}
+
+/* Turns `err` into a warning if it says only that something is away, and not that it is wrong. */
+static bool do_without(const struct source *source, const char *consequence, struct error *err)
+{
+    if (err->kind != ERROR_FAILED && !err->is_absent)
+        return false;
+    log_warning("%s %s: %s", source->name, consequence, err->text);
+    *err = (struct error){0};
+    return true;
+}
+
+bool run_data_reload(struct run_data *data, struct run_file *file, const struct settings *stored,
+                     struct redis *redis, struct error *err)
+{
+    bool has_tools[SETTINGS_MAX_SOURCES] = {0};
+    for (size_t i = 0; i < file->source_count; i++) {
+        const struct planned_source *planned = &file->sources[i];
+        const struct source *source = &stored->sources[i];
+        size_t owner = 0;
+        while (file->sources[owner].env != planned->env)
+            owner++;
+        if (owner == i && !(has_tools[i] = env_check_services(planned->env, err)) &&
+            !do_without(source, "has a service that its rollouts will wait for", err))
+            return false;
+        bool has_data = load_examples(data, file, i, err);
+        if (!has_data && !do_without(source, "goes on with the data in Redis, unchecked", err))
+            return false;
+
+        struct buf earlier = {0};
+        if (!(has_tools[owner] && has_data) &&
+            !store_download_env(redis, stored->name, source, &earlier, err)) {
+            buf_free(&earlier);
+            return false;
+        }
+        env_refreeze(planned->env, buf_span(&earlier), has_tools[owner], has_data,
+                     &data->sources[i].env);
+        buf_free(&earlier);
+        fingerprint_env(planned, &data->sources[i].env);
     }
     return true;
 }

@@ -17,6 +17,11 @@ struct run_data {
 bool run_data_load(struct run_data *data, struct run_file *file, bool local_only,
                    struct error *err);
 
+/* The same for resuming `stored`, which must have as many sources, and checks the services too.
+ * Data or a service that is away gets a warning, and what it would have given comes from Redis. */
+bool run_data_reload(struct run_data *data, struct run_file *file, const struct settings *stored,
+                     struct redis *redis, struct error *err);
+
 bool run_data_upload(const struct run_data *data, const struct settings *settings,
                      struct redis *redis, struct error *err);
 

@@ -77,6 +77,7 @@ static bool check_files(const struct dataset *d, struct error *err)
             free(path);
         }
     }
+    err->is_absent = err->kind != ERROR_NONE;
     return !err->kind;
 }
 

@@ -39,8 +39,10 @@ bool data_skim_file(const char *path, row_skip_fn skips, row_fn on_row, void *ar
         return error_invalid(err, "%s is %s; give the path of a data file", path,
                              S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     FILE *in = fopen(path, "rbe");
-    if (!in)
+    if (!in) {
+        err->is_absent = true;
         return error_invalid(err, "cannot read %s: %s; check the path", path, strerror(errno));
+    }
     return read_and_close(
         in,
         (struct row_sink){.file = path, .on_row = on_row, .skips = skips, .arg = arg, .err = err});

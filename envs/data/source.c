@@ -68,6 +68,7 @@ char *data_find_file(const char *folder, const char *const *paths, struct error 
         found = find_path(folder, real_folder ? real_folder : folder, *paths);
         buf_printf(&tried, "%s%s", tried.size ? ", " : "", *paths);
     }
+    err->is_absent = !found;
     if (!found)
         error_set(err, ERROR_INVALID, "`data` is the folder %s, which has none of these files: %s",
                   folder, buf_text(&tried));

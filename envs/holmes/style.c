@@ -99,6 +99,7 @@ bool classifier_check(struct classifier *classifier, struct error *err)
     write_request(classifier, span_of("Pray take a seat."), &exchange);
     http_send_and_wait(NULL, &exchange.request, on_check_reply, &check);
     env_exchange_reset(&exchange);
+    err->is_absent = !check.ok;
     return check.ok ||
            error_invalid(err,
                          "%s. Start one with `./run classifier`, point `classifier_url` at a "
