@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/text.h"
-
 enum { REMEMBERED_DRAWS = 100, FAILURES_BEFORE_STOP = 20 };
 
 void stall_watch_note_draw(struct stall_watch *w, uint32_t source, int64_t open)
@@ -15,12 +13,12 @@ void stall_watch_note_draw(struct stall_watch *w, uint32_t source, int64_t open)
     }
 }
 
-static bool note_filtered(struct stall_watch *w, const struct settings *s, struct span reason,
+static bool note_filtered(struct stall_watch *w, const struct settings *s, enum ending ending,
                           struct error *why)
 {
-    w->all_right += span_is(reason, REASON_ALL_RIGHT);
-    w->all_wrong += span_is(reason, REASON_ALL_WRONG);
-    w->all_unparsable += span_is(reason, REASON_ALL_UNPARSABLE);
+    w->all_right += ending == ENDING_ALL_RIGHT;
+    w->all_wrong += ending == ENDING_ALL_WRONG;
+    w->all_unparsable += ending == ENDING_ALL_UNPARSABLE;
     int64_t count = w->all_right + w->all_wrong + w->all_unparsable;
     return count < s->max_filtered_in_a_row ||
            error_fail(why,
@@ -35,7 +33,7 @@ static bool note_failed(struct source_watch *own, const struct settings *s,
                         const struct ledger_entry *entry, struct error *why)
 {
     const char *env = s->sources[entry->source].name;
-    if (text_starts_with(span_of(entry->reason), REASON_TOO_LONG)) {
+    if (entry->ending == ENDING_TOO_LONG) {
         own->too_long++;
         return own->too_long < s->max_filtered_in_a_row ||
                error_fail(why,
@@ -59,7 +57,7 @@ bool stall_watch_note_outcome(struct stall_watch *w, const struct settings *s,
         return note_failed(own, s, entry, why);
     if (entry->outcome == OUTCOME_FILTERED) {
         own->too_long = 0;
-        return note_filtered(w, s, span_of(entry->reason), why);
+        return note_filtered(w, s, entry->ending, why);
     }
     if (entry->outcome == OUTCOME_DELIVERED)
         own->too_long = w->all_right = w->all_wrong = w->all_unparsable = 0;

@@ -12,6 +12,7 @@ unit_tests = {
   'file': [base],
   'flags': [base, declare_dependency(sources: files('../cli/common/flags.c'))],
   'json': [base],
+  'ledger': [proto],
   'parser': [envs],
   'redis_url': [base],
   'reply': [worker],

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "proto/store/ledger.h"
-
 void advantage_assign(struct rollout *const *rollouts, size_t count, bool scaled)
 {
     /* Measured from the first reward, so that rounding cannot make equal rewards differ. */
@@ -20,7 +18,7 @@ void advantage_assign(struct rollout *const *rollouts, size_t count, bool scaled
         rollouts[i]->record.advantage /= sqrt(variance);
 }
 
-const char *advantage_uniformity(struct rollout *const *rollouts, size_t count)
+enum ending advantage_uniformity(struct rollout *const *rollouts, size_t count)
 {
     size_t right = 0, wrong = 0, unparsable = 0;
     for (size_t i = 0; i < count; i++) {
@@ -29,6 +27,6 @@ const char *advantage_uniformity(struct rollout *const *rollouts, size_t count)
         unparsable += !rollouts[i]->score.has_answer;
     }
     if (wrong == count)
-        return unparsable == count ? REASON_ALL_UNPARSABLE : REASON_ALL_WRONG;
-    return right == count ? REASON_ALL_RIGHT : NULL;
+        return unparsable == count ? ENDING_ALL_UNPARSABLE : ENDING_ALL_WRONG;
+    return right == count ? ENDING_ALL_RIGHT : ENDING_DELIVERED;
 }

@@ -43,9 +43,10 @@ static void fill_scored(struct result *result, const struct settings *s,
         counters[REWARD].amount += record->reward;
         counters[ROLLOUTS].amount++;
     }
+    commit->ending = ENDING_DELIVERED;
     if (s->filter_groups && s->sources[commit->source].kind == SOURCE_TRAIN)
-        commit->reason = advantage_uniformity(group->rollouts, group->count);
-    commit->ending = commit->reason ? ENDING_FILTERED : ENDING_DELIVERED;
+        commit->ending = advantage_uniformity(group->rollouts, group->count);
+    commit->reason = ending_words(commit->ending);
     if (commit->ending == ENDING_DELIVERED) {
         advantage_assign(group->rollouts, group->count, s->scale_advantages);
         encode(commit, s, group);
@@ -74,8 +75,8 @@ void result_fill(struct result *result, const struct settings *s, const struct g
         fill_scored(result, s, group);
         break;
     case GROUP_TOO_LONG:
-        buf_printf(&result->reason, REASON_TOO_LONG ": %s", group->reason);
-        commit->ending = ENDING_FAILED;
+        buf_printf(&result->reason, "%s: %s", ending_words(ENDING_TOO_LONG), group->reason);
+        commit->ending = ENDING_TOO_LONG;
         commit->reason = result->reason.data;
         break;
     case GROUP_ERROR:

@@ -1,52 +1,93 @@
 #include "proto/store/ledger.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
-#include <stdio.h>
+
+#include "base/text.h"
 
 const char *const OUTCOME_NAMES[] = {"delivered", "filtered", "expired",
                                      "failed",    "surplus",  "cancelled"};
 
+/* A broker of the first release goes by these words, so they must stay as they are. */
+static const struct {
+    const char *name, *words;
+} CAUSES[ENDINGS] = {
+    [ENDING_ERROR] = {"error", NULL},
+    [ENDING_CRASH] = {"crash", NULL},
+    [ENDING_TOO_LONG] = {"too_long", "the prompt is too long"},
+    [ENDING_ALL_RIGHT] = {"all_right", "all right"},
+    [ENDING_ALL_WRONG] = {"all_wrong", "all wrong"},
+    [ENDING_ALL_UNPARSABLE] = {"all_unparsable", "all unparsable"},
+};
+
 const char *ending_name(enum ending ending)
 {
-    if (ending == ENDING_ERROR)
-        return "error";
-    return ending == ENDING_CRASH ? "crash" : OUTCOME_NAMES[ending];
+    return ending < ENDING_ERROR ? OUTCOME_NAMES[ending] : CAUSES[ending].name;
 }
+
+const char *ending_words(enum ending ending)
+{
+    return CAUSES[ending].words;
+}
+
+/* Format 1 stores these in this order, with spaces between. TASK_FIELDS in common.lua agrees. */
+#define TASK_FIELDS(X) X(source) X(example) X(step) X(version) X(attempts) X(crashes) X(held)
 
 void task_info_add(struct resp_command *command, const struct task_info *info)
 {
-    char text[128];
-    snprintf(text, sizeof text, "%u %u %" PRId64 " %" PRId64 " %u %u %d", info->source,
-             info->example, info->step, info->version, info->attempts, info->crashes, info->held);
-    resp_add_text(command, text);
+    struct buf text = {0};
+#define WRITE(field) buf_printf(&text, "%s%" PRId64, text.size ? " " : "", (int64_t)info->field);
+    TASK_FIELDS(WRITE)
+    resp_add(command, buf_span(&text));
+    buf_free(&text);
+}
+
+/* Once a number is missing, `*text` is NULL. */
+static int64_t take_number(const char **text)
+{
+    char *end = NULL;
+    int64_t number = *text ? strtoll(*text, &end, 10) : 0;
+    *text = end == *text || number < 0 ? NULL : end;
+    return number;
 }
 
 bool task_info_parse(struct task_info *info, const char *text)
 {
-    int64_t numbers[7];
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        char *end;
-        numbers[i] = strtoll(text, &end, 10);
-        if (end == text || numbers[i] < 0)
-            return false;
-        text = end;
-    }
-    *info = (struct task_info){
-        .source = (uint32_t)numbers[0],
-        .example = (uint32_t)numbers[1],
-        .step = numbers[2],
-        .version = numbers[3],
-        .attempts = (uint32_t)numbers[4],
-        .crashes = (uint32_t)numbers[5],
-        .held = numbers[6] != 0,
-    };
-    return true;
+    struct task_info task;
+#define READ(field) task.field = (__typeof__(task.field))take_number(&text);
+    TASK_FIELDS(READ)
+    if (text)
+        *info = task;
+    return text != NULL;
 }
 
-/* give_up in common.lua writes these words. */
+/* The first release, whose workers may still be writing, left the cause to be told from words. */
+static enum ending ending_without_cause(const struct ledger_entry *entry)
+{
+    const char *mark = strrchr(entry->reason, '(');
+    if (mark && fnmatch("(attempt [1-4] of 4)", mark, 0) == 0)
+        return text_starts_with(span_of(entry->reason), "its worker fell silent (") ? ENDING_CRASH
+                                                                                    : ENDING_ERROR;
+    if (entry->outcome == OUTCOME_FAILED || entry->outcome == OUTCOME_FILTERED)
+        for (int ending = ENDING_TOO_LONG; ending < ENDINGS; ending++)
+            if (text_starts_with(span_of(entry->reason), CAUSES[ending].words))
+                return (enum ending)ending;
+    return (enum ending)entry->outcome;
+}
+
+static enum ending read_ending(const struct ledger_entry *entry, const redisReply *cause)
+{
+    if (!cause)
+        return ending_without_cause(entry);
+    for (int ending = ENDING_ERROR; ending < ENDINGS; ending++)
+        if (span_is(resp_span(cause), CAUSES[ending].name))
+            return (enum ending)ending;
+    return (enum ending)entry->outcome;
+}
+
 bool ledger_entry_used_attempt(const struct ledger_entry *entry)
 {
-    return strstr(entry->reason, " (attempt ") != NULL;
+    return entry->ending == ENDING_ERROR || entry->ending == ENDING_CRASH;
 }
 
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
@@ -69,6 +110,7 @@ bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
     for (int known = 0; known < OUTCOMES; known++) {
         if (span_is(outcome, OUTCOME_NAMES[known])) {
             entry->outcome = (enum outcome)known;
+            entry->ending = read_ending(entry, resp_field(fields, "cause"));
             return entry->seq > 0;
         }
     }

@@ -3,7 +3,7 @@
 
 #include "base/net/resp.h"
 
-/* Stored as these seven numbers with spaces between. */
+/* Only ledger.c and common.lua know its stored form. */
 struct task_info {
     uint32_t source;
     uint32_t example;
@@ -30,8 +30,8 @@ enum outcome {
 
 extern const char *const OUTCOME_NAMES[OUTCOMES];
 
-/* What a worker or the broker asks for. The first six are the outcomes. The last two use up an
- * attempt, and are recorded as `cancelled` until none is left, then as `failed`. */
+/* What a worker or the broker asks for. The first six are the outcomes. The rest also give the
+ * cause, which is what programs go by; a reason is for people. */
 enum ending {
     ENDING_DELIVERED,
     ENDING_FILTERED,
@@ -39,19 +39,21 @@ enum ending {
     ENDING_FAILED,
     ENDING_SURPLUS,
     ENDING_CANCELLED,
+    /* These two use up an attempt, and are `cancelled` until none is left, then `failed`. */
     ENDING_ERROR,
     ENDING_CRASH,
+    ENDING_TOO_LONG, /* Failed: its first prompt does not fit the model's context. */
+    /* Filtered. */
+    ENDING_ALL_RIGHT,
+    ENDING_ALL_WRONG,
+    ENDING_ALL_UNPARSABLE,
+    ENDINGS,
 };
 
 const char *ending_name(enum ending ending);
 
-/* Begins the reason of a task whose first prompt does not fit the model's context. */
-#define REASON_TOO_LONG "the prompt is too long"
-
-/* The reasons of a filtered group. */
-#define REASON_ALL_RIGHT "all right"
-#define REASON_ALL_WRONG "all wrong"
-#define REASON_ALL_UNPARSABLE "all unparsable"
+/* How the reason begins, from ENDING_TOO_LONG on. NULL for the others. */
+const char *ending_words(enum ending ending);
 
 /* The strings are borrowed from the reply. */
 struct ledger_entry {
@@ -59,6 +61,7 @@ struct ledger_entry {
     bool is_rewind; /* A marker: only `step` is set. */
     uint64_t seq;
     enum outcome outcome;
+    enum ending ending; /* The cause if there is one, or else the outcome again. */
     uint32_t source;
     uint32_t example;
     int64_t version;

@@ -77,6 +77,7 @@ def test_an_example_that_kills_its_worker_fails_alone(rollq, redis_server, start
     broker.wait()
     assert (failed["example"], failed["rewards"]) == (3, [])
     assert failed["reason"] == "its worker fell silent (attempt 4 of 4)"
+    assert failed["cause"] == "crash"
     assert {entry["example"] for entry in run.ledger("failed")} == {3}
     assert {group["example"] for group in run.groups()} >= {0, 1, 2, 4, 5}
     assert any(entry["example"] != 3 for entry in run.ledger("cancelled")), "no innocent was hit"

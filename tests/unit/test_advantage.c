@@ -50,13 +50,13 @@ TEST(uniformity_goes_by_correctness_and_not_by_reward)
 {
     set_rewards(1, 1, 1);
     rollouts[0].record.reward = 1.2;
-    assert_string_equal(advantage_uniformity(GROUP, SIZE), REASON_ALL_RIGHT);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_RIGHT);
     set_rewards(0, 0, 0);
-    assert_string_equal(advantage_uniformity(GROUP, SIZE), REASON_ALL_UNPARSABLE);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_UNPARSABLE);
     rollouts[1].score.has_answer = true;
-    assert_string_equal(advantage_uniformity(GROUP, SIZE), REASON_ALL_WRONG);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_WRONG);
     set_rewards(1, 0, 1);
-    assert_null(advantage_uniformity(GROUP, SIZE));
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);
 }
 
 int main(void)

@@ -77,7 +77,7 @@ function operations.poll()
 end
 
 -- ARGV: the next seq after these; how many cursor fields follow, each with its value; then for
--- each task its seq, its numbers, and the seq that it serves again or 0. Returns the first of those.
+-- each task its seq, its stored form, and the seq that it serves again or 0. Returns the first of those.
 function operations.admit()
   if run.state ~= 'running' then
     return 0
@@ -91,7 +91,7 @@ function operations.admit()
     if earlier ~= '0' then
       redis.call('HDEL', AGAIN, earlier)
       local task = parse_task(text)
-      if task.held == '1' then
+      if task.held == 1 then
         redis.call('ZADD', HELD, int(task.version + 1 + run.bound), seq)
       end
     end

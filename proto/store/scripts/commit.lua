@@ -14,10 +14,10 @@ local FIRST_COUNTER = 11
 local run = read_run(run_id)
 local task = run and open_task(seq)
 -- If Redis lost writes, this number may since have gone to another example.
-if not task or task.source ~= source or task.example ~= example then
+if not task or task.source ~= source + 0 or task.example ~= example + 0 then
   return 'gone'
 end
-task.version = version
+task.version = version + 0
 
 local function ended()
   for i = FIRST_COUNTER, #ARGV, 2 do
@@ -26,15 +26,14 @@ local function ended()
   return 'ended'
 end
 
-local function set_aside(outcome, why)
-  end_task(run, seq, task, { outcome = outcome, reason = why, rewards = rewards },
-    outcome ~= 'filtered')
+local function set_aside(how, why)
+  give_up(run, seq, task, how, why, rewards)
   return ended()
 end
 
 -- Whether taking a place now would leave too few for the re-served groups that are due first.
 local function places_are_kept()
-  local own = task.held == '1' and redis.call('ZSCORE', HELD, seq)
+  local own = task.held == 1 and redis.call('ZSCORE', HELD, seq)
   local held = redis.call('ZRANGEBYSCORE', HELD, run.full_step + 1,
     own and '(' .. own or run.max_steps, 'WITHSCORES')
   for i = 2, #held, 2 do
@@ -52,11 +51,8 @@ local function append(stream, id, ...)
     'example', task.example, 'version', task.version, 'rewards', rewards, 'group', group, ...)
 end
 
-if ending == 'filtered' then
-  return set_aside('filtered', reason)
-elseif ending ~= 'delivered' then
-  give_up(run, seq, task, ending, reason)
-  return ended()
+if ending ~= 'delivered' then
+  return set_aside(ending, reason)
 elseif task.kind ~= 'train' then
   if group == '' then
     return 'ready'

@@ -42,19 +42,26 @@ local function read_run(id)
   return run
 end
 
--- The same seven numbers as `struct task_info` in ledger.h.
+-- The fields of `struct task_info` in ledger.h, in the order that format 1 stores them.
+local TASK_FIELDS = { 'source', 'example', 'step', 'version', 'attempts', 'crashes', 'held' }
+
 local function parse_task(text)
-  local source, example, step, version, attempts, crashes, held =
-    string.match(text, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)$')
-  local kind, env = string.match(redis.call('HGET', RUN, 'source:' .. source), '^(%a+) (.*)$')
-  return {
-    source = source, example = example, step = step, version = version, attempts = attempts + 0,
-    crashes = crashes + 0, held = held, kind = kind, env = env,
-  }
+  local task, next_number = {}, string.gmatch(text, '%d+')
+  for _, field in ipairs(TASK_FIELDS) do
+    task[field] = next_number() + 0
+  end
+  task.kind, task.env =
+    string.match(redis.call('HGET', RUN, 'source:' .. task.source), '^(%a+) (.*)$')
+  return task
 end
 
-local function format_task(t)
-  return table.concat({ t.source, t.example, t.step, t.version, t.attempts, t.crashes, t.held }, ' ')
+-- A field that is left out is 0.
+local function format_task(task)
+  local numbers = {}
+  for i, field in ipairs(TASK_FIELDS) do
+    numbers[i] = int(task[field] or 0)
+  end
+  return table.concat(numbers, ' ')
 end
 
 local function open_task(seq)
@@ -68,7 +75,7 @@ local function write_ledger(e)
     'env', e.env or '', 'example', e.example or '', 'version', e.version or '',
     'step', e.step or '', 'index', e.index or '', 'rewards', e.rewards or '[]',
     'reason', e.reason or '', 'outcome', e.outcome or '', 'source', e.source or '',
-    'again', e.again or '')
+    'again', e.again or '', 'cause', e.cause or '')
 end
 
 local function count_in_round(run, task, outcome)
@@ -76,8 +83,8 @@ local function count_in_round(run, task, outcome)
   local round = cjson.decode(redis.call('HGET', ROUNDS, name) or '{"done":0,"failed":0}')
   if outcome == 'delivered' then
     round.done = round.done + 1
-    round.low = math.min(round.low or math.huge, task.version + 0)
-    round.high = math.max(round.high or 0, task.version + 0)
+    round.low = math.min(round.low or math.huge, task.version)
+    round.high = math.max(round.high or 0, task.version)
   else
     round.failed = round.failed + 1
   end
@@ -101,9 +108,10 @@ local function end_task(run, seq, task, entry, again)
   if task.kind ~= 'train' then
     entry.step = task.step
   end
-  local was_held = task.held == '1'
+  local was_held = task.held == 1
   if again then
-    task.held = (entry.outcome == 'expired' or (was_held and not entry.blamed)) and '1' or '0'
+    -- An example that went wrong loses any place that was kept for it.
+    task.held = (entry.outcome == 'expired' or (was_held and not entry.cause)) and 1 or 0
     entry.again = format_task(task)
     redis.call('HSET', AGAIN, seq, entry.again)
   end
@@ -118,19 +126,23 @@ local function end_task(run, seq, task, entry, again)
   end
 end
 
+-- The endings that say more than their outcome does, and are recorded as its `cause`.
+local OUTCOME_OF = {
+  error = 'cancelled', crash = 'cancelled', too_long = 'failed',
+  all_right = 'filtered', all_wrong = 'filtered', all_unparsable = 'filtered',
+}
+
 -- Ends a task that gave no group. `ending` is one of the names of `enum ending` in ledger.h.
-local function give_up(run, seq, task, ending, reason)
-  local outcome = ending
+local function give_up(run, seq, task, ending, reason, rewards)
+  local outcome, cause = OUTCOME_OF[ending] or ending, OUTCOME_OF[ending] and ending
   if ending == 'error' or ending == 'crash' then
     task.attempts = task.attempts + 1
     task.crashes = task.crashes + (ending == 'crash' and 1 or 0)
-    outcome = task.attempts < MAX_ATTEMPTS and 'cancelled' or 'failed'
-    -- ledger_entry_used_attempt in ledger.c looks for these words.
+    outcome = task.attempts < MAX_ATTEMPTS and outcome or 'failed'
     reason = reason .. ' (attempt ' .. task.attempts .. ' of ' .. MAX_ATTEMPTS .. ')'
   end
-  -- An example that went wrong loses any place that was kept for it.
-  end_task(run, seq, task, { outcome = outcome, reason = reason, blamed = outcome ~= ending },
-    outcome ~= 'failed')
+  end_task(run, seq, task, { outcome = outcome, cause = cause, reason = reason, rewards = rewards },
+    outcome ~= 'failed' and outcome ~= 'filtered')
 end
 
 local function close_run(run, state, reason)

@@ -41,7 +41,8 @@ local function queue_discarded_examples()
       if entry.step + 0 <= target then
         return true
       end
-      redis.call('HSET', AGAIN, entry.seq, entry.source .. ' ' .. entry.example .. ' 0 0 0 0 0')
+      redis.call('HSET', AGAIN, entry.seq,
+        format_task({ source = entry.source, example = entry.example }))
     end
     return surviving <= target
   end)
@@ -76,7 +77,7 @@ end
 -- Later rounds measured weights that no longer exist. They fall due again.
 local function discard_evaluations()
   for seq, text in pairs(fields_of(redis.call('HGETALL', AGAIN))) do
-    if parse_task(text).step + 0 > target then
+    if parse_task(text).step > target then
       redis.call('HDEL', AGAIN, seq)
     end
   end
