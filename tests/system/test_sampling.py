@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
+
 from mock_model import error
-from pipeline import NEUTRAL, SAMPLE, Run
+from pipeline import NEUTRAL, SAMPLE, Run, write_run_file
 
 OWN = {"model", "messages", "logprobs", "return_token_ids", "return_prompt_token_ids", "cache_salt"}
 
@@ -34,16 +36,18 @@ def test_sampling_keys_are_sent_as_written(rollq, redis_server, start_model):
     ]
 
 
+@pytest.mark.parametrize("table", ["eval", "val"])
 def test_a_new_run_sends_and_records_neutral_values_for_what_is_unset(
-    rollq, redis_server, start_model
+    rollq, redis_server, start_model, table
 ):
     model = start_model(lambda body, headers: "A")
-    rounds = {"num_examples": 1, "blocking": True, "sampling": {"temperature": 0}}
+    rounds = {"num_examples": 1, "sampling": {"temperature": 0}}
     sampling = {"top_p": 0.9, "extra_body": {"top_k": 20}}
-    run = Run(rollq, redis_server.url, model.url, sampling=sampling, eval=rounds, max_steps=1)
+    run = Run(rollq, redis_server.url, model.url, sampling=sampling, max_steps=1, **{table: rounds})
     run.complete()
     training = NEUTRAL | {"top_p": 0.9, "top_k": 20}
-    assert sent(model) == [training | {"temperature": 0}, training]
+    asked = sorted(sent(model), key=lambda s: s["temperature"])
+    assert asked == [training | {"temperature": 0}, training]
     assert [entry["group"]["sampling"] for entry in run.groups()] == [training] * 4
     evaluated, _ = run.entries("evals")
     assert evaluated["group"]["sampling"] == training | {"temperature": 0}
@@ -75,3 +79,18 @@ def test_a_run_stored_without_neutral_values_goes_on_without_them(rollq, redis_s
     run.complete()
     assert sent(model) == [{"top_p": 0.9}]
     assert [entry["group"]["sampling"] for entry in run.groups(2)] == [{"top_p": 0.9}] * 4
+
+
+@pytest.mark.parametrize(
+    ("sampling", "inference", "warns"),
+    [
+        ({"min_p": 0.1}, {}, True),
+        ({"extra_body": {"top_k": 20}}, {}, True),
+        (NEUTRAL | {"top_k": 0, "max_tokens": 9}, {}, False),
+        ({"min_p": 0.1}, {"logprob_mode": "raw"}, False),
+        ({"min_p": 0.1}, {"tokens": False}, False),
+    ],
+)
+def test_reshaping_the_distribution_asks_for_a_logprob_mode(rollq, sampling, inference, warns):
+    path = write_run_file(rollq.cwd / "run.toml", sampling=sampling, inference=inference)
+    assert ("logprob_mode" in rollq("run", path, "--check").stderr) == warns

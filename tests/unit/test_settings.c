@@ -16,19 +16,21 @@ static char *next_name(char **text)
     return name;
 }
 
-static void list_keys(json_t *listed, char *cell, const char *table, const char *fallback, int use)
+static void list_keys(json_t *listed, char *cell, const char *table, const char *fallback, int use,
+                      const char *meaning)
 {
     bool may_change = strchr(cell, '*');
     for (const char *name; (name = next_name(&cell));) {
         char *key = mem_printf("%s%s%s", table ? table : "", table ? "." : "", name);
         if (json_object_get(listed, key))
             fail_msg("the manual lists %s twice", key);
-        json_object_set_new(listed, key, json_pack("[s b i]", fallback, may_change, use));
+        json_object_set_new(listed, key,
+                            json_pack("[s b i s]", fallback, may_change, use, meaning));
         free(key);
     }
 }
 
-/* By key: the text of its default, whether it may change, and its use. */
+/* By key: the text of its default, whether it may change, its use, and its meaning. */
 static json_t *read_manual(void)
 {
     struct buf page = {0};
@@ -44,11 +46,11 @@ static json_t *read_manual(void)
         char *first = strsep(&line, "|"), *second = strsep(&line, "|");
         char *fallback = span_dup(text_trim(span_of(second)));
         if (*first == '`')
-            list_keys(listed, first, table, fallback, USE_APPLIED);
+            list_keys(listed, first, table, fallback, USE_APPLIED, line);
         else if (strstr(first, "For the trainer"))
-            list_keys(listed, second, NULL, "", USE_FOR_TRAINER);
+            list_keys(listed, second, NULL, "", USE_FOR_TRAINER, "");
         else if (strstr(first, "Not applied"))
-            list_keys(listed, second, next_name(&first), "", USE_UNAPPLIED);
+            list_keys(listed, second, next_name(&first), "", USE_UNAPPLIED, "");
         free(fallback);
     }
     buf_free(&page);
@@ -79,14 +81,21 @@ TEST(the_manual_lists_exactly_the_keys_and_their_defaults)
             row->type >= SETTING_LIST && row->type <= SETTING_SECTION && !strchr(row->key, '.');
         if (row->use == USE_DERIVED || is_heading)
             continue;
-        const char *fallback = "";
+        const char *fallback = "", *meaning = "";
         int may_change = 0, use = 0;
-        if (json_unpack(json_object_get(listed, row->key), "[s b i]", &fallback, &may_change, &use))
+        if (json_unpack(json_object_get(listed, row->key), "[s b i s]", &fallback, &may_change,
+                        &use, &meaning))
             fail_msg("the manual lacks %s", row->key);
         if (!states_default(row, fallback))
             fail_msg("the manual gives %s the wrong default, \"%s\"", row->key, fallback);
         if (may_change != (row->resume == RESUME_MAY_CHANGE) || use != (int)row->use)
             fail_msg("the manual is wrong on whether %s may change or has an effect", row->key);
+        for (size_t i = 0; row->choices && row->choices[i] && use == USE_APPLIED; i++) {
+            char *choice = mem_printf("`%s`", row->choices[i]);
+            if (!strstr(meaning, choice) && strcmp(fallback, choice) != 0)
+                fail_msg("the manual lacks the choice %s of %s", choice, row->key);
+            free(choice);
+        }
         json_object_del(listed, row->key);
     }
     if (json_object_size(listed))
