@@ -134,8 +134,8 @@ class Process:
 class Rollq:
     """Runs the program under test. In `env`, a value of None removes the variable."""
 
-    def __init__(self, cwd, scratch):
-        self.binary = BINARY
+    def __init__(self, cwd, scratch, binary=BINARY):
+        self.binary = binary
         self.env = {k: v for k, v in os.environ.items() if not PRIVATE_VARIABLES.match(k)}
         self.env["XDG_CACHE_HOME"] = str(scratch / "cache")
         self.cwd = cwd

@@ -1,21 +1,35 @@
 """Fixtures for system tests. What they are built from is in tests/support/."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import Rollq
+from harness import ROOT, Rollq
 from mock_model import MockModel
 from servers import RedisServer, Sim
 from trouble import HeldModel
+
+RELEASES = re.sub("#.*", "", (ROOT / "tests/releases.txt").read_text()).split()
 
 
 @pytest.fixture
 def rollq(tmp_path, tmp_path_factory):
     """The program in $ROLLQ_BINARY. A sanitizer report from any of its processes fails the test."""
     runner = Rollq(tmp_path, tmp_path_factory.mktemp("processes"))
+    yield runner
+    runner.close()
+
+
+@pytest.fixture(params=RELEASES, ids=lambda commit: commit[:7])
+def released(request, tmp_path, tmp_path_factory):
+    """Like `rollq` and in the same folder, but each released program in turn."""
+    binary = ROOT / "build-releases" / request.param / "rollq"
+    if not binary.exists():
+        pytest.skip(f"release {request.param[:7]} is not built; `./run releases` needs git history")
+    runner = Rollq(tmp_path, tmp_path_factory.mktemp("processes"), binary)
     yield runner
     runner.close()
 
