@@ -27,6 +27,14 @@ struct transcript {
     size_t capacity;
 };
 
+/* Why a conversation ended. */
+enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT };
+
+static inline bool stop_is_truncation(enum stop stop)
+{
+    return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT;
+}
+
 /* One named score of a transcript. */
 struct metric {
     const char *name; /* Lasts as long as its environment. */

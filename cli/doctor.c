@@ -7,6 +7,7 @@
 #include "cli/common/command.h"
 #include "cli/doctor/trial.h"
 #include "envs/scoring/replies.h"
+#include "worker/model/segments.h"
 
 #define QUESTION "What is two plus three? Answer in one short sentence."
 #define TOOL_QUESTION "What is the weather in Paris? Use the get_weather tool."
@@ -55,9 +56,9 @@ static bool check_reachable(struct doctor *d)
 static void refuse_chat(struct doctor *d, const struct trial *t)
 {
     const char *listed = json_string_value(json_array_get(d->target.listed_models, 0));
-    if (t->verdict == VERDICT_DENIED)
+    if (t->fault == FAULT_DENIED)
         note(d, MARK_FAIL, "chat", "%s", t->why.text);
-    else if (t->verdict != VERDICT_UNKNOWN_MODEL)
+    else if (t->fault != FAULT_NOT_FOUND)
         note(d, MARK_FAIL, "chat", "%s; see the server's log", t->why.text);
     else if (listed)
         note(d, MARK_FAIL, "chat", "%s; name a model that the server lists, such as -m %s",
@@ -87,7 +88,7 @@ static bool check_chat(struct doctor *d)
     bool ok = trial_ask(&t);
     if (ok) {
         note(d, MARK_OK, "chat", "%s answers", d->target.model);
-        check_reasoning(d, &t.reply.message);
+        check_reasoning(d, &t.turn.reply.message);
     } else {
         refuse_chat(d, &t);
     }
@@ -99,14 +100,14 @@ static bool check_sampled_ids(struct doctor *d, struct trial *t)
 {
     if (!trial_ask(t))
         return note(d, MARK_FAIL, "token ids", "%s; " TOKENS_REMEDY, t->why.text);
-    if (!t->reply.ids.size)
+    if (!t->turn.reply.ids.size)
         return note(d, MARK_FAIL, "token ids", "the reply has none; " TOKENS_REMEDY);
-    return note(d, MARK_OK, "token ids", "%zu sampled", count_ids(&t->reply.ids));
+    return note(d, MARK_OK, "token ids", "%zu sampled", count_ids(&t->turn.reply.ids));
 }
 
 static bool check_logprobs(struct doctor *d, struct trial *t)
 {
-    if (segments_check_sample(&t->reply, &t->why) != TOKENS_SOUND)
+    if (segments_check_sample(&t->turn.reply, &t->why))
         return note(d, MARK_FAIL, "logprobs", "%s; " TOKENS_REMEDY, t->why.text);
     return note(d, MARK_OK, "logprobs", "a finite one for each token");
 }
@@ -115,7 +116,7 @@ static bool check_prompt_ids(struct doctor *d, struct trial *t)
 {
     if (!trial_get_prompt_ids(t))
         return note(d, MARK_FAIL, "prompt ids", "%s; " TOKENS_REMEDY, t->why.text);
-    return note(d, MARK_OK, "prompt ids", "%zu, %s", count_ids(&t->reply.prompt_ids),
+    return note(d, MARK_OK, "prompt ids", "%zu, %s", count_ids(&t->turn.reply.prompt_ids),
                 t->prompt_ids_fetched ? "from /apply-template and /tokenize" : "in the reply");
 }
 
@@ -138,16 +139,16 @@ static bool check_tool_calls(struct doctor *d, struct trial *t)
         "--tool-call-parser (SGLang) or --jinja (llama.cpp)";
     if (!trial_ask(t))
         return note(d, MARK_WARN, "tool calls", "%s; %s", t->why.text, REMEDY);
-    if (!t->reply.message.call_count)
+    if (!t->turn.reply.message.call_count)
         return note(d, MARK_WARN, "tool calls", "the reply has none; %s", REMEDY);
     return note(d, MARK_OK, "tool calls", "the model called %s",
-                buf_text(&t->reply.message.calls[0].name));
+                buf_text(&t->turn.reply.message.calls[0].name));
 }
 
 /* Adds the reply, and then its tools' results or else a second question. */
 static void continue_conversation(struct trial *t)
 {
-    struct message *said = &t->reply.message;
+    struct message *said = &t->turn.reply.message;
     for (size_t i = 0; i < said->call_count; i++)
         if (!said->calls[i].id.size)
             buf_printf(&said->calls[i].id, "call_%zu", i);
@@ -166,9 +167,9 @@ static void continue_conversation(struct trial *t)
 
 static bool add_to_segments(struct trial *t, struct rollout_record *record)
 {
-    if (segments_check_sample(&t->reply, &t->why) != TOKENS_SOUND || !trial_get_prompt_ids(t))
+    if (segments_check_sample(&t->turn.reply, &t->why) || !trial_get_prompt_ids(t))
         return false;
-    segments_add(record, &t->reply);
+    segments_add(record, &t->turn.reply);
     return true;
 }
 

@@ -9,7 +9,7 @@
 #include "envs/saved.h"
 
 struct rescoring {
-    struct env *env;
+    struct scoring *scoring;
     size_t rows;
     size_t failed_now;    /* The scorer failed. */
     size_t failed_before; /* The rollout was saved as a failure. */
@@ -41,7 +41,7 @@ static void score_one(struct rescoring *r, const json_t *example,
 {
     struct score score = {0};
     struct error why = {0};
-    if (score_and_wait(r->env, example, completion, &score, &why)) {
+    if (score_and_wait(r->scoring, example, completion, &score, &why)) {
         print_score(&score);
     } else {
         print_failure(why.text);
@@ -90,14 +90,17 @@ int command_score(int argc, char **argv)
         return status;
 
     struct error err = {0};
-    struct rescoring r = {.env = open_env_with_args(id, args, &err)};
-    if (r.env && env_check_scorers(r.env, &err)) {
+    struct env *env = open_env_with_args(id, args, &err);
+    struct rescoring r = {0};
+    if (env && env_check_scorers(env, &err)) {
+        r.scoring = scoring_new(env);
         if (strcmp(path, "-") == 0)
             data_read_stdin(on_row, &r, &err);
         else
             data_read_file(path, on_row, &r, &err);
     }
-    env_free(r.env);
+    scoring_free(r.scoring);
+    env_free(env);
     if (r.failed_before)
         log_warning("%zu of %zu rollouts were saved as failures, and have no reward",
                     r.failed_before, r.rows);

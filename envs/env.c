@@ -2,10 +2,20 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "envs/custom/custom.h"
+#include "envs/env.h"
 #include "envs/registry.h"
 
 enum { MAX_NAME_BYTES = 64 };
+
+bool env_describe(size_t index, const char **name, const char **summary)
+{
+    const struct env_type *type = registry_at(index);
+    if (type) {
+        *name = type->name;
+        *summary = type->summary;
+    }
+    return type;
+}
 
 bool env_is_valid_name(const char *name)
 {
@@ -168,11 +178,9 @@ unsigned env_max_turns(const struct env *env)
     return env->max_turns;
 }
 
-void env_exchange_reset(struct env_exchange *exchange)
+const struct episode_type *env_episode_type(const struct env *env)
 {
-    buf_free(&exchange->body);
-    free(exchange->memory);
-    *exchange = (struct env_exchange){0};
+    return env->type->episode ? env->type->episode : &TOOL_CHAT_EPISODE;
 }
 
 enum env_status env_call_tool(struct env *env, const struct tool_call *call,

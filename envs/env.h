@@ -1,20 +1,13 @@
 /* An environment: examples, tools and a rubric.
  *
  * It has two lives. A command opens it, loads its examples and freezes it into a run. A worker
- * thaws it, runs its tools and scores with it, and needs no file to do so.
- *
- * An example is a JSON object with `prompt` (a list of chat messages), `answer` (a string) and
- * `info` (an object). */
+ * thaws it, runs its tools and scores with it, and needs no file to do so. */
 #pragma once
 
-#include "base/chat.h"
 #include "base/fields.h"
-#include "base/net/http.h"
 #include "base/sha256.h"
-
-struct env;
-
-enum env_split { ENV_TRAIN, ENV_EVAL };
+#include "envs/episode.h"
+#include "envs/example.h"
 
 /* The built-in environments, from index 0. Returns false past the last. */
 bool env_describe(size_t index, const char **name, const char **summary);
@@ -42,9 +35,6 @@ bool env_downloads(const struct env *env);
 
 /* Whether a reply with the gold answer must have a `correctness` of 1. */
 bool env_has_gold(const struct env *env);
-
-/* Returning false stops the loading, and the callback sets `err`. The example is borrowed. */
-typedef bool (*env_example_fn)(void *arg, json_t *example, struct error *err);
 
 /* Passes every example of `split` to `on_example`, always in the same order. Blocks, and may
  * download. A split with no examples is an error. Afterwards the tools are ready. */
@@ -83,44 +73,12 @@ json_t *env_tools(const struct env *env);
 /* The default limit on model replies in a rollout. */
 unsigned env_max_turns(const struct env *env);
 
-/* Tools and scorers open no socket. One that needs a remote service returns ENV_CALL; the engine
- * makes the request, and calls it again with the same arguments and the reply. The engine itself
- * retries timeouts, refused connections, 429, 5xx and the like, so those are never passed on. */
-enum env_status {
-    ENV_DONE,
-    ENV_CALL,
-    ENV_FAILED, /* The rollout gets no reward; `err` says why. */
-};
-
-/* Zeroed before the first call for each tool call and each scoring, and reset after the last. */
-struct env_exchange {
-    const struct http_reply *reply; /* In: NULL the first time. */
-    unsigned stage;                 /* The environment's own bookmark. */
-    struct http_request request;    /* Out. Its strings must last until the next call. */
-    struct buf body;                /* Out: storage that `request.body` may point into. */
-    unsigned max_concurrent;        /* Out: requests to this URL at once, from one process. */
-    void *memory;                   /* The environment's own heap block, or NULL. */
-};
-
-/* Frees `body` and `memory`, and zeroes the rest. */
-void env_exchange_reset(struct env_exchange *exchange);
+const struct episode_type *env_episode_type(const struct env *env);
 
 /* Appends what the model is told to `result`. A mistake of the model's, such as broken arguments
  * or an unknown tool, is ENV_DONE with a short error as the result. */
 enum env_status env_call_tool(struct env *env, const struct tool_call *call,
                               struct env_exchange *exchange, struct buf *result, struct error *err);
-
-enum { ENV_MAX_METRICS = 32 };
-
-/* Starts as {0}, and keeps its contents between the calls of one scoring. */
-struct score {
-    double reward;
-    double correctness; /* The metric that says whether the answer is right. */
-    bool has_answer;    /* Whether the parser found one. */
-    struct buf parsed;  /* Its `data` is NULL if the parser gave no text. The caller frees it. */
-    size_t metric_count;
-    struct metric metrics[ENV_MAX_METRICS];
-};
 
 /* Needs no env_load: it reads only the example and the completion. */
 enum env_status env_score(struct env *env, const json_t *example,

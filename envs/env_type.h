@@ -3,7 +3,7 @@
 #pragma once
 
 #include "envs/data/source.h"
-#include "envs/env.h"
+#include "envs/example.h"
 #include "envs/scoring/rubric.h"
 
 struct env {
@@ -55,6 +55,14 @@ struct env_type {
      * must copy what it keeps. A type with `list_tools` writes them first, on one line. */
     void (*freeze)(const struct env *env, struct buf *out);
     bool (*thaw)(struct env *env, struct span corpus, struct error *err);
+
+    /* For a type that is defined in a file: a new copy of the definition with only what a worker
+     * needs, and the removal from such a copy of the keys that say how a service is reached. */
+    json_t *(*portable_definition)(const struct env *env);
+    void (*forget_reach)(json_t *definition);
+
+    /* Without one, an episode is a chat with the tools below, scored by the rubric. */
+    const struct episode_type *episode;
 
     /* As env_call_tool. */
     enum env_status (*call_tool)(struct env *env, const struct tool_call *call,

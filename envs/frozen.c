@@ -1,7 +1,7 @@
 /* The form in which a run stores an environment: a line of JSON with the name, the arguments and
  * any definition, and then any corpus. env.h declares these functions. */
 #include "base/text.h"
-#include "envs/custom/custom.h"
+#include "envs/env.h"
 #include "envs/registry.h"
 
 static json_t *new_header(const struct env *env)
@@ -9,8 +9,7 @@ static json_t *new_header(const struct env *env)
     json_t *header = json_pack("{ss so}", "name", env_name(env), "args", json_copy(env->args));
     json_object_del(json_object_get(header, "args"), "data");
     if (env->definition.root)
-        json_object_set_new(header, "definition",
-                            custom_portable_definition(env->definition.root, env_name(env)));
+        json_object_set_new(header, "definition", env->type->portable_definition(env));
     return header;
 }
 
@@ -65,7 +64,8 @@ void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_
     json_t *header = new_header(env);
     if (env->type->url_arg)
         json_object_del(json_object_get(header, "args"), env->type->url_arg);
-    custom_forget_reach(json_object_get(header, "definition"));
+    if (env->type->forget_reach)
+        env->type->forget_reach(json_object_get(header, "definition"));
     struct buf line = {0};
     write_header_take(header, &line);
     struct sha256 *hash = sha256_new();

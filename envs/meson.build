@@ -9,6 +9,7 @@ envs_sources = files(
   'scoring/replies.c',
   'scoring/rubric.c',
   'scoring/xml.c',
+  'tool_chat.c',
 )
 
 subdir('data')

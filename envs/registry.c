@@ -14,13 +14,23 @@ static const struct env_type *const TYPES[] = {
     &ARC_TYPE, &BIO_SEARCH_TYPE, &CONTRACT_NLI_TYPE, &SCIFACT_TYPE, &HOLMES_TYPE, NULL,
 };
 
-bool env_describe(size_t index, const char **name, const char **summary)
+extern const struct tool_source_type BIO_SEARCH_TOOLS;
+extern const struct tool_source_type MCP_TOOLS;
+
+/* The first is the default. */
+static const struct tool_source_type *const TOOL_SOURCES[] = {&MCP_TOOLS, &BIO_SEARCH_TOOLS};
+
+const struct tool_source_type *registry_tool_source(struct fields *table)
 {
-    if (index >= COUNT_OF(TYPES) || !TYPES[index])
-        return false;
-    *name = TYPES[index]->name;
-    *summary = TYPES[index]->summary;
-    return true;
+    const char *names[COUNT_OF(TOOL_SOURCES) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(TOOL_SOURCES); i++)
+        names[i] = TOOL_SOURCES[i]->name;
+    return TOOL_SOURCES[fields_choice(table, "type", names, 0)];
+}
+
+const struct env_type *registry_at(size_t index)
+{
+    return index < COUNT_OF(TYPES) ? TYPES[index] : NULL;
 }
 
 static int fold(char c)

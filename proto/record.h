@@ -13,14 +13,7 @@ struct segment {
     struct buf logprobs;
 };
 
-enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT };
-
 extern const char *const STOP_NAMES[];
-
-static inline bool stop_is_truncation(enum stop stop)
-{
-    return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT;
-}
 
 struct rollout_record {
     double reward;

@@ -3,11 +3,14 @@ subdir('fuzz')
 subdir('programs')
 
 cmocka = dependency('cmocka')
+fleet = declare_dependency(sources: files('unit/fleet.c'), dependencies: worker)
 
 # Each name is tests/unit/test_NAME.c, with the folders that it links.
 unit_tests = {
   'advantage': [worker],
+  'dialects': [worker],
   'document': [base],
+  'episode': [fleet],
   'fields': [base],
   'file': [base],
   'flags': [base, declare_dependency(sources: files('../cli/common/flags.c'))],
@@ -29,7 +32,7 @@ unit_tests = {
   ],
   'socket_set': [base],
   'text': [base],
-  'verdict': [worker],
+  'upstreams': [fleet],
   'wire': [proto],
   'zsock': [base, declare_dependency(link_args: '-Wl,--wrap=zmq_setsockopt,--wrap=zmq_bind')],
 }

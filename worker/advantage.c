@@ -22,9 +22,9 @@ enum ending advantage_uniformity(struct rollout *const *rollouts, size_t count)
 {
     size_t right = 0, wrong = 0, unparsable = 0;
     for (size_t i = 0; i < count; i++) {
-        right += rollouts[i]->score.correctness >= 1;
-        wrong += rollouts[i]->score.correctness <= 0;
-        unparsable += !rollouts[i]->score.has_answer;
+        right += rollouts[i]->episode.score.correctness >= 1;
+        wrong += rollouts[i]->episode.score.correctness <= 0;
+        unparsable += !rollouts[i]->episode.score.has_answer;
     }
     if (wrong == count)
         return unparsable == count ? ENDING_ALL_UNPARSABLE : ENDING_ALL_WRONG;

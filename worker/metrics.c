@@ -3,56 +3,48 @@
 #include "base/metrics.h"
 #include "proto/wire.h"
 
-enum { LATENCY_SMOOTHING = 16 }; /* In replies. */
-
 static const double LATENCY_BOUNDS[] = {0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,   2.5,
                                         5,    10,    20,   40,  80,   160, 320, 640};
 
 static struct {
-    struct histogram latency;
-    uint64_t retries, bad_token_replies, malformed_messages;
-    uint64_t rollouts, input_tokens, output_tokens;
-} meters = {.latency = {.bounds = LATENCY_BOUNDS, .bound_count = COUNT_OF(LATENCY_BOUNDS)}};
+    struct totals engine;
+    uint64_t malformed_messages, rollouts, input_tokens, output_tokens;
+} counts = {.engine.latency = {.bounds = LATENCY_BOUNDS, .bound_count = COUNT_OF(LATENCY_BOUNDS)}};
 
-void meters_add_latency(struct endpoint *endpoint, uint64_t ms)
+struct totals *worker_metrics_totals(void)
 {
-    histogram_add(&meters.latency, (double)ms / 1000);
-    endpoint->latency_ms +=
-        ((double)ms - endpoint->latency_ms) / (endpoint->latency_ms > 0 ? LATENCY_SMOOTHING : 1);
+    return &counts.engine;
 }
 
-void meters_add_retry(void)
+void worker_metrics_add_malformed_message(void)
 {
-    meters.retries++;
+    counts.malformed_messages++;
 }
 
-void meters_add_bad_token_reply(void)
-{
-    meters.bad_token_replies++;
-}
-
-void meters_add_malformed_message(void)
-{
-    meters.malformed_messages++;
-}
-
-void meters_add_group(const struct group_result *group)
+void worker_metrics_add_group(const struct group_result *group)
 {
     for (size_t i = 0; group->outcome == GROUP_SCORED && i < group->count; i++) {
-        meters.rollouts++;
-        meters.input_tokens += group->rollouts[i]->record.input_tokens;
-        meters.output_tokens += group->rollouts[i]->record.output_tokens;
+        counts.rollouts++;
+        counts.input_tokens += group->rollouts[i]->record.input_tokens;
+        counts.output_tokens += group->rollouts[i]->record.output_tokens;
     }
 }
 
-static void write_endpoints(struct buf *out, const struct endpoints *pool)
+static void write_upstreams(struct buf *out, const struct upstreams *all)
 {
+    metrics_describe(
+        out, "upstream_set_aside", "gauge",
+        "1 for each replica or service that gets no work from this worker, with the cause.");
+    for (const struct upstream *u = NULL; (u = upstreams_next_aside(all, u));)
+        metrics_sample(
+            out, "upstream_set_aside",
+            LABELS("kind", u->pool->kind, "url", u->url, "cause", FAULTS[u->health.cause].name), 1);
     double up = 0, down = 0, load = 0;
-    const struct endpoint *e;
-    for (size_t i = 0; pool && (e = endpoints_at(pool, i)); i++) {
-        up += !e->down;
-        down += e->down;
-        load += (double)e->load;
+    for (size_t i = 0; all && i < all->replicas.pool.count; i++) {
+        const struct upstream *u = &all->replicas.pool.upstreams[i];
+        up += !health_is_out(&u->health);
+        down += health_is_out(&u->health);
+        load += (double)u->load;
     }
     metrics_describe(out, "endpoints", "gauge", "Inference servers, as this worker finds them.");
     metrics_sample(out, "endpoints", LABELS("state", "up"), up);
@@ -62,31 +54,32 @@ static void write_endpoints(struct buf *out, const struct endpoints *pool)
                   load);
 }
 
-void meters_write(struct buf *out, const struct endpoints *pool)
+void worker_metrics_write(struct buf *out, const struct upstreams *all)
 {
     metrics_histogram(out, "inference_latency_seconds",
                       "Time from sending a chat request to its whole, successful reply.",
-                      &meters.latency);
+                      &counts.engine.latency);
     metrics_counter(out, "scored_rollouts_total", "Rollouts in groups that this worker scored.",
-                    (double)meters.rollouts);
+                    (double)counts.rollouts);
     metrics_describe(out, "tokens_total", "counter", "Tokens in groups that this worker scored.");
-    metrics_sample(out, "tokens_total", LABELS("direction", "input"), (double)meters.input_tokens);
+    metrics_sample(out, "tokens_total", LABELS("direction", "input"), (double)counts.input_tokens);
     metrics_sample(out, "tokens_total", LABELS("direction", "output"),
-                   (double)meters.output_tokens);
+                   (double)counts.output_tokens);
     metrics_counter(out, "retries_total", "Requests that were made again after a failure.",
-                    (double)meters.retries);
+                    (double)counts.engine.effort.retries);
     metrics_counter(out, "bad_token_replies_total",
                     "Replies refused for unusable token ids or logprobs.",
-                    (double)meters.bad_token_replies);
+                    (double)counts.engine.effort.bad_token_replies);
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
-                    (double)meters.malformed_messages);
-    write_endpoints(out, pool);
+                    (double)counts.malformed_messages);
+    write_upstreams(out, all);
 }
 
-void meters_report(struct buf *out, const struct endpoints *pool)
+void worker_metrics_report(struct buf *out, const struct upstreams *all)
 {
-    const struct endpoint *e;
-    for (size_t i = 0; pool && i < WIRE_MAX_REPORTED && (e = endpoints_at(pool, i)); i++)
-        wire_add_endpoint(
-            out, &(struct wire_endpoint){e->down, e->load, e->answers, (uint64_t)e->latency_ms});
+    for (size_t i = 0; all && i < WIRE_MAX_REPORTED && i < all->replicas.pool.count; i++) {
+        const struct upstream *u = &all->replicas.pool.upstreams[i];
+        wire_add_endpoint(out, &(struct wire_endpoint){health_is_out(&u->health), u->load,
+                                                       u->answers, (uint64_t)u->latency_ms});
+    }
 }

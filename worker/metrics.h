@@ -3,16 +3,14 @@
 
 #include "worker/engine/engine.h"
 
-/* An inference server has answered a request for a turn with status 200. */
-void meters_add_latency(struct endpoint *endpoint, uint64_t ms);
+/* For the engine to count in. */
+struct totals *worker_metrics_totals(void);
 
-void meters_add_retry(void);
-void meters_add_bad_token_reply(void);
-void meters_add_malformed_message(void);
-void meters_add_group(const struct group_result *group);
+void worker_metrics_add_malformed_message(void);
+void worker_metrics_add_group(const struct group_result *group);
 
-/* `pool` may be NULL. */
-void meters_write(struct buf *out, const struct endpoints *pool);
+/* `all` may be NULL, here and below. */
+void worker_metrics_write(struct buf *out, const struct upstreams *all);
 
 /* The `report` of a STATUS message. */
-void meters_report(struct buf *out, const struct endpoints *pool);
+void worker_metrics_report(struct buf *out, const struct upstreams *all);

@@ -51,7 +51,7 @@ static void on_group_done(void *arg, const struct group_result *group)
                                        .source = t->source,
                                        .example = t->example}};
     result_fill(&result, s->cache.settings, group);
-    meters_add_group(group);
+    worker_metrics_add_group(group);
     t->group = NULL;
     t->pending = outbox_add_take(s->outbox, &result.commit, on_committed, t);
     result_free(&result);
@@ -147,6 +147,8 @@ static void apply_policy(struct session *s)
     engine_set_policy(s->engine, (int64_t)s->version, s->model[0] ? s->model : settings->model,
                       salted ? salt : NULL);
     free(salt);
+    if ((int64_t)s->version > settings->start_step)
+        engine_trust_model(s->engine);
 }
 
 void session_set_policy(struct session *s, uint64_t generation, uint64_t version, struct span model)
@@ -166,6 +168,8 @@ static void on_cache_settled(void *arg)
     if (s->cache.ready)
         s->engine = engine_new(&(struct engine_options){.inference = &s->cache.settings->inference,
                                                         .max_rollouts = s->options.max_rollouts,
+                                                        .outage_ms = s->cache.settings->outage_ms,
+                                                        .totals = worker_metrics_totals(),
                                                         .on_health_change = s->options.on_news,
                                                         .arg = s->options.arg},
                                err);
@@ -204,7 +208,8 @@ static void on_redis_change(void *arg)
 void session_status(const struct session *s, struct wire_message *status)
 {
     *status = (struct wire_message){.type = WIRE_STATUS, .text = span_of("")};
-    const char *outage = s->engine ? endpoints_outage(engine_endpoints(s->engine)) : NULL;
+    const struct upstreams *upstreams = session_upstreams(s);
+    const struct upstream *outage = upstreams ? upstreams_outage(upstreams) : NULL;
     const char *refusal = outbox_refusal(s->outbox);
     if (redis_problem(s->redis)->kind) {
         status->trouble = TROUBLE_REDIS;
@@ -214,8 +219,9 @@ void session_status(const struct session *s, struct wire_message *status)
         status->text = span_of(refusal);
     } else if (outage) {
         status->trouble = TROUBLE_INFERENCE;
-        status->text = span_of(outage);
-    } else if (s->engine && outbox_bytes(s->outbox) <= s->options.max_held_bytes) {
+        status->text = span_of(outage->why);
+    } else if (upstreams && upstreams_are_ready(upstreams) &&
+               outbox_bytes(s->outbox) <= s->options.max_held_bytes) {
         status->credit = s->options.max_rollouts;
     }
 }
@@ -242,9 +248,9 @@ void session_list_tasks(const struct session *s, struct buf *seqs)
         wire_add_seq(seqs, seq_entry_of(node)->seq);
 }
 
-const struct endpoints *session_endpoints(const struct session *s)
+const struct upstreams *session_upstreams(const struct session *s)
 {
-    return s && s->engine ? engine_endpoints(s->engine) : NULL;
+    return s && s->engine ? engine_upstreams(s->engine) : NULL;
 }
 
 size_t session_task_count(const struct session *s)

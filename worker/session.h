@@ -40,7 +40,7 @@ void session_list_tasks(const struct session *s, struct buf *seqs);
 size_t session_task_count(const struct session *s);
 
 /* NULL until the session can work. Accepts NULL. */
-const struct endpoints *session_endpoints(const struct session *s);
+const struct upstreams *session_upstreams(const struct session *s);
 
 /* Fills in a STATUS message. */
 void session_status(const struct session *s, struct wire_message *status);

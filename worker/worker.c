@@ -79,7 +79,7 @@ static void send_status(void *arg)
     struct buf report = {0};
     if (clock_ms() >= w->next_report_ms) {
         w->next_report_ms = clock_ms() + REPORT_MS;
-        meters_report(&report, session_endpoints(w->session));
+        worker_metrics_report(&report, session_upstreams(w->session));
     }
     status.report = buf_span(&report);
     send_message(w, status);
@@ -241,7 +241,7 @@ static void on_message(void *arg, struct span route, struct span body)
         obey(w, &message);
         break;
     case WIRE_MALFORMED:
-        meters_add_malformed_message();
+        worker_metrics_add_malformed_message();
         log_warning("dropped a malformed message from the broker");
         break;
     case WIRE_OTHER_VERSION:
@@ -319,7 +319,7 @@ static void on_stop_signal(void *arg, int signal)
 static void write_metrics(void *arg, struct buf *out)
 {
     const struct worker *w = arg;
-    meters_write(out, session_endpoints(w->session));
+    worker_metrics_write(out, session_upstreams(w->session));
 }
 
 static const char *unreadiness(void *arg)

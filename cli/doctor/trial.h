@@ -3,19 +3,18 @@
 
 #include "cli/target/target.h"
 #include "worker/model/request.h"
-#include "worker/model/segments.h"
-#include "worker/model/verdict.h"
+#include "worker/model/turn.h"
 
 struct trial {
     struct request request;
-    struct reply reply;
-    enum verdict verdict;
+    struct turn turn;
+    enum fault fault;
     bool prompt_ids_fetched;
     struct error why; /* Of the last failure. */
 
     /* Private. */
     const struct target *target;
-    bool tokens;
+    struct request_closing closing;
 };
 
 struct trial_options {
@@ -28,7 +27,7 @@ struct trial_options {
 void trial_start(struct trial *t, const struct target *target, const struct trial_options *options);
 void trial_free(struct trial *t);
 
-/* Sends the conversation so far, and replaces `reply`. Blocks, as does the next. */
+/* Sends the conversation so far, and replaces `turn`. Blocks, as does the next. */
 bool trial_ask(struct trial *t);
 
 /* Whether the reply has sound prompt ids, after fetching them if the server needs that. */

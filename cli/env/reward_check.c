@@ -117,6 +117,7 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
 {
     bool ok = true;
     uint64_t started_ms = clock_ms();
+    struct scoring *scoring = scoring_new(env);
     for (size_t i = 0; i < json_array_size(examples) && ok; i++) {
         if (clock_ms() - started_ms > QUIET_MS)
             log_progress("%s: %zu of %zu", TRICK_NAMES[trick], i, json_array_size(examples));
@@ -124,11 +125,12 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
         struct score score = {0};
         write_trick(env, trick, gold_of(examples, i), guesses,
                     &transcript_add(&completion, CHAT_ASSISTANT)->content);
-        ok = score_and_wait(env, json_array_get(examples, i), &completion, &score, err);
+        ok = score_and_wait(scoring, json_array_get(examples, i), &completion, &score, err);
         add_score(totals, &score, i);
         buf_free(&score.parsed);
         transcript_free(&completion);
     }
+    scoring_free(scoring);
     return ok;
 }
 

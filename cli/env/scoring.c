@@ -1,58 +1,59 @@
 #include "cli/env/scoring.h"
 
-#include <uv.h>
+#include "base/net/loop.h"
+#include "worker/engine/engine.h"
 
-#include "base/rng.h"
-#include "worker/model/verdict.h"
-
-enum { MAX_TRIES = 4 };
+enum { MAX_RETRIES = 3, OUTAGE_MS = 5000 };
 
 struct scoring {
     struct env *env;
-    const json_t *example;
-    const struct transcript *completion;
-    struct env_exchange exchange;
+    struct inference no_replicas;
+    struct engine *engine;
     struct score *score;
     struct error *err;
-    enum env_status status;
-    unsigned failures; /* Of the current request. */
-    uint64_t pause_ms;
+    bool is_done, is_scored;
 };
 
-static void advance(struct scoring *s, const struct http_reply *reply)
+struct scoring *scoring_new(struct env *env)
 {
-    s->failures = 0;
-    s->exchange.reply = reply;
-    s->status = env_score(s->env, s->example, s->completion, &s->exchange, s->score, s->err);
+    struct scoring *s = mem_new(1, sizeof *s);
+    s->env = env;
+    s->no_replicas = (struct inference){.api_key_var = "", .max_retries = MAX_RETRIES};
+    struct engine_options options = {.inference = &s->no_replicas,
+                                     .max_rollouts = 1,
+                                     .outage_ms = OUTAGE_MS,
+                                     .outage_setting = ""};
+    s->engine = mem_check(engine_new(&options, &(struct error){0}));
+    return s;
 }
 
-static void on_reply(void *arg, const struct http_reply *reply)
+void scoring_free(struct scoring *s)
+{
+    if (s)
+        engine_free(s->engine);
+    free(s);
+}
+
+static void on_scored(void *arg, const struct group_result *result)
 {
     struct scoring *s = arg;
-    const struct http_request *request = &s->exchange.request;
-    struct error why;
-    if (verdict_of(reply, request->headers, &why) != VERDICT_TRANSIENT) {
-        advance(s, reply);
-    } else if (++s->failures < MAX_TRIES) {
-        s->pause_ms = verdict_backoff_ms(s->failures, rng_entropy(), reply);
-    } else {
-        s->status = ENV_FAILED;
-        error_set(s->err, ERROR_FAILED, "the scorer at %s failed %d times: %s", request->url,
-                  MAX_TRIES, why.text);
-    }
+    struct score *score = &result->rollouts[0]->episode.score;
+    s->is_done = true;
+    s->is_scored = result->outcome == GROUP_SCORED;
+    *s->score = *score;
+    score->parsed = (struct buf){0};
+    if (!s->is_scored)
+        error_set(s->err, ERROR_FAILED, "%s", result->reason);
 }
 
-bool score_and_wait(struct env *env, const json_t *example, const struct transcript *completion,
+bool score_and_wait(struct scoring *s, const json_t *example, const struct transcript *completion,
                     struct score *score, struct error *err)
 {
-    struct scoring s = {
-        .env = env, .example = example, .completion = completion, .score = score, .err = err};
-    advance(&s, NULL);
-    while (s.status == ENV_CALL) {
-        if (s.failures)
-            uv_sleep((unsigned)s.pause_ms);
-        http_send_and_wait(NULL, &s.exchange.request, on_reply, &s);
-    }
-    env_exchange_reset(&s.exchange);
-    return s.status == ENV_DONE;
+    s->score = score;
+    s->err = err;
+    s->is_done = false;
+    struct job job = {.env = s->env, .example = (json_t *)example, .completion = completion};
+    engine_start(s->engine, &job, 1, on_scored, s);
+    loop_run_until(&s->is_done);
+    return s->is_scored;
 }

@@ -20,8 +20,6 @@ struct evaluation {
     struct evaluation_options options;
     const struct plan *plan;
     struct engine *engine;
-    struct timer *outage;
-    bool in_outage;
     size_t next_example; /* The one after that whose rollouts are being started. */
     size_t unstarted;    /* Rollouts of the latter. */
     size_t running;
@@ -91,11 +89,17 @@ static bool save_metadata(struct evaluation *e, struct error *err)
 static void show_progress(const struct evaluation *e)
 {
     const struct tally *t = e->options.tally;
+    const struct upstream *aside = upstreams_next_aside(engine_upstreams(e->engine), NULL);
+    struct buf note = {0};
+    if (aside)
+        buf_printf(&note, "; set aside: %s (%s)", aside->url, FAULTS[aside->health.cause].name);
     if (t->reward.count)
-        log_progress("%zu/%zu rollouts, mean reward %.3f, %zu errors", tally_finished(t),
-                     plan_rollouts(e->plan), t->reward.mean, t->failed);
+        log_progress("%zu/%zu rollouts, mean reward %.3f, %zu errors%s", tally_finished(t),
+                     plan_rollouts(e->plan), t->reward.mean, t->failed, buf_text(&note));
     else
-        log_progress("%zu/%zu rollouts, none scored yet", t->failed, plan_rollouts(e->plan));
+        log_progress("%zu/%zu rollouts, none scored yet%s", t->failed, plan_rollouts(e->plan),
+                     buf_text(&note));
+    buf_free(&note);
 }
 
 static bool record(struct slot *slot, const struct group_result *result, struct error *err)
@@ -132,32 +136,6 @@ static void on_rollout_done(void *arg, const struct group_result *result)
     }
 }
 
-static void on_outage_too_long(void *arg)
-{
-    struct evaluation *e = arg;
-    const char *outage = endpoints_outage(engine_endpoints(e->engine));
-    if (!outage)
-        return;
-    struct error why;
-    error_set(&why, ERROR_FAILED, "%s; gave up after %g s (--outage-seconds)", outage,
-              e->options.outage_seconds);
-    stop_early(e, why.text);
-}
-
-static void on_health_change(void *arg)
-{
-    struct evaluation *e = arg;
-    bool in_outage = endpoints_outage(engine_endpoints(e->engine)) != NULL;
-    if (in_outage && !e->in_outage) {
-        log_warning("waiting up to %g s for the server (--outage-seconds)",
-                    e->options.outage_seconds);
-        timer_start(e->outage, (uint64_t)(1000 * e->options.outage_seconds), 0);
-    } else if (!in_outage) {
-        timer_stop(e->outage);
-    }
-    e->in_outage = in_outage;
-}
-
 static void on_signal(void *evaluation, int signal)
 {
     (void)signal;
@@ -168,7 +146,6 @@ static void run_rollouts(struct evaluation *e)
 {
     struct slot *slots = mem_new(e->options.concurrency, sizeof *slots);
     struct stop_signals *signals = stop_signals_new(on_signal, e);
-    e->outage = timer_new(on_outage_too_long, e);
     engine_set_policy(e->engine, 0, e->plan->model, NULL);
     show_progress(e);
     for (size_t i = 0; i < e->options.concurrency; i++) {
@@ -177,7 +154,6 @@ static void run_rollouts(struct evaluation *e)
     }
     loop_run_until(&e->done);
     log_progress_end();
-    timer_free(e->outage);
     stop_signals_free(signals);
     free(slots);
 }
@@ -186,10 +162,13 @@ bool evaluation_run(const struct evaluation_options *options, double *seconds, s
 {
     struct evaluation e = {
         .options = *options, .plan = options->tally->plan, .start_ms = clock_ms(), .err = err};
-    e.engine = engine_new(&(struct engine_options){&options->target->inference,
-                                                   options->target->extra_headers,
-                                                   options->concurrency, on_health_change, &e},
-                          err);
+    e.engine =
+        engine_new(&(struct engine_options){.inference = &options->target->inference,
+                                            .headers = options->target->extra_headers,
+                                            .max_rollouts = options->concurrency,
+                                            .outage_ms = (uint64_t)(1000 * options->outage_seconds),
+                                            .outage_setting = " (--outage-seconds)"},
+                   err);
     if (e.engine && save_metadata(&e, err)) {
         run_rollouts(&e);
         struct error secondary;

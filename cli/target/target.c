@@ -7,7 +7,6 @@
 #include "base/net/url.h"
 #include "base/text.h"
 #include "cli/target/endpoint_file.h"
-#include "worker/engine/endpoints.h"
 #include "worker/model/access.h"
 
 #define DEFAULT_URL "http://localhost:8000/v1"

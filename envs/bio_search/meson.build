@@ -4,6 +4,7 @@ envs_sources += files(
   'corpus.c',
   'examples.c',
   'questions.c',
+  'tool_source.c',
   'tools.c',
   'topic.c',
 )

@@ -1,11 +1,11 @@
-#include "envs/custom/custom.h"
-
+/* Environments that are defined in a TOML file. docs/custom-environments.md gives the format. */
 #include "base/file.h"
 #include "base/text.h"
 #include "envs/custom/dataset.h"
 #include "envs/custom/grading.h"
 #include "envs/custom/prompt.h"
 #include "envs/custom/toolbox.h"
+#include "envs/env.h"
 
 enum { TURNS_WITH_TOOLS = 10, MAX_TURNS = 1000 };
 
@@ -73,7 +73,7 @@ static void read_definition(struct env *env, struct error *err)
         add_tool_metrics(env, &top);
     }
     env->max_turns = (unsigned)fields_int(&top, "max_turns", env->max_turns, 1, MAX_TURNS);
-    env->downloads = dataset_is_remote(&c->dataset, env) || toolbox_is_remote(&c->toolbox);
+    env->downloads = dataset_is_remote(&c->dataset, env) || c->toolbox.downloads;
     fields_close(&top);
 }
 
@@ -135,10 +135,10 @@ static bool list_tools(struct env *env, struct error *err)
     return toolbox_list(&c->toolbox, env->tools, err);
 }
 
-json_t *custom_portable_definition(const json_t *definition, const char *name)
+static json_t *portable_definition(const struct env *env)
 {
-    json_t *copy = mem_check(json_deep_copy(definition)), *source;
-    json_object_set_new(copy, "name", json_string(name));
+    json_t *copy = mem_check(json_deep_copy(env->definition.root)), *source;
+    json_object_set_new(copy, "name", json_string(env->name));
     json_object_del(copy, "data");
     json_object_del(copy, "prompt");
     size_t index;
@@ -147,7 +147,7 @@ json_t *custom_portable_definition(const json_t *definition, const char *name)
     return copy;
 }
 
-void custom_forget_reach(json_t *definition)
+static void forget_reach(json_t *definition)
 {
     static const char *const LISTS[] = {"reward", "tools"};
     size_t index;
@@ -189,5 +189,7 @@ const struct env_type CUSTOM_TYPE = {
     .list_tools = list_tools,
     .freeze = freeze,
     .thaw = thaw,
+    .portable_definition = portable_definition,
+    .forget_reach = forget_reach,
     .call_tool = call_tool,
 };

@@ -105,7 +105,7 @@ bool dataset_read(const struct dataset *d, const struct env *env, enum env_split
     if (!d->files[split]) {
         log_info("note: %s evaluates on its training examples; for held-out ones add `eval` "
                  "under [data]",
-                 env_name(env));
+                 env->name);
         split = ENV_TRAIN;
     }
     for (size_t i = 0; i < count_files(d->files[split]); i++)

@@ -1,5 +1,6 @@
 #include "envs/custom/grading.h"
 
+#include "envs/env.h"
 enum parser_type { PARSER_BOXED, PARSER_THINK, PARSER_XML, PARSER_LAST_LINE, PARSER_TEXT };
 static const char *const PARSER_TYPES[] = {"boxed", "think", "xml", "last_line", "text", NULL};
 static const enum parser_extract EXTRACTS[] = {EXTRACT_BOXED, EXTRACT_TEXT, EXTRACT_XML,

@@ -1,27 +1,20 @@
 #include "envs/custom/toolbox.h"
 
 #include "base/text.h"
-#include "envs/env_type.h"
-#include "envs/services/mcp_tools.h"
-
-enum source_type { SOURCE_MCP, SOURCE_BIO_SEARCH };
-static const char *const SOURCE_TYPES[] = {"mcp", "bio_search", NULL};
+#include "envs/registry.h"
 
 static void open_source(struct toolbox *box, struct fields f, const char *folder)
 {
     struct tool_source *source = &box->sources[box->count++];
     source->place = f;
-    source->is_mcp = fields_choice(&f, "type", SOURCE_TYPES, SOURCE_MCP) == SOURCE_MCP;
+    source->type = registry_tool_source(&f);
+    source->state = mem_new(1, source->type->state_size);
     source->only = fields_names(&f, "only");
-    if (source->is_mcp) {
-        source->mcp.service = service_open(&f, "MCP server");
-    } else if (box->has_bio_search) {
-        fields_refuse(&f, NULL, "names bio_search a second time; remove one");
-    } else {
-        box->has_bio_search = true;
-        box->papers = data_source_from_args(&f, folder);
-        box->bio_tools.expose_decision = fields_bool(&f, "expose_decision", true);
-    }
+    if (source->type->load && box->corpus)
+        fields_refuse(&f, NULL, "names %s a second time; remove one", source->type->name);
+    if (source->type->load)
+        box->corpus = source;
+    box->downloads |= source->type->open(source->state, &f, folder);
     fields_close(&f);
 }
 
@@ -37,32 +30,19 @@ void toolbox_open(struct toolbox *box, struct fields *top, const char *folder)
 void toolbox_free(struct toolbox *box)
 {
     for (size_t i = 0; i < box->count; i++) {
-        service_free(&box->sources[i].mcp.service);
+        box->sources[i].type->close(box->sources[i].state);
+        free(box->sources[i].state);
         json_decref(box->sources[i].tools);
     }
-    corpus_free(&box->bio_tools.corpus);
-    data_source_free(&box->papers);
-}
-
-bool toolbox_is_remote(const struct toolbox *box)
-{
-    return box->has_bio_search && box->papers.kind == DATA_HUB;
-}
-
-static bool blame_papers(const struct toolbox *box, struct error *err)
-{
-    const struct tool_source *source = box->sources;
-    while (source->is_mcp)
-        source++;
-    if (err->kind == ERROR_INVALID)
-        fields_blame(&source->place, "data", "cannot be used:", err);
-    return false;
 }
 
 bool toolbox_load(struct toolbox *box, struct error *err)
 {
-    return !box->has_bio_search || corpus_load(&box->bio_tools.corpus, &box->papers, err) ||
-           blame_papers(box, err);
+    if (!box->corpus || box->corpus->type->load(box->corpus->state, err))
+        return true;
+    if (err->kind == ERROR_INVALID)
+        fields_blame(&box->corpus->place, "data", "cannot be used:", err);
+    return false;
 }
 
 static const char *name_of(const json_t *tool)
@@ -102,10 +82,9 @@ static json_t *choose_tools(json_t *all, const json_t *only, struct fields *plac
     return chosen;
 }
 
-static void list_source(const struct toolbox *box, struct tool_source *source, struct fields *place)
+static void list_source(struct tool_source *source, struct fields *place)
 {
-    json_t *all = source->is_mcp ? mcp_tools_list(&source->mcp, place->err)
-                                 : bio_tools_define(&box->bio_tools);
+    json_t *all = source->type->list(source->state, place->err);
     if (all && !json_array_size(all))
         fields_refuse(place, NULL, "names a server that has no tools");
     if (all)
@@ -132,8 +111,8 @@ bool toolbox_list(struct toolbox *box, json_t *offered, struct error *err)
         struct tool_source *source = &box->sources[i];
         struct fields place = source->place;
         place.err = err;
-        if (service_check_key(&source->mcp.service, err) && !source->tools)
-            list_source(box, source, &place);
+        if (!source->tools)
+            list_source(source, &place);
         offer(source, offered, &place);
     }
     return !err->kind;
@@ -147,7 +126,8 @@ void toolbox_freeze(const struct toolbox *box, struct buf *out)
     json_write(out, lists);
     json_decref(lists);
     buf_add_text(out, "\n");
-    corpus_freeze(&box->bio_tools.corpus, out);
+    if (box->corpus)
+        box->corpus->type->freeze(box->corpus->state, out);
 }
 
 bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, struct error *err)
@@ -161,8 +141,10 @@ bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, stru
     if (!complete)
         return error_invalid(err, "its list of tools is damaged");
     struct span corpus = span_slice(frozen, end + 1, frozen.size);
-    return (!box->has_bio_search || corpus_thaw(&box->bio_tools.corpus, corpus, err)) &&
-           toolbox_list(box, offered, err);
+    for (size_t i = 0; i < box->count; i++)
+        if (!box->sources[i].type->thaw(box->sources[i].state, corpus, err))
+            return false;
+    return toolbox_list(box, offered, err);
 }
 
 static void refuse_unknown(const struct toolbox *box, struct buf *result)
@@ -180,14 +162,9 @@ static void refuse_unknown(const struct toolbox *box, struct buf *result)
 enum env_status toolbox_call(struct toolbox *box, const struct tool_call *call,
                              struct env_exchange *exchange, struct buf *result, struct error *err)
 {
-    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++) {
-        if (!find_tool(source->tools, buf_span(&call->name)))
-            continue;
-        if (source->is_mcp)
-            return mcp_tools_call(&source->mcp, call, exchange, result, err);
-        bio_tools_call(&box->bio_tools, call, result);
-        return ENV_DONE;
-    }
+    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++)
+        if (find_tool(source->tools, buf_span(&call->name)))
+            return source->type->call(source->state, call, exchange, result, err);
     refuse_unknown(box, result);
     return ENV_DONE;
 }

@@ -1,16 +1,14 @@
 /* The [[tools]] tables: where each tool comes from, and which one a call goes to. */
 #pragma once
 
-#include "envs/bio_search/tools.h"
-#include "envs/data/source.h"
-#include "envs/services/mcp.h"
+#include "envs/tool_source.h"
 
 enum { TOOLBOX_MAX_SOURCES = 16 };
 
 struct tool_source {
     struct fields place; /* For blaming a line later on. */
-    bool is_mcp;
-    struct mcp_client mcp;
+    const struct tool_source_type *type;
+    void *state;
     json_t *only;  /* The names to offer, or NULL for all. */
     json_t *tools; /* Those offered; NULL until they have been listed. */
 };
@@ -19,18 +17,13 @@ struct tool_source {
 struct toolbox {
     struct tool_source sources[TOOLBOX_MAX_SOURCES];
     size_t count;
-
-    bool has_bio_search;
-    struct data_source papers;
-    struct bio_tools bio_tools;
+    const struct tool_source *corpus; /* The source that has one, or NULL. */
+    bool downloads;                   /* Whether toolbox_load may. */
 };
 
 /* Paths are relative to `folder`. */
 void toolbox_open(struct toolbox *box, struct fields *top, const char *folder);
 void toolbox_free(struct toolbox *box);
-
-/* Whether toolbox_load may download. */
-bool toolbox_is_remote(const struct toolbox *box);
 
 /* Reads any corpus. Blocks. */
 bool toolbox_load(struct toolbox *box, struct error *err);

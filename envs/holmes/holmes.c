@@ -13,7 +13,7 @@
     "<ponder>your reasoning</ponder>\n<verdict>the name</verdict>"
 
 struct holmes {
-    struct classifier classifier;
+    struct service classifier;
     bool style;
     int64_t max_chars;
     size_t too_long;
@@ -33,7 +33,8 @@ static void holmes_open(struct env *env, struct fields *args)
     env_read_split_limits(env, args);
     holmes->max_chars = env_read_limit(args, "max_chars");
     holmes->style = fields_bool(args, "style", true);
-    holmes->classifier.url = fields_string(args, "classifier_url", CLASSIFIER_DEFAULT_URL);
+    holmes->classifier =
+        classifier_at(fields_string(args, "classifier_url", CLASSIFIER_DEFAULT_URL));
     struct error why = {0};
     if (!url_check(holmes->classifier.url, &why))
         fields_refuse(args, "classifier_url", "cannot be used: %s", why.text);

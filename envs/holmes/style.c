@@ -5,6 +5,10 @@
 #define TEMPLATE "This text is written in {}."
 #define HOLMESIAN "formal Victorian prose, like Sherlock Holmes"
 #define MODERN "casual modern language"
+#define BEFORE_TEXT "{\"inputs\":"
+#define AFTER_TEXT                                                                                 \
+    ",\"parameters\":{\"candidate_labels\":[\"" HOLMESIAN "\",\"" MODERN "\"],"                    \
+    "\"hypothesis_template\":\"" TEMPLATE "\"}}"
 
 enum {
     MAX_TEXT_BYTES = 8192, /* More than the model's 1,024 tokens. */
@@ -13,20 +17,16 @@ enum {
     MAX_CONCURRENT = 4, /* The server works on one at a time, and waiting counts as time. */
 };
 
-static void write_request(const struct classifier *classifier, struct span text,
-                          struct env_exchange *exchange)
+struct service classifier_at(const char *url)
 {
-    buf_add_text(&exchange->body, "{\"inputs\":");
-    json_write_string(&exchange->body, text_cut(text, MAX_TEXT_BYTES));
-    buf_add_text(&exchange->body, ",\"parameters\":{\"candidate_labels\":[\"" HOLMESIAN
-                                  "\",\"" MODERN "\"],\"hypothesis_template\":\"" TEMPLATE "\"}}");
-    exchange->request = (struct http_request){
-        .url = classifier->url,
-        .body = buf_span(&exchange->body),
+    return (struct service){
+        .kind = "classifier",
+        .url = url,
         .timeout_ms = TIMEOUT_MS,
         .max_reply_bytes = MAX_REPLY_BYTES,
+        .max_concurrent = MAX_CONCURRENT,
+        .probe = BEFORE_TEXT "\"Pray take a seat.\"" AFTER_TEXT,
     };
-    exchange->max_concurrent = MAX_CONCURRENT;
 }
 
 static bool ask(void *classifier, const struct attempt *attempt, struct env_exchange *exchange)
@@ -34,7 +34,10 @@ static bool ask(void *classifier, const struct attempt *attempt, struct env_exch
     struct span ponder;
     if (!parser_field(attempt->parser, attempt->replies, "ponder", &ponder) || !ponder.size)
         return false;
-    write_request(classifier, ponder, exchange);
+    buf_add_text(&exchange->body, BEFORE_TEXT);
+    json_write_string(&exchange->body, text_cut(ponder, MAX_TEXT_BYTES));
+    buf_add_text(&exchange->body, AFTER_TEXT);
+    env_exchange_ask(exchange, classifier, buf_span(&exchange->body));
     return true;
 }
 
@@ -56,7 +59,7 @@ static const json_t *find_confidence(const json_t *result)
 static bool read_confidence(void *arg, const struct http_reply *reply, double *value,
                             __attribute__((unused)) struct score *score, struct error *err)
 {
-    const struct classifier *classifier = arg;
+    const struct service *classifier = arg;
     if (!reply->status)
         return error_fail(err, "the classifier at %s did not answer: %s", classifier->url,
                           reply->failure);
@@ -73,14 +76,14 @@ static bool read_confidence(void *arg, const struct http_reply *reply, double *v
                       classifier->url, reply->status, excerpt);
 }
 
-struct reward style_reward(const char *name, double weight, struct classifier *classifier)
+struct reward style_reward(const char *name, double weight, struct service *classifier)
 {
     return (struct reward){
         .name = name, .weight = weight, .ask = ask, .read = read_confidence, .arg = classifier};
 }
 
 struct check {
-    struct classifier *classifier;
+    struct service *classifier;
     struct error *err;
     bool ok;
 };
@@ -92,13 +95,12 @@ static void on_check_reply(void *arg, const struct http_reply *reply)
     check->ok = read_confidence(check->classifier, reply, &confidence, NULL, check->err);
 }
 
-bool classifier_check(struct classifier *classifier, struct error *err)
+bool classifier_check(struct service *classifier, struct error *err)
 {
     struct env_exchange exchange = {0};
     struct check check = {classifier, err, false};
-    write_request(classifier, span_of("Pray take a seat."), &exchange);
+    env_exchange_ask(&exchange, classifier, span_of(classifier->probe));
     http_send_and_wait(NULL, &exchange.request, on_check_reply, &check);
-    env_exchange_reset(&exchange);
     err->is_absent = !check.ok;
     return check.ok ||
            error_invalid(err,

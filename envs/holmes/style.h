@@ -6,12 +6,10 @@
 /* Where `./run classifier` listens. */
 #define CLASSIFIER_DEFAULT_URL "http://127.0.0.1:8090"
 
-struct classifier {
-    const char *url;
-};
+struct service classifier_at(const char *url);
 
 /* `classifier` must outlive the reward. */
-struct reward style_reward(const char *name, double weight, struct classifier *classifier);
+struct reward style_reward(const char *name, double weight, struct service *classifier);
 
 /* Classifies one sentence. Blocks. */
-bool classifier_check(struct classifier *classifier, struct error *err);
+bool classifier_check(struct service *classifier, struct error *err);

@@ -70,7 +70,11 @@ static enum env_status measure(const struct reward *reward, const struct attempt
         return reward->ask(reward->arg, attempt, exchange) ? ENV_CALL : ENV_DONE;
     }
     exchange->reply = NULL; /* It is not for the next remote reward. */
-    return reward->read(reward->arg, reply, value, score, err) ? ENV_DONE : ENV_FAILED;
+    size_t metric_count = score->metric_count;
+    if (reward->read(reward->arg, reply, value, score, err))
+        return ENV_DONE;
+    score->metric_count = metric_count;
+    return ENV_REFUSED;
 }
 
 static enum env_status apply_rewards(const struct rubric *rubric, const struct attempt *attempt,

@@ -1,7 +1,8 @@
 /* A parser and a list of weighted rewards: how every environment scores a rollout. */
 #pragma once
 
-#include "envs/env.h"
+#include "base/fields.h"
+#include "envs/episode.h"
 #include "envs/scoring/parser.h"
 
 enum { RUBRIC_MAX_REWARDS = 16 };

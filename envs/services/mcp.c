@@ -8,6 +8,9 @@
 /* Every revision with streamable HTTP and a handshake lists and calls tools alike. */
 #define PROTOCOL_VERSION "2025-06-18"
 #define ACCEPT "Accept: application/json, text/event-stream"
+#define GREETING                                                                                   \
+    "{\"protocolVersion\":\"" PROTOCOL_VERSION "\",\"capabilities\":{},"                           \
+    "\"clientInfo\":{\"name\":\"rollq\",\"version\":\"1\"}}"
 
 enum { MAX_HANDSHAKES = 3 };
 
@@ -22,6 +25,14 @@ struct call {
     const char *headers[5];
 };
 
+void mcp_open(struct mcp_client *client, struct fields *f)
+{
+    struct service *s = &client->service;
+    *s = service_open(f, "MCP server");
+    s->headers[s->key_line != NULL] = ACCEPT;
+    s->probe = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"initialize\",\"params\":" GREETING "}";
+}
+
 static enum env_status post(struct mcp_client *client, enum stage stage, const char *method,
                             json_t *params, struct env_exchange *exchange)
 {
@@ -29,10 +40,10 @@ static enum env_status post(struct mcp_client *client, enum stage stage, const c
     call->id = stage == STAGE_INITIALIZED ? 0 : ++client->last_id;
     buf_truncate(&exchange->body, 0);
     jsonrpc_write(&exchange->body, call->id, method, params);
-    service_request(&client->service, buf_span(&exchange->body), exchange);
+    env_exchange_ask(exchange, &client->service, buf_span(&exchange->body));
 
     const char *lines[] = {ACCEPT, call->session.id, call->session.version,
-                           client->service.headers[0]};
+                           client->service.key_line};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         if (lines[i] && *lines[i])
@@ -52,8 +63,7 @@ static enum env_status begin(struct mcp_client *client, const char *method, json
         return post(client, STAGE_REQUEST, method, params, exchange);
     }
     call->session = (struct mcp_session){0};
-    json_t *greeting = json_pack("{ss s{} s{ss ss}}", "protocolVersion", PROTOCOL_VERSION,
-                                 "capabilities", "clientInfo", "name", "rollq", "version", "1");
+    json_t *greeting = mem_check(json_loads(GREETING, 0, NULL));
     post(client, STAGE_INITIALIZE, "initialize", greeting, exchange);
     json_decref(greeting);
     return ENV_CALL;
@@ -118,12 +128,12 @@ enum env_status mcp_request(struct mcp_client *client, const char *method, json_
         return begin(client, method, params, exchange);
     }
     if (!service_succeeded(&client->service, exchange->reply, err))
-        return ENV_FAILED;
+        return ENV_REFUSED;
 
     switch ((enum stage)exchange->stage) {
     case STAGE_INITIALIZE:
         if (!read_session(client, exchange, &call->session, err))
-            return ENV_FAILED;
+            return ENV_REFUSED;
         return post(client, STAGE_INITIALIZED, "notifications/initialized", NULL, exchange);
     case STAGE_INITIALIZED:
         if (!client->has_session)
@@ -132,7 +142,7 @@ enum env_status mcp_request(struct mcp_client *client, const char *method, json_
         return begin(client, method, params, exchange);
     case STAGE_REQUEST:
         *response = read_response(client, exchange, err);
-        return *response ? ENV_DONE : ENV_FAILED;
+        return *response ? ENV_DONE : ENV_REFUSED;
     }
     abort();
 }

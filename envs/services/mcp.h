@@ -21,6 +21,9 @@ struct mcp_client {
     int64_t last_id;
 };
 
+/* Reads the keys of a service. */
+void mcp_open(struct mcp_client *client, struct fields *f);
+
 /* Call it as env_call_tool is called. On ENV_DONE, `*response` is a new JSON-RPC response, with
  * `result` or `error`. */
 enum env_status mcp_request(struct mcp_client *client, const char *method, json_t *params,

@@ -1,8 +1,9 @@
-#include "envs/services/mcp_tools.h"
-
+/* An MCP server's tools, in the form that a model sees. */
 #include "base/text.h"
 #include "envs/env_type.h"
 #include "envs/services/jsonrpc.h"
+#include "envs/services/mcp.h"
+#include "envs/tool_source.h"
 
 enum { MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_ARGUMENT_BYTES = 1 << 20 };
 
@@ -73,8 +74,11 @@ static json_t *in_order_of_name(json_t *tools)
     return list;
 }
 
-json_t *mcp_tools_list(struct mcp_client *client, struct error *err)
+static json_t *list_tools(void *state, struct error *err)
 {
+    struct mcp_client *client = state;
+    if (!service_check_key(&client->service, err))
+        return NULL;
     json_t *params = json_object(), *tools = json_object();
     json_t *list = fetch_pages(client, params, tools, err) ? in_order_of_name(tools) : NULL;
     json_decref(params);
@@ -131,8 +135,9 @@ static bool read_outcome(const struct mcp_client *client, const json_t *response
     return true;
 }
 
-enum env_status mcp_tools_call(struct mcp_client *client, const struct tool_call *call,
-                               struct env_exchange *exchange, struct buf *result, struct error *err)
+static enum env_status call_tool(void *client, const struct tool_call *call,
+                                 struct env_exchange *exchange, struct buf *result,
+                                 struct error *err)
 {
     json_t *arguments = read_arguments(call);
     if (!arguments) {
@@ -144,8 +149,35 @@ enum env_status mcp_tools_call(struct mcp_client *client, const struct tool_call
     json_t *response = NULL;
     enum env_status status = mcp_request(client, "tools/call", params, exchange, &response, err);
     if (status == ENV_DONE && !read_outcome(client, response, result, err))
-        status = ENV_FAILED;
+        status = ENV_REFUSED;
     json_decref(response);
     json_decref(params);
     return status;
 }
+
+static bool open_client(void *client, struct fields *table,
+                        __attribute__((unused)) const char *folder)
+{
+    mcp_open(client, table);
+    return false;
+}
+
+static void close_client(void *client)
+{
+    service_free(&((struct mcp_client *)client)->service);
+}
+
+static bool thaw(void *client, __attribute__((unused)) struct span corpus, struct error *err)
+{
+    return service_check_key(&((struct mcp_client *)client)->service, err);
+}
+
+const struct tool_source_type MCP_TOOLS = {
+    .name = "mcp",
+    .state_size = sizeof(struct mcp_client),
+    .open = open_client,
+    .close = close_client,
+    .list = list_tools,
+    .call = call_tool,
+    .thaw = thaw,
+};

@@ -1,5 +1,7 @@
 #include "envs/services/scorer.h"
 
+#include "envs/env.h"
+
 #define DEFAULT_NAME "score"
 
 enum { MAX_NAMES = 256 };
@@ -18,7 +20,7 @@ static bool ask(void *scorer, const struct attempt *attempt, struct env_exchange
         json_of_span(attempt->gold), "info", info ? json_incref(info) : json_object()));
     json_write(&exchange->body, body);
     json_decref(body);
-    service_request(&s->service, buf_span(&exchange->body), exchange);
+    env_exchange_ask(exchange, &s->service, buf_span(&exchange->body));
     return true;
 }
 
@@ -139,7 +141,7 @@ bool scorer_check(const struct scorer *s, struct error *err)
     if (!service_check_key(&s->service, err))
         return false;
     struct env_exchange exchange = {0};
-    service_request(&s->service, (struct span){0}, &exchange);
+    env_exchange_ask(&exchange, &s->service, (struct span){0});
     http_send_and_wait(NULL, &exchange.request, on_probe_reply, &(struct probe){&s->service, err});
     return !err->kind;
 }

@@ -39,8 +39,9 @@ static void read_key(struct service *s, struct fields *f)
     if (!key.size || text_count(key, "\n") || text_count(key, "\r"))
         return;
     s->key = span_dup(key);
-    s->headers[0] = header ? mem_printf("%s: %s", header, s->key)
-                           : mem_printf("Authorization: Bearer %s", s->key);
+    s->key_line = header ? mem_printf("%s: %s", header, s->key)
+                         : mem_printf("Authorization: Bearer %s", s->key);
+    s->headers[0] = s->key_line;
 }
 
 struct service service_open(struct fields *f, const char *kind)
@@ -71,7 +72,7 @@ void service_forget_reach(json_t *table)
 void service_free(struct service *s)
 {
     free(s->key);
-    free(s->headers[0]);
+    free(s->key_line);
 }
 
 bool service_check_key(const struct service *s, struct error *err)
@@ -79,18 +80,6 @@ bool service_check_key(const struct service *s, struct error *err)
     return !s->key_variable || s->key ||
            error_invalid(err, "the %s at %s needs a key; set %s to it, on one line", s->kind,
                          s->url, s->key_variable);
-}
-
-void service_request(const struct service *s, struct span body, struct env_exchange *exchange)
-{
-    exchange->request = (struct http_request){
-        .url = s->url,
-        .body = body,
-        .headers = (const char *const *)s->headers,
-        .timeout_ms = s->timeout_ms,
-        .max_reply_bytes = s->max_reply_bytes,
-    };
-    exchange->max_concurrent = s->max_concurrent;
 }
 
 void service_blank_key(const struct service *s, struct buf *text)

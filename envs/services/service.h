@@ -1,18 +1,8 @@
-/* A user's HTTP service: its address, its key and the limits on calls to it. */
+/* The settings that a user's services share, and what is said when one does not answer. */
 #pragma once
 
-#include "envs/env.h"
-
-struct service {
-    const char *kind; /* "scorer" or "MCP server", for messages. */
-    const char *url;
-    uint64_t timeout_ms;
-    size_t max_reply_bytes;
-    unsigned max_concurrent;
-    const char *key_variable; /* NULL if it takes no key. */
-    char *key;                /* NULL if the variable has none that can be sent. */
-    char *headers[2];         /* The key's line, if there is one, and NULL. */
-};
+#include "base/fields.h"
+#include "envs/exchange.h"
 
 /* Reads the keys that all services share, and this process's value of the key's variable. */
 struct service service_open(struct fields *f, const char *kind);
@@ -23,9 +13,6 @@ void service_forget_reach(json_t *table);
 
 /* Fails if the service takes a key and this process has none. */
 bool service_check_key(const struct service *s, struct error *err);
-
-/* Makes `exchange` a request to the service. A `body` whose `data` is NULL makes it a GET. */
-void service_request(const struct service *s, struct span body, struct env_exchange *exchange);
 
 /* For text that came from the service, which may quote its key. */
 void service_blank_key(const struct service *s, struct buf *text);

@@ -3,11 +3,13 @@
 #include "base/text.h"
 #include "tests/fuzz/fixture.h"
 #include "worker/engine/rollout.h"
+#include "worker/model/turn.h"
 
 static void check_request(struct rollout *r)
 {
     struct error err;
-    json_t *request = json_parse(rollout_body(r, "model", "salt"), &err);
+    json_t *request = json_parse(
+        rollout_body(r, &(struct request_closing){.model = "model", .cache_salt = "salt"}), &err);
     REQUIRE(request);
     json_decref(request);
 }
@@ -36,17 +38,26 @@ static void converse(const struct job *job, struct span lines)
     request_write_opening(&opening, json_object_get(job->example, "prompt"), NULL, NULL,
                           job->tokens);
     struct rollout r;
-    rollout_start(&r, job, buf_span(&opening));
-    for (size_t at = 0, end; at < lines.size && r.need < NEED_REMOTE; at = end + 1) {
+    struct turn turn = {0};
+    struct error why;
+    rollout_start(&r, job, buf_span(&opening), &why);
+    for (size_t at = 0, end; at < lines.size && r.need == NEED_MODEL; at = end + 1) {
         end = text_find(lines, "\n", at);
         end = end == TEXT_NOT_FOUND ? lines.size : end;
         char *padded = memcpy(mem_new(end - at + HTTP_BODY_PADDING, 1), lines.data + at, end - at);
-        struct error why;
-        if (rollout_take_answer(&r, (struct span){padded, end - at}, &why) == UPTAKE_TAKEN &&
-            r.need < NEED_REMOTE)
+        struct span body = {padded, end - at};
+        enum fault fault = turn.follow_up ? turn_take_follow_up(&turn, body, &why)
+                                          : turn_take_reply(&turn, body, job->tokens, &why);
+        if (!fault && !turn.follow_up)
+            rollout_take_reply(&r, &turn.reply, &why);
+        if (r.need == NEED_MODEL)
             check_request(&r);
         free(padded);
     }
+    turn_reset(&turn);
+    struct episode *group[] = {&r.episode};
+    if (r.need == NEED_GROUP)
+        rollout_score(&r, group, 1, 0, &why);
     if (r.need == NEED_NOTHING)
         check_record(&r, job);
     rollout_free(&r);

@@ -92,7 +92,7 @@ def test_the_models_mistakes_and_a_tools_own_errors_go_back_to_it(rollq, start_m
     [
         (Status(503), "503"),
         (SILENCE, "Timeout"),
-        (text_result("x" * 2000), "size limit"),
+        (text_result("x" * 2000), "more than `max_reply_bytes`"),
         ({"error": {"code": -32603, "message": "database is down"}}, "database is down"),
         (Status(200, "<html>"), "no JSON-RPC response"),
         (Status(404), "check `url`"),

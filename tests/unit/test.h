@@ -25,3 +25,10 @@
         if (!span_is(actual_, (expected)))                                                         \
             fail_msg("\"%.*s\" is not \"%s\"", SPAN_ARGS(actual_), (expected));                    \
     } while (0)
+
+#define assert_between(actual, lowest, highest)                                                    \
+    do {                                                                                           \
+        long long actual_ = (long long)(actual);                                                   \
+        if (actual_ < (lowest) || actual_ > (highest))                                             \
+            fail_msg("%s is %lld, not %s to %s", #actual, actual_, #lowest, #highest);             \
+    } while (0)

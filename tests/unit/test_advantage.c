@@ -12,7 +12,7 @@ static void set_rewards(double first, double second, double third)
     const double rewards[SIZE] = {first, second, third};
     for (size_t i = 0; i < SIZE; i++)
         rollouts[i] =
-            (struct rollout){.record.reward = rewards[i], .score.correctness = rewards[i]};
+            (struct rollout){.record.reward = rewards[i], .episode.score.correctness = rewards[i]};
 }
 
 static void assert_advantage(size_t index, double expected)
@@ -53,7 +53,7 @@ TEST(uniformity_goes_by_correctness_and_not_by_reward)
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_RIGHT);
     set_rewards(0, 0, 0);
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_UNPARSABLE);
-    rollouts[1].score.has_answer = true;
+    rollouts[1].episode.score.has_answer = true;
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_WRONG);
     set_rewards(1, 0, 1);
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);

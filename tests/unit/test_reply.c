@@ -85,12 +85,12 @@ TEST(only_a_finished_reply_counts_as_finished)
         {"stop", FINISH_STOP},
         {"tool_calls", FINISH_STOP},
         {"length", FINISH_LENGTH},
-        {"repetition", FINISH_LENGTH},
+        {"repetition", FINISH_REPETITION},
         {"abort", FINISH_ABORTED},
         {"error", FINISH_ABORTED},
         {"insufficient_system_resource", FINISH_ABORTED},
         {"server_interrupted", FINISH_ABORTED},
-        {"content_filter", FINISH_ABORTED},
+        {"content_filter", FINISH_FILTERED},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         char *text = mem_printf(VLLM_REPLY("1", SAYS_HI, "%s", "", ""), CASES[i].reason);

@@ -26,9 +26,10 @@ static void start(void)
 {
     static struct buf opening;
     buf_truncate(&opening, 0);
-    request_write_opening(&opening, json_object_get(job.example, "prompt"), NULL, NULL, true);
+    request_write_opening(&opening, json_object_get(job.example, "prompt"), env_tools(job.env),
+                          NULL, true);
     rollout_free(&r);
-    rollout_start(&r, &job, buf_span(&opening));
+    rollout_start(&r, &job, buf_span(&opening), &why);
 }
 
 static int set_up(__attribute__((unused)) void **state)
@@ -45,8 +46,9 @@ static int set_up(__attribute__((unused)) void **state)
     };
     json_decref(table);
     r = (struct rollout){0};
+    bool ok = env_load(job.env, ENV_TRAIN, ignore_example, NULL, &why);
     start();
-    return !env_load(job.env, ENV_TRAIN, ignore_example, NULL, &why);
+    return !ok;
 }
 
 static int tear_down(__attribute__((unused)) void **state)
@@ -58,23 +60,26 @@ static int tear_down(__attribute__((unused)) void **state)
     return 0;
 }
 
-static enum uptake answer(const char *text)
+static void score_if_stopped(void)
 {
-    struct span body = padded(span_of(text));
-    enum uptake uptake = rollout_take_answer(&r, body, &why);
-    free((void *)body.data);
-    return uptake;
+    static struct episode *const group[] = {&r.episode};
+    if (r.need == NEED_GROUP)
+        rollout_score(&r, group, 1, 0, &why);
 }
 
 static void take(const char *text, enum need next)
 {
-    assert_int_equal(answer(text), UPTAKE_TAKEN);
+    struct reply reply;
+    assert_null(parse_reply(&reply, span_of(text)));
+    rollout_take_reply(&r, &reply, &why);
+    reply_free(&reply);
+    score_if_stopped();
     assert_int_equal(r.need, next);
 }
 
 static const char *body(void)
 {
-    return rollout_body(&r, "m", NULL).data;
+    return rollout_body(&r, &(struct request_closing){.model = "m"}).data;
 }
 
 TEST(a_tool_turn_and_an_answer_make_one_scored_segment)
@@ -109,27 +114,13 @@ TEST(a_broken_tool_call_gets_an_error_and_stays_trainable)
     }
 }
 
-TEST(a_refused_answer_changes_nothing)
-{
-    take(SEARCHES, NEED_MODEL);
-    char *before = mem_strdup(body());
-    assert_int_equal(answer("{\"choices\":["), UPTAKE_GARBLED);
-    assert_int_equal(answer(FIRST_TURN(SAYS_HI, "abort")), UPTAKE_GARBLED);
-    assert_int_equal(answer(VLLM_REPLY("1", SAYS_HI, "stop", "3", ENTRY("null"))),
-                     UPTAKE_BAD_TOKENS);
-    assert_int_equal(answer(VLLM_REPLY("", SAYS_HI, "stop", "3", ENTRY("-1"))), UPTAKE_NO_TOKENS);
-    assert_string_equal(body(), before);
-    free(before);
-    take(ANSWERS, NEED_NOTHING);
-    assert_array(r.record.segments[0].token_ids, uint32_t, 1, 2, 30, 31, 40, 50, 51);
-}
-
 TEST(overflow_after_a_turn_keeps_that_turn_as_truncated)
 {
     job.truncation_reward = json_real(-1);
-    assert_false(rollout_take_overflow(&r, &why));
+    assert_false(rollout_take_overflow(&r));
     take(SEARCHES, NEED_MODEL);
-    assert_true(rollout_take_overflow(&r, &why));
+    assert_true(rollout_take_overflow(&r));
+    score_if_stopped();
     assert_int_equal(r.need, NEED_NOTHING);
     assert_int_equal(r.record.stop, STOP_CONTEXT);
     assert_true(r.record.reward == -1);
@@ -152,27 +143,6 @@ TEST(running_out_of_turns_is_scored)
     assert_true(r.record.reward == 0);
 }
 
-TEST(llama_cpp_gives_prompt_ids_in_two_more_steps)
-{
-    take(LLAMA_REPLY("3", "2"), NEED_TEMPLATE);
-    assert_int_equal(answer("{}"), UPTAKE_GARBLED);
-    take("{\"prompt\":\"<s>q\"}", NEED_TOKENIZE);
-    assert_string_equal(body(),
-                        "{\"add_special\":true,\"parse_special\":true,\"content\":\"<s>q\"}");
-    assert_int_equal(answer("{\"tokens\":[7,-8,9]}"), UPTAKE_GARBLED);
-    take("{\"tokens\":[7,8,9]}", NEED_NOTHING);
-    assert_array(r.record.segments[0].token_ids, uint32_t, 7, 8, 9, 30, 31);
-}
-
-TEST(fetched_prompt_ids_must_be_as_many_as_the_model_read)
-{
-    take(LLAMA_REPLY("3", "2"), NEED_TEMPLATE);
-    take("{\"prompt\":\"q\"}", NEED_TOKENIZE);
-    assert_int_equal(answer("{\"tokens\":[7,7,8,9]}"), UPTAKE_NO_TOKENS);
-    assert_int_equal(r.need, NEED_MODEL);
-    assert_int_equal(r.record.segment_count, 0);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,16 +150,11 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_broken_tool_call_gets_an_error_and_stays_trainable,
                                         set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_refused_answer_changes_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(overflow_after_a_turn_keeps_that_turn_as_truncated, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_call_in_a_reply_that_was_cut_off_is_not_run, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(running_out_of_turns_is_scored, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(llama_cpp_gives_prompt_ids_in_two_more_steps, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(fetched_prompt_ids_must_be_as_many_as_the_model_read,
-                                        set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

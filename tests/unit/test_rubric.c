@@ -1,3 +1,4 @@
+#include "envs/env.h"
 #include "envs/scoring/rubric.h"
 #include "tests/unit/test.h"
 

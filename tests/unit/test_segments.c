@@ -2,12 +2,12 @@
 #include "tests/unit/test.h"
 #include "worker/model/segments.h"
 
-static enum token_fault fault_of(const char *text)
+static enum fault fault_of(const char *text)
 {
     struct reply reply;
     struct error why;
     assert_null(parse_reply(&reply, span_of(text)));
-    enum token_fault fault = segments_check_sample(&reply, &why);
+    enum fault fault = segments_check_sample(&reply, &why);
     reply_free(&reply);
     return fault;
 }
@@ -22,12 +22,12 @@ static void add(struct rollout_record *record, const char *text)
 
 #define TURN(prompt_ids, ids) VLLM_REPLY(prompt_ids, SAYS_HI, "stop", ids, TWO_ENTRIES)
 
-static enum token_fault fault_with_logprob(const char *logprob)
+static enum fault fault_with_logprob(const char *logprob)
 {
     char *text = mem_printf(
         VLLM_REPLY("1", SAYS_HI, "stop", "3,4,5", ENTRY("-1") "," ENTRY("%s") "," ENTRY("-2")),
         logprob);
-    enum token_fault fault = fault_of(text);
+    enum fault fault = fault_of(text);
     free(text);
     return fault;
 }
@@ -39,7 +39,7 @@ TEST(an_unusable_logprob_is_never_taken)
                                "-9999",    "-9999.0", "-3.4028234663852886e+38",
                                "\"-1\"",   "0.5"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        if (fault_with_logprob(bad[i]) != TOKENS_DAMAGED)
+        if (fault_with_logprob(bad[i]) != FAULT_BAD_TOKENS)
             fail_msg("took %s", bad[i]);
 }
 
@@ -47,21 +47,21 @@ TEST(a_certain_or_very_unlikely_token_is_sound)
 {
     const char *const good[] = {"0", "-0.0", "1e-7", "-1.2e-40", "-87.5"};
     for (size_t i = 0; i < COUNT_OF(good); i++)
-        assert_int_equal(fault_with_logprob(good[i]), TOKENS_SOUND);
+        assert_int_equal(fault_with_logprob(good[i]), FAULT_NONE);
 }
 
 TEST(counts_that_disagree_are_damage)
 {
-    assert_int_equal(fault_of(TURN("1", "30,31,32")), TOKENS_DAMAGED);
-    assert_int_equal(fault_of(TURN("1", "30")), TOKENS_DAMAGED);
-    assert_int_equal(fault_of(LLAMA_REPLY("2", "3")), TOKENS_DAMAGED);
-    assert_int_equal(fault_of(LLAMA_REPLY("2", "2")), TOKENS_SOUND);
+    assert_int_equal(fault_of(TURN("1", "30,31,32")), FAULT_BAD_TOKENS);
+    assert_int_equal(fault_of(TURN("1", "30")), FAULT_BAD_TOKENS);
+    assert_int_equal(fault_of(LLAMA_REPLY("2", "3")), FAULT_BAD_TOKENS);
+    assert_int_equal(fault_of(LLAMA_REPLY("2", "2")), FAULT_NONE);
 }
 
 TEST(missing_ids_or_logprobs_are_told_from_damage)
 {
-    assert_int_equal(fault_of(TURN("1", "")), TOKENS_ABSENT);
-    assert_int_equal(fault_of(VLLM_REPLY("1", SAYS_HI, "stop", "30", "")), TOKENS_ABSENT);
+    assert_int_equal(fault_of(TURN("1", "")), FAULT_NO_TOKENS);
+    assert_int_equal(fault_of(VLLM_REPLY("1", SAYS_HI, "stop", "30", "")), FAULT_NO_TOKENS);
 }
 
 TEST(a_turn_that_extends_the_last_joins_it_with_tool_output_masked)

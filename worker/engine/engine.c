@@ -1,130 +1,223 @@
-/* The life cycle of the engine and its groups. */
-#include "worker/engine/engine_parts.h"
+#include "worker/engine/engine.h"
+
 #include "worker/model/access.h"
 
-void policy_set(struct policy *p, int64_t version, const char *model, const char *salt)
+enum { TICK_MS = 50 };
+
+struct engine {
+    struct engine_options options;
+    char **headers;
+    struct upstreams upstreams;
+    struct policy policy;
+    struct totals own_totals;
+    struct list groups;
+    struct list due;     /* Groups whose phase is over. */
+    struct list waiting; /* Members, for a slot. */
+    size_t active;
+    bool is_filling;
+    uint64_t next_tick_ms;
+};
+
+struct member {
+    struct runner runner;
+    struct list link;
+    bool has_slot;
+};
+
+struct group {
+    struct runner_group shared;
+    struct engine *engine;
+    struct list link;
+    enum { GENERATING, SCORING, CLOSING } phase;
+    size_t size, unfinished; /* The latter, in this phase. */
+    enum group_outcome outcome;
+    char *reason;
+    group_done_fn on_done;
+    void *arg;
+    struct rollout **rollouts;
+    struct episode **episodes;
+    struct member members[];
+};
+
+static void fill_slots(struct engine *engine)
 {
-    free(p->model);
-    free(p->cache_salt);
-    p->version = version;
-    p->model = model ? mem_strdup(model) : NULL;
-    p->cache_salt = salt ? mem_strdup(salt) : NULL;
+    /* A rollout may stop as it starts. */
+    if (engine->is_filling)
+        return;
+    engine->is_filling = true;
+    while (engine->active < engine->options.max_rollouts && !list_empty(&engine->waiting)) {
+        struct member *m = CONTAINER_OF(list_pop(&engine->waiting), struct member, link);
+        struct runner_group *shared = m->runner.group;
+        struct error why;
+        m->has_slot = true;
+        engine->active++;
+        rollout_start(&m->runner.rollout, &shared->job, buf_span(&shared->opening), &why);
+        runner_proceed(&m->runner, why.text);
+    }
+    engine->is_filling = false;
 }
 
-void engine_fill_slots(struct engine *engine)
+static void halt(struct engine *engine, struct member *m)
 {
-    while (engine->active < engine->options.max_rollouts && !list_empty(&engine->waiting)) {
-        struct runner *r = CONTAINER_OF(list_pop(&engine->waiting), struct runner, link);
-        r->active = true;
-        engine->active++;
-        rollout_start(&r->rollout, &r->group->job, buf_span(&r->group->opening));
-        runner_proceed(r);
+    runner_halt(&m->runner);
+    list_remove(&m->link);
+    engine->active -= m->has_slot;
+    m->has_slot = false;
+}
+
+static void halt_all(struct group *g)
+{
+    for (size_t i = 0; i < g->size; i++)
+        halt(g->engine, &g->members[i]);
+    placement_move(&g->shared.placement, NULL);
+}
+
+/* The next phase begins from the loop, so that no callback runs inside another. */
+static void end_phase(struct group *g)
+{
+    struct transport *transport = g->engine->options.transport;
+    halt_all(g);
+    g->unfinished = 0;
+    list_remove(&g->link);
+    list_append(&g->engine->due, &g->link);
+    transport->wake(transport, 0);
+}
+
+static void on_rest(struct runner *r, enum group_outcome outcome, const char *reason)
+{
+    struct group *g = (struct group *)r->group;
+    bool has_failed = outcome != GROUP_SCORED && g->phase != CLOSING;
+    if (has_failed) {
+        g->outcome = outcome;
+        g->reason = mem_strdup(reason);
+    }
+    halt(g->engine, (struct member *)r);
+    if (has_failed || --g->unfinished == 0)
+        end_phase(g);
+    fill_slots(g->engine);
+}
+
+static void score(struct group *g)
+{
+    g->phase = SCORING;
+    g->unfinished = g->size;
+    for (size_t i = 0; i < g->size && g->unfinished; i++) {
+        struct error why;
+        rollout_score(g->rollouts[i], g->episodes, g->size, i, &why);
+        runner_proceed(&g->members[i].runner, why.text);
     }
 }
 
-void group_move(struct group *g, struct endpoint *to)
+static void close_group(struct group *g)
 {
-    if (g->endpoint)
-        g->endpoint->load -= g->size;
-    g->endpoint = to;
-    if (to)
-        to->load += g->size;
-}
-
-static void halt_group(struct group *g)
-{
-    for (size_t i = 0; i < g->size; i++)
-        runner_halt(&g->runners[i]);
-    group_move(g, NULL);
+    halt_all(g);
     list_remove(&g->link);
+    list_append(&g->engine->groups, &g->link);
+    g->phase = CLOSING;
+    g->unfinished = g->size;
+    for (size_t i = 0; i < g->size; i++) {
+        rollout_close(g->rollouts[i]);
+        runner_proceed(&g->members[i].runner, NULL);
+    }
 }
 
 static void free_group(struct group *g)
 {
-    for (size_t i = 0; i < g->size; i++) {
-        rollout_free(&g->runners[i].rollout);
-        free(g->runners[i].last_failure);
-    }
-    policy_set(&g->policy, 0, NULL, NULL);
-    json_decref(g->job.example);
-    buf_free(&g->opening);
-    buf_free(&g->first.text);
-    free(g->rollouts);
+    halt_all(g);
+    list_remove(&g->link);
+    for (size_t i = 0; i < g->size; i++)
+        rollout_free(g->rollouts[i]);
+    json_decref(g->shared.job.example);
+    runner_group_free(&g->shared);
+    free(g->reason);
+    free((void *)g->rollouts);
+    free((void *)g->episodes);
     free(g);
 }
 
-void group_end(struct group *g, enum group_outcome outcome, const char *reason)
+static void begin_next_phase(struct group *g)
 {
-    struct engine *engine = g->engine;
-    halt_group(g);
-    g->on_done(g->arg, &(struct group_result){outcome, reason, &g->job, g->rollouts, g->size,
-                                              g->policy.version, g->policy.model, g->effort});
-    free_group(g);
-    engine_fill_slots(engine);
+    const struct runner_group *shared = &g->shared;
+    if (g->phase == CLOSING) {
+        free_group(g);
+    } else if (g->phase == GENERATING && g->outcome == GROUP_SCORED) {
+        list_append(&g->engine->groups, &g->link);
+        score(g);
+    } else {
+        g->on_done(g->arg, &(struct group_result){g->outcome, g->reason, &shared->job, g->rollouts,
+                                                  g->size, shared->policy.version,
+                                                  shared->policy.model, shared->effort});
+        close_group(g);
+    }
 }
 
-void engine_cancel(struct group *group)
-{
-    struct engine *engine = group->engine;
-    halt_group(group);
-    free_group(group);
-    engine_fill_slots(engine);
-}
-
-static void unpark_all(void *arg)
+static void on_wake(void *arg)
 {
     struct engine *engine = arg;
-    /* A rollout may park again, or end its group, so take a list of our own. */
-    struct list woken;
-    list_init(&woken);
-    for (struct list *node; (node = list_pop(&engine->parked));)
-        list_append(&woken, node);
-    for (struct list *node; (node = list_pop(&woken));)
-        runner_proceed(CONTAINER_OF(node, struct runner, link));
-    if (engine->options.on_health_change)
-        engine->options.on_health_change(engine->options.arg);
-}
-
-static void on_verdict(void *arg)
-{
-    struct engine *engine = arg;
-    timer_start(engine->unpark, 0, 0);
+    struct transport *transport = engine->options.transport;
+    uint64_t now_ms = transport->now_ms();
+    if (now_ms >= engine->next_tick_ms) {
+        engine->next_tick_ms = now_ms + TICK_MS;
+        upstreams_tick(&engine->upstreams);
+    }
+    for (struct list *node; (node = list_pop(&engine->due));)
+        begin_next_phase(CONTAINER_OF(node, struct group, link));
+    transport->wake(transport, engine->next_tick_ms - now_ms);
 }
 
 struct group *engine_start(struct engine *engine, const struct job *job, size_t size,
                            group_done_fn on_done, void *arg)
 {
-    struct group *g = mem_new(1, sizeof *g + size * sizeof g->runners[0]);
+    struct group *g = mem_new(1, sizeof *g + size * sizeof g->members[0]);
+    g->shared = (struct runner_group){.upstreams = &engine->upstreams,
+                                      .live_policy = &engine->policy,
+                                      .totals = engine->options.totals,
+                                      .job = *job,
+                                      .placement.weight = size,
+                                      .on_rest = on_rest};
     g->engine = engine;
-    g->job = *job;
     g->on_done = on_done;
     g->arg = arg;
-    g->size = g->unscored = size;
+    g->size = g->unfinished = size;
     g->rollouts = mem_new(size, sizeof(struct rollout *));
+    g->episodes = mem_new(size, sizeof(struct episode *));
     json_incref(job->example);
-    request_write_opening(&g->opening, json_object_get(job->example, "prompt"), env_tools(job->env),
-                          job->sampling, job->tokens);
+    if (!job->completion)
+        request_write_opening(&g->shared.opening, json_object_get(job->example, "prompt"),
+                              env_tools(job->env), job->sampling, job->tokens);
     list_append(&engine->groups, &g->link);
     for (size_t i = 0; i < size; i++) {
-        g->runners[i].group = g;
-        g->rollouts[i] = &g->runners[i].rollout;
-        list_append(&engine->waiting, &g->runners[i].link);
+        g->members[i].runner.group = &g->shared;
+        g->rollouts[i] = &g->members[i].runner.rollout;
+        g->episodes[i] = &g->rollouts[i]->episode;
+        list_append(&engine->waiting, &g->members[i].link);
     }
-    engine_fill_slots(engine);
+    fill_slots(engine);
     return g;
+}
+
+void engine_cancel(struct group *group)
+{
+    close_group(group);
 }
 
 void engine_set_policy(struct engine *engine, int64_t version, const char *model,
                        const char *cache_salt)
 {
-    engine->policy.renamings += !engine->policy.model || strcmp(engine->policy.model, model) != 0;
+    bool is_renamed = !engine->policy.model || strcmp(engine->policy.model, model) != 0;
     policy_set(&engine->policy, version, model, cache_salt);
-    endpoints_set_model(engine->endpoints, model);
+    engine->policy.renamings += is_renamed;
+    replicas_set_model(&engine->upstreams.replicas, engine->policy.model, is_renamed);
 }
 
-const struct endpoints *engine_endpoints(const struct engine *engine)
+void engine_trust_model(struct engine *engine)
 {
-    return engine->endpoints;
+    engine->upstreams.replicas.pool.can_pass[FAULT_NOT_FOUND] = true;
+}
+
+const struct upstreams *engine_upstreams(const struct engine *engine)
+{
+    return &engine->upstreams;
 }
 
 struct engine *engine_new(const struct engine_options *options, struct error *err)
@@ -134,18 +227,23 @@ struct engine *engine_new(const struct engine_options *options, struct error *er
     if (!headers)
         return NULL;
     struct engine *engine = mem_new(1, sizeof *engine);
+    struct transport *transport =
+        options->transport ? options->transport : transport_new(inference->ca_file);
     engine->options = *options;
+    engine->options.transport = transport;
+    engine->options.totals = options->totals ? options->totals : &engine->own_totals;
     engine->headers = headers;
-    engine->http = http_client_new(inference->ca_file);
-    engine->remotes = remotes_new(engine->http);
-    engine->endpoints = endpoints_new(&(struct endpoints_options){
-        inference->base_urls, engine->http, (const char *const *)headers, inference->timeout_ms,
-        on_verdict, engine});
-    engine->unpark = timer_new(unpark_all, engine);
-    engine->jitter.state = rng_entropy();
+    upstreams_init(&engine->upstreams, inference, (const char *const *)headers,
+                   &(struct pool_options){transport, inference->max_retries, options->outage_ms,
+                                          options->outage_setting,
+                                          &engine->options.totals->effort.retries,
+                                          options->on_health_change, options->arg});
     list_init(&engine->groups);
+    list_init(&engine->due);
     list_init(&engine->waiting);
-    list_init(&engine->parked);
+    transport->on_wake = on_wake;
+    transport->arg = engine;
+    transport->wake(transport, 0);
     return engine;
 }
 
@@ -153,14 +251,16 @@ void engine_free(struct engine *engine)
 {
     if (!engine)
         return;
-    list_foreach (node, &engine->groups) {
-        halt_group(CONTAINER_OF(node, struct group, link));
-        free_group(CONTAINER_OF(node, struct group, link));
+    engine->is_filling = true;
+    while (!list_empty(&engine->groups) || !list_empty(&engine->due)) {
+        struct list *from = list_empty(&engine->due) ? &engine->groups : &engine->due;
+        struct group *g = CONTAINER_OF(from->next, struct group, link);
+        if (g->phase != CLOSING)
+            close_group(g);
+        free_group(g);
     }
-    timer_free(engine->unpark);
-    endpoints_free(engine->endpoints);
-    remotes_free(engine->remotes);
-    http_client_free(engine->http);
+    upstreams_free(&engine->upstreams);
+    engine->options.transport->free(engine->options.transport);
     policy_set(&engine->policy, 0, NULL, NULL);
     access_free_headers(engine->headers);
     free(engine);

@@ -1,10 +1,8 @@
-/* Example in, scored group out. The engine makes the requests that rollouts need, and retries
- * them. It knows nothing of ZeroMQ or Redis. */
+/* Example in, scored group out. The engine starts each group's rollouts as slots come free, has
+ * them scored together and closes their episodes. It knows nothing of ZeroMQ or Redis. */
 #pragma once
 
-#include "proto/settings.h"
-#include "worker/engine/endpoints.h"
-#include "worker/engine/rollout.h"
+#include "worker/engine/runner.h"
 
 struct engine;
 struct group;
@@ -13,32 +11,28 @@ struct engine_options {
     const struct inference *inference; /* Borrowed. */
     const char *const *headers;        /* Sent to inference servers; ends with NULL, or is NULL. */
     size_t max_rollouts;               /* At once; further ones wait their turn. */
-    void (*on_health_change)(void *arg); /* Look at endpoints_outage. May be NULL. */
+    uint64_t outage_ms;
+    const char *outage_setting;  /* As in pool_options. */
+    struct totals *totals;       /* May be NULL, as may the next two. */
+    struct transport *transport; /* Taken. Without one, it runs on the event loop. */
+    void (*on_health_change)(void *arg);
     void *arg;
 };
 
 /* Reads the API key from the environment. */
 struct engine *engine_new(const struct engine_options *options, struct error *err);
 
-/* Cancels every group. Not for use inside a callback. */
+/* Cancels every group, and drops the remote calls of their closing. Not for use inside a
+ * callback. */
 void engine_free(struct engine *engine);
 
-/* Must be set before the first group. A group takes its version and salt, which may be NULL, at
- * its first request; every request names the newest model. */
+/* Must be set before the first group that asks the model. A group takes its version and salt,
+ * which may be NULL, at its first request; every request names the newest model. */
 void engine_set_policy(struct engine *engine, int64_t version, const char *model,
                        const char *cache_salt);
 
-enum group_outcome {
-    GROUP_SCORED,
-    GROUP_ERROR,    /* A rollout failed for good, so none of them counts. */
-    GROUP_TOO_LONG, /* The prompt alone does not fit the context. */
-    GROUP_FATAL,    /* No group can succeed until someone acts. */
-};
-
-struct group_effort {
-    uint64_t retries;
-    uint64_t bad_token_replies; /* Refused for their ids or logprobs. */
-};
+/* The replicas have served this run before, so an unknown model is an outage and no mistake. */
+void engine_trust_model(struct engine *engine);
 
 /* Valid during the callback. */
 struct group_result {
@@ -49,15 +43,16 @@ struct group_result {
     size_t count;
     int64_t version;
     const char *model;
-    struct group_effort effort;
+    struct effort effort;
 };
 
 /* Called once, later, unless the group is cancelled. It may start and cancel other groups. */
 typedef void (*group_done_fn)(void *arg, const struct group_result *result);
 
-/* Copies `job` and takes a reference to its example; the rest of it must outlive the group. */
+/* Copies `job` and takes a reference to its example; the rest of it must outlive the engine, except
+ * that its completion need only last until the callback. */
 struct group *engine_start(struct engine *engine, const struct job *job, size_t size,
                            group_done_fn on_done, void *arg);
 void engine_cancel(struct group *group);
 
-const struct endpoints *engine_endpoints(const struct engine *engine);
+const struct upstreams *engine_upstreams(const struct engine *engine);

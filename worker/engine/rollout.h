@@ -1,16 +1,13 @@
-/* One conversation between a model and an environment.
+/* One conversation between a model and an episode.
  *
  * A rollout does no I/O and reads no clock. `need` says what it is waiting for; the caller makes
- * that request and hands in the answer. A refused answer changes nothing, so the same request can
- * be made again. */
+ * that request and hands in the answer. */
 #pragma once
 
 #include "envs/env.h"
+#include "proto/record.h"
+#include "worker/model/reply.h"
 #include "worker/model/request.h"
-#include "worker/model/segments.h"
-
-/* Further calls in one reply get an error instead of being run. */
-enum { ROLLOUT_MAX_CALLS_PER_TURN = 32 };
 
 /* What the rollouts of one group share. Borrowed by them. */
 struct job {
@@ -20,57 +17,61 @@ struct job {
     const json_t *truncation_reward; /* A number, or NULL. */
     unsigned max_turns;
     bool tokens;
+    const struct transcript *completion; /* If set, this is scored and no model is asked. */
 };
 
 enum need {
-    NEED_MODEL,    /* POST rollout_body to /v1/chat/completions. */
-    NEED_TEMPLATE, /* To /apply-template; llama.cpp gives prompt ids in two more steps. */
-    NEED_TOKENIZE, /* To /tokenize. */
-    NEED_REMOTE,   /* Make `exchange.request`. */
-    NEED_NOTHING,  /* Scored. */
-    NEED_TO_FAIL,  /* The environment failed, and there is no reward. */
+    NEED_NOTHING, /* Not started, scored, or closed. */
+    NEED_MODEL,   /* A reply to rollout_body. */
+    NEED_REMOTE,  /* A reply to `episode.exchange.request`. */
+    NEED_GROUP,   /* It has stopped, and is scored once its siblings have. */
+    NEED_TO_FAIL, /* The environment failed, and there is no reward. */
 };
 
+/* Starts as {0}. */
 struct rollout {
     enum need need;
-    struct rollout_record record;
-    struct score score;
-    struct env_exchange exchange;
+    struct episode episode;
+    struct rollout_record record; /* Borrows from the episode. */
+
+    enum { PHASE_NEW, PHASE_START, PHASE_STEP, PHASE_SCORE, PHASE_CLOSE } phase;
 
     /* Private. */
     const struct job *job;
     struct span opening;
     struct request request;
-    struct reply reply; /* Held while its prompt ids are fetched. */
-    struct buf tokenize_body;
+    size_t messages_written; /* Of the completion. */
     unsigned turns;
-    size_t caller;    /* The message whose tool calls are being answered. */
-    size_t next_call; /* Among those. */
-    bool scoring;
+    struct episode *const *group;
+    size_t group_size, index;
 };
 
-/* `opening` comes from request_write_opening, and is borrowed. */
-void rollout_start(struct rollout *r, const struct job *job, struct span opening);
-
-/* Accepts one that is all zeros. */
 void rollout_free(struct rollout *r);
 
-/* For the three needs that the inference server meets. Valid until the next call. */
-struct span rollout_body(struct rollout *r, const char *model, const char *cache_salt);
+/* Whether its next request is the opening alone, which its siblings' may be too. */
+bool rollout_is_at_opening(const struct rollout *r);
 
-enum uptake {
-    UPTAKE_TAKEN,
-    UPTAKE_GARBLED, /* Not the reply that was asked for, or an aborted one. */
-    UPTAKE_NO_TOKENS,
-    UPTAKE_BAD_TOKENS,
-};
+/* Valid until the next call. */
+struct span rollout_body(struct rollout *r, const struct request_closing *closing);
 
-/* Each of these sets `why` when it refuses the answer, or leaves the need at NEED_TO_FAIL. */
+/* Each of the rest sets `why` if it leaves the need at NEED_TO_FAIL. */
 
-/* The padded body of the inference server's successful reply. */
-enum uptake rollout_take_answer(struct rollout *r, struct span body, struct error *why);
+/* `opening` comes from request_write_opening, and is borrowed. */
+void rollout_start(struct rollout *r, const struct job *job, struct span opening,
+                   struct error *why);
+
+/* Takes the message of a whole, checked reply. */
+void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *why);
 
 /* The conversation outgrew the context. Returns false, and does nothing, on the first turn. */
-bool rollout_take_overflow(struct rollout *r, struct error *why);
+bool rollout_take_overflow(struct rollout *r);
 
-void rollout_take_remote(struct rollout *r, const struct http_reply *reply, struct error *why);
+/* Returns false, with `why` set and nothing changed, if the environment refuses the reply. */
+bool rollout_take_remote(struct rollout *r, const struct http_reply *reply, struct error *why);
+
+/* `group`, whose member `index` is its own episode, is borrowed. */
+void rollout_score(struct rollout *r, struct episode *const *group, size_t size, size_t index,
+                   struct error *why);
+
+/* Whatever it was waiting for, it then needs a remote call or nothing. */
+void rollout_close(struct rollout *r);

@@ -9,7 +9,7 @@
 char **access_headers(const char *key_variable, const char *const *extra, struct error *err);
 void access_free_headers(char **headers);
 
-/* Adds what to do about a reply whose verdict is VERDICT_DENIED. */
+/* Adds what to do about a reply whose fault is FAULT_DENIED. */
 void access_add_remedy(struct error *why, const struct http_reply *reply, const char *key_variable);
 
 /* Raises the limit on open files. Returns `wanted`, or with a warning as many rollouts as the

@@ -152,9 +152,12 @@ void read_logprob_entries(reply *out, buf *entry_ids, json::value &value)
 finish read_finish(json::value &value)
 {
     std::string_view reason = is(value, json::json_type::null) ? "" : value.get_string().value();
-    /* vLLM can cut off a reply that repeats itself. */
-    if (reason == "length" || reason == "repetition")
+    if (reason == "length")
         return FINISH_LENGTH;
+    if (reason == "repetition")
+        return FINISH_REPETITION;
+    if (reason == "content_filter")
+        return FINISH_FILTERED;
     for (const char *ended :
          {"stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn"})
         if (reason == ended)
@@ -165,7 +168,7 @@ finish read_finish(json::value &value)
 /* Returns whether the choice has a message. */
 bool read_choice(reply *out, buf *entry_ids, json::object choice)
 {
-    bool has_message = false;
+    bool has_message = false, hides_nan = false;
     for (json::field field : choice) {
         json::raw_json_string key = field.key();
         json::value value = field.value();
@@ -185,8 +188,13 @@ bool read_choice(reply *out, buf *entry_ids, json::object choice)
             read_ids(&out->ids, value);
         } else if (key == "prompt_token_ids") {
             read_ids(&out->prompt_ids, value);
+        } else if (key == "matched_stop" && is(value, json::json_type::string)) {
+            /* SGLang ends a reply as if the model had, when it samples no valid token. */
+            hides_nan = value.get_string().value() == "NaN happened";
         }
     }
+    if (hides_nan)
+        out->finish = FINISH_ABORTED;
     return has_message;
 }
 
@@ -239,6 +247,16 @@ const char *reply_parse(reply *out, span body)
         std::swap(out->ids, entry_ids);
     buf_free(&entry_ids);
     return problem;
+}
+
+uint64_t reply_input_tokens(const reply *r)
+{
+    return r->input_tokens >= 0 ? r->input_tokens : r->prompt_ids.size / sizeof(uint32_t);
+}
+
+uint64_t reply_output_tokens(const reply *r)
+{
+    return r->output_tokens >= 0 ? r->output_tokens : r->ids.size / sizeof(uint32_t);
 }
 
 void reply_free(reply *out)

@@ -10,6 +10,8 @@ enum { REPLY_MAX_TOOL_CALLS = 1024 };
 enum finish {
     FINISH_STOP,
     FINISH_LENGTH,
+    FINISH_REPETITION, /* vLLM can cut off a reply that repeats itself. */
+    FINISH_FILTERED,
     FINISH_ABORTED, /* The server cut it short for reasons of its own. */
 };
 
@@ -27,5 +29,9 @@ struct reply {
 /* `body` must be followed by HTTP_BODY_PADDING readable bytes. Returns NULL, or a constant string
  * that says why it is no chat completion. Either way, free the reply. Not thread-safe. */
 const char *reply_parse(struct reply *reply, struct span body);
+
+/* From `usage`, or else from the ids; 0 if it has neither. */
+uint64_t reply_input_tokens(const struct reply *reply);
+uint64_t reply_output_tokens(const struct reply *reply);
 
 void reply_free(struct reply *reply);

@@ -1,10 +1,22 @@
 #include "worker/model/request.h"
 
-#include "base/net/url.h"
+#include <inttypes.h>
 
-const char *request_token_limit_key(const char *base_url)
+#include "worker/model/dialects.h"
+
+static bool is_limit(const char *key, const json_t *value)
 {
-    return url_has_host(base_url, "api.openai.com") ? "max_completion_tokens" : "max_tokens";
+    return json_integer_value(value) > 0 &&
+           (strcmp(key, "max_tokens") == 0 || strcmp(key, REQUEST_NEW_LIMIT_KEY) == 0);
+}
+
+struct request_closing request_closing_of(const json_t *sampling)
+{
+    const char *key =
+        json_object_get(sampling, REQUEST_NEW_LIMIT_KEY) ? REQUEST_NEW_LIMIT_KEY : "max_tokens";
+    const json_t *limit = json_object_get(sampling, key);
+    return (struct request_closing){
+        .limit_key = key, .limit = is_limit(key, limit) ? (uint64_t)json_integer_value(limit) : 0};
 }
 
 static void write_field(struct buf *out, const char *key, const json_t *value)
@@ -22,13 +34,12 @@ void request_write_opening(struct buf *out, const json_t *prompt, const json_t *
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)sampling, key, value)
-        write_field(out, key, value);
+        if (!is_limit(key, value))
+            write_field(out, key, value);
     if (json_array_size(tools))
         write_field(out, "tools", tools);
-    /* The third is for SGLang alone; the other servers ignore it. */
     if (tokens)
-        buf_add_text(
-            out, "\"logprobs\":true,\"return_token_ids\":true,\"return_prompt_token_ids\":true,");
+        dialects_add_token_fields(out);
     buf_add_text(out, "\"messages\":");
     json_write(out, prompt);
     buf_truncate(out, out->size - strlen("]"));
@@ -87,12 +98,14 @@ static struct span usable_salt(struct span salt)
     return span_slice(salt, salt.size > MAX_SALT_BYTES ? salt.size - MAX_SALT_BYTES : 0, salt.size);
 }
 
-struct span request_finish(struct request *r, const char *model, const char *cache_salt)
+struct span request_finish(struct request *r, const struct request_closing *closing)
 {
     buf_truncate(&r->text, r->open_size);
-    write_text(&r->text, "],\"model\":", span_of(model));
-    if (cache_salt)
-        write_text(&r->text, ",\"cache_salt\":", usable_salt(span_of(cache_salt)));
+    write_text(&r->text, "],\"model\":", span_of(closing->model));
+    if (closing->limit)
+        buf_printf(&r->text, ",\"%s\":%" PRIu64, closing->limit_key, closing->limit);
+    if (closing->cache_salt)
+        write_text(&r->text, ",\"cache_salt\":", usable_salt(span_of(closing->cache_salt)));
     buf_add_text(&r->text, "}");
     return buf_span(&r->text);
 }

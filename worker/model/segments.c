@@ -13,51 +13,51 @@ static int64_t count_of(const struct buf *array)
     return (int64_t)(array->size / sizeof(uint32_t));
 }
 
-enum token_fault segments_check_sample(const struct reply *reply, struct error *why)
+enum fault segments_check_sample(const struct reply *reply, struct error *why)
 {
     int64_t ids = count_of(&reply->ids), logprobs = count_of(&reply->logprobs);
     if (!ids || !logprobs) {
         error_set(why, ERROR_FAILED, "the reply has no %s", ids ? "logprobs" : "token ids");
-        return TOKENS_ABSENT;
+        return FAULT_NO_TOKENS;
     }
     if (ids != logprobs) {
         error_set(why, ERROR_FAILED, "the reply has %" PRId64 " logprobs for %" PRId64 " tokens",
                   logprobs, ids);
-        return TOKENS_DAMAGED;
+        return FAULT_BAD_TOKENS;
     }
     /* llama.cpp leaves out the entries of tokens that end inside a character. */
     if (reply->output_tokens > ids) {
         error_set(why, ERROR_FAILED,
                   "the reply has logprobs for %" PRId64 " of its %" PRId64 " tokens", ids,
                   reply->output_tokens);
-        return TOKENS_DAMAGED;
+        return FAULT_BAD_TOKENS;
     }
     const float *values = (const float *)reply->logprobs.data;
     for (int64_t i = 0; i < logprobs; i++) {
         if (!(values[i] > PLACEHOLDER_LOGPROB && values[i] <= HIGHEST_LOGPROB)) {
             error_set(why, ERROR_FAILED, "the logprob of token %" PRId64 " is missing or unusable",
                       i);
-            return TOKENS_DAMAGED;
+            return FAULT_BAD_TOKENS;
         }
     }
-    return TOKENS_SOUND;
+    return FAULT_NONE;
 }
 
-enum token_fault segments_check_prompt(const struct reply *reply, struct error *why)
+enum fault segments_check_prompt(const struct reply *reply, struct error *why)
 {
     int64_t ids = count_of(&reply->prompt_ids);
     if (!ids) {
         error_set(why, ERROR_FAILED, "the reply has no prompt token ids");
-        return TOKENS_ABSENT;
+        return FAULT_NO_TOKENS;
     }
     /* These came from a second request, so hold them against what the model really read. */
     if (reply->ids_came_with_logprobs && reply->input_tokens != ids) {
         error_set(why, ERROR_FAILED,
                   "the server read %" PRId64 " prompt tokens, but its tokenizer gives %" PRId64,
                   reply->input_tokens, ids);
-        return TOKENS_ABSENT;
+        return FAULT_NO_TOKENS;
     }
-    return TOKENS_SOUND;
+    return FAULT_NONE;
 }
 
 static struct segment *segment_for(struct rollout_record *record, const struct buf *prompt_ids)

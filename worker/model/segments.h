@@ -2,17 +2,12 @@
 #pragma once
 
 #include "proto/record.h"
+#include "worker/model/fault.h"
 #include "worker/model/reply.h"
 
-enum token_fault {
-    TOKENS_SOUND,
-    TOKENS_ABSENT,  /* The reply has no ids, or no logprobs, at all. */
-    TOKENS_DAMAGED, /* They are there, but cannot be trained on. */
-};
-
 /* The sampled part and the prompt are checked apart, because llama.cpp gives the prompt later. */
-enum token_fault segments_check_sample(const struct reply *reply, struct error *why);
-enum token_fault segments_check_prompt(const struct reply *reply, struct error *why);
+enum fault segments_check_sample(const struct reply *reply, struct error *why);
+enum fault segments_check_prompt(const struct reply *reply, struct error *why);
 
 /* Adds a checked reply. It joins the open segment only if its prompt extends that exactly. */
 void segments_add(struct rollout_record *record, const struct reply *reply);

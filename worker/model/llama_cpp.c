@@ -1,11 +1,15 @@
-#include "worker/model/prompt_ids.h"
+/* llama.cpp's replies have no prompt ids. Posting the same chat request to /apply-template gives
+ * the prompt's text, and posting that to /tokenize gives the ids. */
+#include "worker/model/dialect.h"
 
-bool prompt_ids_must_be_fetched(const struct reply *reply)
-{
-    return reply->ids_came_with_logprobs && !reply->prompt_ids.size;
-}
+static const struct fault_rule RULES[] = {
+    {400, 400, {"context size"}, FAULT_OVERFLOW},
+    {400, 400, {"context_size"}, FAULT_OVERFLOW},
+    {0},
+};
 
-bool prompt_ids_write_request(struct buf *out, struct span templated, struct error *why)
+static bool take_template(__attribute__((unused)) struct reply *reply, struct span templated,
+                          struct buf *out, struct error *why)
 {
     json_t *answer = json_parse(templated, why);
     json_t *prompt = json_object_get(answer, "prompt");
@@ -21,7 +25,8 @@ bool prompt_ids_write_request(struct buf *out, struct span templated, struct err
     return ok || error_fail(why, "/apply-template gave no prompt");
 }
 
-bool prompt_ids_take(struct reply *reply, struct span tokenized, struct error *why)
+static bool take_ids(struct reply *reply, struct span tokenized,
+                     __attribute__((unused)) struct buf *out, struct error *why)
 {
     json_t *answer = json_parse(tokenized, why);
     json_t *tokens = json_object_get(answer, "tokens");
@@ -36,3 +41,12 @@ bool prompt_ids_take(struct reply *reply, struct span tokenized, struct error *w
     json_decref(answer);
     return ok || error_fail(why, "/tokenize gave no list of token ids");
 }
+
+static const struct follow_up *follow_ups(const struct reply *reply)
+{
+    static const struct follow_up STEPS[] = {
+        {"/apply-template", take_template}, {"/tokenize", take_ids}, {0}};
+    return reply->ids_came_with_logprobs && !reply->prompt_ids.size ? STEPS : NULL;
+}
+
+const struct dialect LLAMA_CPP = {.rules = RULES, .follow_ups = follow_ups};

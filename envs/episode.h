@@ -1,0 +1,57 @@
+/* An environment's side of one rollout: start, a step for each of the model's replies, a score
+ * once the whole group has ended, and close. Any of the four may ask for a remote call through
+ * `exchange`, and is then called again with the reply. */
+#pragma once
+
+#include "base/chat.h"
+#include "envs/exchange.h"
+
+enum { ENV_MAX_METRICS = 32 };
+
+/* Starts as {0}, and keeps its contents between the calls of one scoring. */
+struct score {
+    double reward;
+    double correctness; /* The metric that says whether the answer is right. */
+    bool has_answer;    /* Whether the parser found one. */
+    struct buf parsed;  /* Its `data` is NULL if the parser gave no text. The caller frees it. */
+    size_t metric_count;
+    struct metric metrics[ENV_MAX_METRICS];
+};
+
+/* The model sees the example's prompt and then `completion`. The engine frees what is here, except
+ * `state`. */
+struct episode {
+    struct env *env;
+    const json_t *example;
+    struct transcript
+        completion; /* The engine adds the replies; `start` and `step` add the rest. */
+    struct env_exchange exchange;
+
+    /* From the engine. */
+    bool is_last_turn; /* No reply may follow the one that `step` is given. */
+    enum stop stop;    /* For `score`. */
+    uint64_t input_tokens, output_tokens;
+
+    /* From the environment. */
+    json_t *tools;   /* Borrowed, or NULL. Starts as the environment's; `start` may change it. */
+    json_t *history; /* A new list of messages, which replaces all that the model has seen. */
+    bool has_ended;
+    struct score score;
+    void *state;
+};
+
+/* A kind of episode. `start` and `close` are optional. */
+struct episode_type {
+    enum env_status (*start)(struct episode *e, struct error *err);
+
+    /* Answers the reply that ends `completion`. A reply that was cut off gets no step. */
+    enum env_status (*step)(struct episode *e, struct error *err);
+
+    /* Fills in the score of `group[index]`. Every member has stopped, and each is scored apart. */
+    enum env_status (*score)(struct episode *const *group, size_t size, size_t index,
+                             struct error *err);
+
+    /* Follows every `start`, whatever came between. Its remote calls get one try. It is not called
+     * again after one that fails or is dropped, so it frees `state` first. */
+    enum env_status (*close)(struct episode *e);
+};

@@ -1,0 +1,54 @@
+/* How an environment reaches a service. It opens no socket: it returns ENV_CALL, the engine makes
+ * the request, and calls it again with the same arguments and the reply. The engine itself retries
+ * timeouts, refused connections, 429, 5xx and the like, so those are never passed on. */
+#pragma once
+
+#include "base/net/http.h"
+
+enum env_status {
+    ENV_DONE,
+    ENV_CALL,
+    ENV_REFUSED, /* The reply is of no use and changed nothing, so the request may be made again. */
+    ENV_FAILED,  /* The rollout gets no reward. For both, `err` says why. */
+};
+
+/* A user's HTTP service: its address, its key and the limits on calls to it. */
+struct service {
+    const char *kind; /* "scorer", "classifier" or "MCP server", for messages. */
+    const char *url;
+    uint64_t timeout_ms;
+    size_t max_reply_bytes;
+    unsigned max_concurrent;  /* From one process. */
+    const char *key_variable; /* NULL if it takes no key. */
+    char *key;                /* NULL if the variable has none that can be sent. */
+    char *key_line;
+    const char *headers[3]; /* For every request, the key's line included. Ends with NULL. */
+    /* A body that a well service accepts, or NULL if any request may be repeated to find out. */
+    const char *probe;
+};
+
+/* Zeroed before the first call for each tool call and each scoring, and reset after the last. */
+struct env_exchange {
+    const struct http_reply *reply; /* In: NULL the first time. */
+    unsigned stage;                 /* The environment's own bookmark. */
+    const struct service *service;  /* Out. */
+    struct http_request request;    /* Out. Its strings must last until the next call. */
+    struct buf body;                /* Out: storage that `request.body` may point into. */
+    void *memory;                   /* The environment's own heap block, or NULL. */
+};
+
+/* Makes `exchange` a request to the service. A `body` whose `data` is NULL makes it a GET. */
+static inline void env_exchange_ask(struct env_exchange *exchange, const struct service *s,
+                                    struct span body)
+{
+    exchange->service = s;
+    exchange->request =
+        (struct http_request){s->url, body, s->headers, s->timeout_ms, s->max_reply_bytes};
+}
+
+static inline void env_exchange_reset(struct env_exchange *exchange)
+{
+    buf_free(&exchange->body);
+    free(exchange->memory);
+    *exchange = (struct env_exchange){0};
+}

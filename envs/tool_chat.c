@@ -1,0 +1,51 @@
+/* Chat with stateless tools: the episode ends with the first reply that calls none, and a rubric
+ * scores each rollout alone. */
+#include "envs/env.h"
+
+/* Further calls in one reply get an error instead of being run. */
+enum { MAX_CALLS_PER_TURN = 32 };
+
+static enum env_status answer_call(struct episode *e, const struct tool_call *call, size_t index,
+                                   struct error *err)
+{
+    struct buf result = {0};
+    enum env_status status = ENV_DONE;
+    if (index < MAX_CALLS_PER_TURN)
+        status = env_call_tool(e->env, call, &e->exchange, &result, err);
+    else
+        buf_printf(&result, "{\"error\":\"at most %d tool calls are run in one turn\"}",
+                   MAX_CALLS_PER_TURN);
+    if (status != ENV_DONE) {
+        buf_free(&result);
+        return status;
+    }
+    env_exchange_reset(&e->exchange);
+    struct message *answer = transcript_add(&e->completion, CHAT_TOOL);
+    answer->content = result;
+    buf_add_span(&answer->tool_call_id, buf_span(&call->id));
+    return ENV_DONE;
+}
+
+static enum env_status step(struct episode *e, struct error *err)
+{
+    const struct transcript *t = &e->completion;
+    size_t answered = 0;
+    while (t->messages[t->count - 1 - answered].role == CHAT_TOOL)
+        answered++;
+    const struct message reply = t->messages[t->count - 1 - answered];
+    e->has_ended = !reply.call_count || !e->tools;
+    enum env_status status = ENV_DONE;
+    if (!e->has_ended && !e->is_last_turn)
+        for (size_t i = answered; i < reply.call_count && status == ENV_DONE; i++)
+            status = answer_call(e, &reply.calls[i], i, err);
+    return status;
+}
+
+static enum env_status score(struct episode *const *group, __attribute__((unused)) size_t size,
+                             size_t index, struct error *err)
+{
+    struct episode *e = group[index];
+    return env_score(e->env, e->example, &e->completion, &e->exchange, &e->score, err);
+}
+
+const struct episode_type TOOL_CHAT_EPISODE = {.step = step, .score = score};

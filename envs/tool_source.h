@@ -1,0 +1,30 @@
+/* A kind of [[tools]] table in a TOML environment. registry.c lists them. */
+#pragma once
+
+#include "base/fields.h"
+#include "envs/episode.h"
+
+/* `state` is `state_size` bytes, zeroed. */
+struct tool_source_type {
+    const char *name;
+    size_t state_size;
+
+    /* Reads the table's own keys. Paths are relative to `folder`. Returns whether `load` may
+     * download. */
+    bool (*open)(void *state, struct fields *table, const char *folder);
+    void (*close)(void *state);
+
+    /* A new list of OpenAI tool definitions, or NULL. Blocks. */
+    json_t *(*list)(void *state, struct error *err);
+
+    /* As env_call_tool. */
+    enum env_status (*call)(void *state, const struct tool_call *call,
+                            struct env_exchange *exchange, struct buf *result, struct error *err);
+
+    /* For a source with a corpus, of which an environment can have one. */
+    bool (*load)(void *state, struct error *err);
+    void (*freeze)(const void *state, struct buf *out);
+
+    /* Readies it on a worker. */
+    bool (*thaw)(void *state, struct span corpus, struct error *err);
+};

@@ -1,0 +1,54 @@
+/* A real engine on a fake clock and network, with replicas and a service that a test can make
+ * sick. There is one at a time. */
+#pragma once
+
+#include "envs/env_type.h"
+#include "worker/engine/engine.h"
+
+enum { FLEET_MAX_REPLICAS = 4, FLEET_GROUP_SIZE = 4, FLEET_PROMPT_TOKENS = 10 };
+
+/* A test may change any of this at any time. */
+struct server {
+    uint64_t token_ms;
+    unsigned slots; /* Further requests queue. 0 for any number. */
+    bool is_down, is_frozen;
+    long status;      /* If set, chat requests get it at once, with `body`. */
+    const char *body; /* A service answers with it too. */
+    const char *only; /* If set, `status` is for requests that hold this text. */
+    uint64_t context; /* 0 for no limit. */
+    bool lists_context;
+
+    unsigned requests, abandoned; /* Without probes and listings. */
+    unsigned probes;
+};
+
+extern struct fleet {
+    struct server replicas[FLEET_MAX_REPLICAS], service;
+    uint64_t min_tokens, max_tokens; /* Of a reply. */
+    struct inference inference;
+    struct job job;
+    struct engine *engine;
+    uint64_t now_ms;
+    struct buf last_request; /* To a replica. */
+
+    unsigned outcomes[GROUP_FATAL + 1];
+    unsigned truncated;  /* Rollouts of scored groups. */
+    double reward;       /* Their sum. */
+    struct error reason; /* Of the last group that was not scored. */
+    unsigned times_set_aside;
+} fleet;
+
+extern const struct service FLEET_SERVICE;
+
+void fleet_start(size_t replicas, const struct episode_type *episode);
+int fleet_stop(void **state);
+
+struct group *fleet_start_group(void);
+void fleet_pass(uint64_t ms);
+
+/* Runs `count` groups, `width` at a time, and returns how long that took. It fails the test after
+ * a day. */
+uint64_t fleet_run(unsigned count, unsigned width);
+
+/* The name of the fault for which it is set aside, or "". */
+const char *fleet_cause(size_t replica);

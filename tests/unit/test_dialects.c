@@ -1,0 +1,204 @@
+#include "base/json.h"
+#include "tests/unit/replies.h"
+#include "tests/unit/test.h"
+#include "worker/model/dialects.h"
+#include "worker/model/turn.h"
+
+static enum fault judge(long status, const char *body, const char *const *headers,
+                        struct error *why)
+{
+    return dialects_fault_of(&(struct http_reply){.status = status, .body = span_of(body)}, headers,
+                             why);
+}
+
+TEST(statuses_and_messages_are_sorted)
+{
+    static const struct {
+        long status;
+        const char *body;
+        enum fault fault;
+    } CASES[] = {
+        {200, "", FAULT_NONE},
+        {307, "", FAULT_NOT_FOUND},
+        {401, "", FAULT_DENIED},
+        {402, "", FAULT_DENIED},
+        {403, "{\"error\":{\"metadata\":{\"flagged_input\":\"x\"}}}", FAULT_FLAGGED},
+        {404, "", FAULT_NOT_FOUND},
+        {400, "model 'x' not found", FAULT_NOT_FOUND},
+        {400, "Got LoRA adapter that has never been loaded: step-7", FAULT_NOT_FOUND},
+        {429, "", FAULT_THROTTLED},
+        {429, "{\"error\":{\"code\":\"insufficient_quota\"}}", FAULT_DENIED},
+        {503, "", FAULT_UNAVAILABLE},
+        {500, "Context size has been exceeded.", FAULT_ERROR},
+        {500, "malformed_tool_call", FAULT_MALFORMED_CALL},
+        {400, "temperature must be positive", FAULT_REJECTED},
+        {400, "{\"param\":\"max_tokens\",\"code\":\"unsupported_parameter\"}", FAULT_OUTDATED},
+        {400, "Input length (9 tokens) exceeds the maximum allowed length", FAULT_OVERFLOW},
+        {400, "{\"error\":{\"type\":\"exceed_context_size_error\"}}", FAULT_OVERFLOW},
+        {413, "<html>Request Entity Too Large</html>", FAULT_REJECTED},
+    };
+    struct error why;
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        if (judge(CASES[i].status, CASES[i].body, NULL, &why) != CASES[i].fault)
+            fail_msg("%ld %s", CASES[i].status, CASES[i].body);
+}
+
+TEST(failures_without_a_reply_are_sorted)
+{
+    static const struct {
+        struct http_reply reply;
+        enum fault fault;
+    } CASES[] = {
+        {{.failure = "reset"}, FAULT_ERROR},
+        {{.failure = "", .too_large = true}, FAULT_REJECTED},
+        {{.failure = "", .untrusted = true}, FAULT_DENIED},
+        {{.failure = "", .unreachable = true}, FAULT_UNREACHABLE},
+        {{.failure = "", .timed_out = true}, FAULT_TIMEOUT},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_int_equal(dialects_fault_of(&CASES[i].reply, NULL, &(struct error){0}),
+                         CASES[i].fault);
+}
+
+static enum fault take(struct turn *t, const char *text)
+{
+    struct error why;
+    struct span body = padded(span_of(text));
+    enum fault fault =
+        t->follow_up ? turn_take_follow_up(t, body, &why) : turn_take_reply(t, body, true, &why);
+    free((void *)body.data);
+    return fault;
+}
+
+/* Returns the reply's text, which the caller frees. Skips the test if there are no recordings. */
+static char *recorded(const char *name, size_t index, long *status)
+{
+    const char *folder = getenv("ROLLQ_TEST_DATA");
+    char *path = mem_printf("%s/cases/vllm/%s.json", folder ? folder : "", name);
+    json_t *exchanges = json_load_file(path, 0, NULL), *exchange = json_array_get(exchanges, index);
+    free(path);
+    if (!exchanges)
+        skip();
+    *status = (long)json_integer_value(json_object_get(exchange, "status"));
+    char *text = json_dumps(json_object_get(exchange, "reply"), 0);
+    json_decref(exchanges);
+    return text;
+}
+
+TEST(the_replies_of_a_real_vllm_are_sorted)
+{
+    static const struct {
+        const char *name;
+        size_t index;
+        enum fault fault;
+    } CASES[] = {
+        {"chat", 0, FAULT_NONE},
+        {"tool-call", 0, FAULT_NONE},
+        {"tool-call-cut", 0, FAULT_NONE},
+        {"turn-two", 3, FAULT_NONE},
+        {"pause-keep", 0, FAULT_NONE},
+        {"load", 1, FAULT_NO_TOKENS},
+        {"chat-token-in", 2, FAULT_REJECTED},
+        {"overflow-exactly-full", 0, FAULT_OVERFLOW},
+        {"overflow-exactly-full", 1, FAULT_OVERFLOW},
+        {"overflow-max-tokens", 1, FAULT_LIMIT_TOO_HIGH},
+        {"overflow-prompt", 0, FAULT_OVERFLOW},
+        {"overflow-prompt", 1, FAULT_OVERFLOW},
+        {"overflow-prompt", 2, FAULT_OVERFLOW},
+        {"overflow-prompt", 3, FAULT_OVERFLOW},
+        {"overflow-prompt", 4, FAULT_OVERFLOW},
+        {"pause-abort", 0, FAULT_ERROR},
+        {"pause-abort", 2, FAULT_UNAVAILABLE},
+        {"pause-abort-queued", 0, FAULT_ERROR},
+        {"unknown-model", 0, FAULT_NOT_FOUND},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        long status;
+        struct turn turn = {0};
+        char *text = recorded(CASES[i].name, CASES[i].index, &status);
+        enum fault fault = judge(status, text, NULL, &(struct error){0});
+        fault = fault ? fault : take(&turn, text);
+        if (fault != CASES[i].fault || turn.follow_up)
+            fail_msg("%s %zu gave %s", CASES[i].name, CASES[i].index,
+                     fault ? FAULTS[fault].name : "none");
+        turn_reset(&turn);
+        free(text);
+    }
+}
+
+TEST(a_real_vllm_lists_its_context)
+{
+    long status;
+    char *text = recorded("server", 1, &status);
+    assert_int_equal(dialects_listed_context(span_of(text)), 2048);
+    free(text);
+}
+
+TEST(llama_cpp_gives_prompt_ids_in_two_more_requests)
+{
+    struct turn t = {0};
+    assert_int_equal(take(&t, LLAMA_REPLY("3", "2")), FAULT_NONE);
+    assert_int_equal(take(&t, "{}"), FAULT_ERROR);
+    assert_int_equal(take(&t, "{\"prompt\":\"<s>q\"}"), FAULT_NONE);
+    assert_span(buf_span(&t.follow_up_body),
+                "{\"add_special\":true,\"parse_special\":true,\"content\":\"<s>q\"}");
+    assert_int_equal(take(&t, "{\"tokens\":[7,-8,9]}"), FAULT_ERROR);
+    assert_int_equal(take(&t, "{\"tokens\":[7,8,9]}"), FAULT_NONE);
+    assert_null(t.follow_up);
+    assert_array(t.reply.prompt_ids, uint32_t, 7, 8, 9);
+    turn_reset(&t);
+}
+
+TEST(fetched_prompt_ids_must_be_as_many_as_the_model_read)
+{
+    struct turn t = {0};
+    take(&t, LLAMA_REPLY("3", "2"));
+    take(&t, "{\"prompt\":\"q\"}");
+    assert_int_equal(take(&t, "{\"tokens\":[7,7,8,9]}"), FAULT_NO_TOKENS);
+    assert_null(t.follow_up);
+    turn_reset(&t);
+}
+
+TEST(only_openai_gets_the_newer_name_of_the_token_limit)
+{
+    assert_string_equal(dialects_limit_key("https://API.openai.com:443/v1"),
+                        "max_completion_tokens");
+    assert_null(dialects_limit_key("http://localhost:8000/v1"));
+    assert_null(dialects_limit_key("https://proxy.test/api.openai.com/v1"));
+}
+
+TEST(the_servers_words_are_found_in_each_form)
+{
+    const char *const bodies[] = {"{\"error\":{\"message\":\"no\"}}", "{\"error\":\"no\"}",
+                                  "{\"message\":\"no\"}", "{\"detail\":\"no\"}", "no\n"};
+    struct error why;
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        judge(400, bodies[i], NULL, &why);
+        assert_string_equal(why.text, "HTTP 400: no");
+    }
+}
+
+TEST(quoted_keys_and_header_values_are_blanked)
+{
+    const char *const headers[] = {"Authorization: Bearer sk-abc", "X-Team:  red99 ", "X-N: 1",
+                                   NULL};
+    struct error why;
+    judge(401, "1 bad key sk-abc for red99 (Bearer sk-abc)", headers, &why);
+    assert_string_equal(why.text, "HTTP 401: 1 bad key ****** for ***** (*************)");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(statuses_and_messages_are_sorted),
+        cmocka_unit_test(failures_without_a_reply_are_sorted),
+        cmocka_unit_test(the_replies_of_a_real_vllm_are_sorted),
+        cmocka_unit_test(a_real_vllm_lists_its_context),
+        cmocka_unit_test(llama_cpp_gives_prompt_ids_in_two_more_requests),
+        cmocka_unit_test(fetched_prompt_ids_must_be_as_many_as_the_model_read),
+        cmocka_unit_test(only_openai_gets_the_newer_name_of_the_token_limit),
+        cmocka_unit_test(the_servers_words_are_found_in_each_form),
+        cmocka_unit_test(quoted_keys_and_header_values_are_blanked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

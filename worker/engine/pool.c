@@ -1,0 +1,123 @@
+#include "worker/engine/pool.h"
+
+#include "base/log.h"
+#include "base/net/url.h"
+
+void pool_init(struct pool *pool, const struct pool_type *type, const struct pool_options *options,
+               const char *kind, const char *const *urls, size_t count)
+{
+    *pool = (struct pool){.type = type, .options = options, .kind = kind, .count = count};
+    pool->upstreams = mem_new(count + 1, sizeof *pool->upstreams);
+    pool->jitter.state = rng_entropy();
+    pool->next = (uint32_t)rng_next(&pool->jitter);
+    list_init(&pool->waiting);
+    list_init(&pool->paused);
+    pool_foreach(u, pool)
+    {
+        *u = (struct upstream){.pool = pool, .url = mem_strdup(*urls++), .why = mem_strdup("")};
+        u->call_url = type->path ? url_join(u->url, type->path) : mem_strdup(u->url);
+        list_init(&u->calls);
+    }
+}
+
+void pool_free(struct pool *pool)
+{
+    pool_foreach(u, pool)
+    {
+        free(u->url);
+        free(u->call_url);
+        free(u->why);
+    }
+    free(pool->upstreams);
+}
+
+struct upstream *pool_pick(struct pool *pool, bool (*suits)(const struct upstream *, const void *),
+                           const void *arg)
+{
+    struct upstream *best = NULL;
+    for (size_t i = 0; i < pool->count; i++) {
+        struct upstream *u = &pool->upstreams[(pool->next + i) % pool->count];
+        if ((!best || u->load < best->load) && suits(u, arg))
+            best = u;
+    }
+    pool->next += best != NULL;
+    return best;
+}
+
+static bool is_well_peer(const struct upstream *u, const void *other)
+{
+    return u != other && u->health.state == HEALTH_WELL;
+}
+
+struct upstream *pool_pick_peer(struct pool *pool, const struct upstream *u)
+{
+    return pool_pick(pool, is_well_peer, u);
+}
+
+bool pool_has_well(const struct pool *pool)
+{
+    pool_foreach(u, pool) if (u->health.state == HEALTH_WELL) return true;
+    return false;
+}
+
+const struct upstream *pool_outage(const struct pool *pool)
+{
+    pool_foreach(u, pool) if (!health_is_out(&u->health)) return NULL;
+    return pool->last_out;
+}
+
+static bool needs_action(const struct pool *pool)
+{
+    pool_foreach(u, pool) if (!FAULTS[u->health.cause].needs_action ||
+                              pool->can_pass[u->health.cause]) return false;
+    return true;
+}
+
+bool pool_is_lost(const struct pool *pool, struct error *why)
+{
+    const struct pool_options *options = pool->options;
+    const struct upstream *u = pool_outage(pool);
+    if (!u)
+        return false;
+    error_set(why, ERROR_FAILED, "%s: %s", u->url, u->why);
+    if (needs_action(pool))
+        return true;
+    if (!options->outage_setting || pool_now_ms(pool) - pool->outage_start_ms < options->outage_ms)
+        return false;
+    error_set(why, ERROR_FAILED, "%s; gave up after %g s%s", why->text,
+              (double)options->outage_ms / 1000, options->outage_setting);
+    return true;
+}
+
+static void announce_aside(struct upstream *u)
+{
+    struct pool *pool = u->pool;
+    const struct pool_options *options = pool->options;
+    pool->last_out = u;
+    pool->outage_start_ms = pool_now_ms(pool);
+    if (pool_outage(pool) && needs_action(pool))
+        return;
+    log_warning("%s: %s; it gets no work until it answers again", u->url, u->why);
+    if (pool_outage(pool) && options->outage_setting)
+        log_warning("waiting up to %g s for the %s%s", (double)options->outage_ms / 1000,
+                    pool->kind, options->outage_setting);
+}
+
+void upstream_report(struct upstream *u, struct health_event event, const char *why)
+{
+    const struct pool_options *options = u->pool->options;
+    struct health before = u->health;
+    health_advance(&u->health, event, pool_now_ms(u->pool));
+    bool was_out = health_is_out(&before), is_out = health_is_out(&u->health);
+    /* While it is aside, only a probe says what is wrong with it now. */
+    if (why && (before.state != HEALTH_ASIDE || event.kind == HEALTH_PROBED)) {
+        free(u->why);
+        u->why = mem_strdup(why);
+    }
+    if (is_out && !was_out)
+        announce_aside(u);
+    else if (was_out && !is_out)
+        log_info("%s answers again", u->url);
+    if ((u->health.state != before.state || u->health.cause != before.cause) && options->on_change)
+        options->on_change(options->arg);
+}

@@ -1,0 +1,121 @@
+/* Upstreams that can stand in for each other: the inference replicas, or one service alone. The
+ * pool says which gets work and when none can. call.h makes requests of it, and checkup.h probes
+ * it. */
+#pragma once
+
+#include "base/list.h"
+#include "base/rng.h"
+#include "worker/engine/health.h"
+#include "worker/engine/transport.h"
+
+/* The length of a reply, in tokens. */
+struct extent {
+    uint64_t output, total;
+};
+
+struct upstream {
+    struct pool *pool;
+    char *url;
+    char *call_url; /* Where its requests go. */
+    struct health health;
+    char *why; /* Its last fault, in words. */
+
+    size_t load;       /* Rollouts placed on it. */
+    struct list calls; /* Under way, oldest first. */
+    size_t call_count;
+    uint64_t answers;
+    uint64_t proof; /* The serial of the latest request or probe that it answered. */
+    uint64_t heard_ms;
+    uint64_t slowest_ms; /* Of its recent answers. */
+    double latency_ms;   /* A moving average. */
+
+    uint64_t context;    /* As it lists it; 0 if unknown. */
+    struct extent reach; /* The most that it is known to manage. */
+    struct extent cut;   /* Where it last cut a reply short. */
+};
+
+/* What a reply means. */
+struct verdict {
+    enum fault fault;
+    bool has_follow_up; /* The call needs another request. */
+    struct extent extent;
+};
+
+struct pool_type {
+    const char *path; /* From `url` to `call_url`, or NULL. */
+
+    /* Writes a request that a well upstream answers. `body` is its storage. One that is `timed`
+     * is long enough to show the upstream's pace. */
+    void (*write_probe)(struct upstream *u, bool timed, struct buf *body, struct http_request *out);
+    enum fault (*judge_probe)(struct upstream *u, const struct http_reply *reply,
+                              struct error *why);
+
+    /* Optional: a request that is answered at once however busy the upstream is. */
+    void (*write_listing)(struct upstream *u, struct http_request *out);
+    void (*take_listing)(struct upstream *u, struct span body);
+};
+
+/* What the pools of one engine share. */
+struct pool_options {
+    struct transport *transport;
+    unsigned max_retries;
+    uint64_t outage_ms;
+    /* The setting that gave `outage_ms`. With one, a longer outage is fatal; without, the owner
+     * decides. */
+    const char *outage_setting;
+    uint64_t *retries;
+    void (*on_change)(void *arg); /* Of any upstream's state. May be NULL. */
+    void *arg;
+};
+
+struct pool {
+    const struct pool_type *type;
+    const struct pool_options *options;
+    const char *kind; /* "replica", or a service's. */
+    struct upstream *upstreams;
+    size_t count;
+    size_t max_calls; /* At once on one upstream; 0 for any number. */
+
+    uint64_t serial;     /* Of the last request or probe. */
+    uint64_t overdue_ms; /* A request this old has taken far longer than most upstreams need. */
+    struct list waiting; /* Calls, for an upstream. */
+    struct list paused;  /* Calls, after a fault. */
+    bool can_pass[FAULT_KINDS]; /* Faults that need action, but which it has been seen without. */
+    struct rng jitter;
+    uint64_t next_retry_log_ms;
+
+    /* Private. */
+    size_t next; /* Where the search starts, so that ties rotate. */
+    const struct upstream *last_out;
+    uint64_t outage_start_ms;
+};
+
+void pool_init(struct pool *pool, const struct pool_type *type, const struct pool_options *options,
+               const char *kind, const char *const *urls, size_t count);
+void pool_free(struct pool *pool);
+
+#define pool_foreach(u, pool)                                                                      \
+    for (struct upstream * (u) = (pool)->upstreams; (u) < (pool)->upstreams + (pool)->count; (u)++)
+
+static inline uint64_t pool_now_ms(const struct pool *pool)
+{
+    return pool->options->transport->now_ms();
+}
+
+/* The least loaded upstream that `suits`, or NULL. */
+struct upstream *pool_pick(struct pool *pool, bool (*suits)(const struct upstream *, const void *),
+                           const void *arg);
+
+/* The least loaded that is well, other than `u`, which may be NULL. */
+struct upstream *pool_pick_peer(struct pool *pool, const struct upstream *u);
+
+bool pool_has_well(const struct pool *pool);
+
+/* NULL while any upstream is in use; otherwise the last one that was set aside. */
+const struct upstream *pool_outage(const struct pool *pool);
+
+/* Whether no request can succeed until someone acts; then `why` says what is wrong. */
+bool pool_is_lost(const struct pool *pool, struct error *why);
+
+/* Advances its health, and logs a change. `why` may be NULL. */
+void upstream_report(struct upstream *u, struct health_event event, const char *why);

@@ -1,0 +1,135 @@
+#include "worker/engine/replicas.h"
+
+#include "base/net/url.h"
+#include "worker/model/access.h"
+#include "worker/model/dialects.h"
+#include "worker/model/turn.h"
+
+enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16 };
+
+struct replica {
+    const char *limit_key; /* NULL until it is known. */
+    const char *probe_limit_key;
+    char *other_url;
+};
+
+static struct replicas *replicas_of(const struct upstream *u)
+{
+    return CONTAINER_OF(u->pool, struct replicas, pool);
+}
+
+static struct replica *replica_of(const struct upstream *u)
+{
+    return &replicas_of(u)->each[u - u->pool->upstreams];
+}
+
+const char *replica_limit_key(const struct upstream *u, const char *usual)
+{
+    return replica_of(u)->limit_key ? replica_of(u)->limit_key : usual;
+}
+
+struct http_request replica_request(struct upstream *u, const char *path, struct span body)
+{
+    const struct replicas *r = replicas_of(u);
+    struct replica *replica = replica_of(u);
+    if (path) {
+        free(replica->other_url);
+        replica->other_url = url_join(u->url, path);
+    }
+    return (struct http_request){path ? replica->other_url : u->call_url, body, r->headers,
+                                 r->inference->timeout_ms, r->inference->max_reply_bytes};
+}
+
+enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
+                         const struct request_closing *sent, struct error *why)
+{
+    const struct replicas *r = replicas_of(u);
+    enum fault fault = dialects_fault_of(reply, r->headers, why);
+    if (fault == FAULT_OUTDATED) {
+        if (!sent->limit || strcmp(sent->limit_key, REQUEST_NEW_LIMIT_KEY) == 0)
+            return FAULT_REJECTED;
+        replica_of(u)->limit_key = REQUEST_NEW_LIMIT_KEY;
+    }
+    if (fault == FAULT_OVERFLOW && u->context && sent->limit >= u->context)
+        fault = FAULT_LIMIT_TOO_HIGH;
+    if (fault == FAULT_LIMIT_TOO_HIGH)
+        error_set(why, ERROR_FAILED, "%s; set max_tokens below the server's context length",
+                  why->text);
+    else if (fault == FAULT_NOT_FOUND)
+        error_set(why, ERROR_FAILED, "%s; check the model's name and the base URL", why->text);
+    else if (fault == FAULT_DENIED)
+        access_add_remedy(why, reply, r->inference->api_key_var);
+    return fault;
+}
+
+static void write_probe(struct upstream *u, bool timed, struct buf *body, struct http_request *out)
+{
+    struct request request = {0};
+    replica_of(u)->probe_limit_key = replica_limit_key(u, "max_tokens");
+    request_start(&request, span_of("{\"messages\":[{\"role\":\"user\",\"content\":\"Hello\"}"));
+    request_finish(&request, &(struct request_closing){.model = replicas_of(u)->model,
+                                                       .limit_key = replica_of(u)->probe_limit_key,
+                                                       .limit = timed ? TIMED_PROBE_TOKENS : 1});
+    *body = request.text;
+    *out = replica_request(u, NULL, buf_span(body));
+    if (out->timeout_ms > MAX_PROBE_TIMEOUT_MS)
+        out->timeout_ms = MAX_PROBE_TIMEOUT_MS;
+}
+
+static enum fault judge_probe(struct upstream *u, const struct http_reply *reply, struct error *why)
+{
+    struct request_closing sent = {.limit_key = replica_of(u)->probe_limit_key, .limit = 1};
+    enum fault fault = replica_judge(u, reply, &sent, why);
+    if (!fault) {
+        struct turn turn = {0};
+        fault = turn_take_reply(&turn, reply->body, false, why);
+        turn_reset(&turn);
+    }
+    /* A well server may refuse the probe, but not in the words that it has for another request. */
+    if (fault == FAULT_REJECTED && u->answers && strcmp(why->text, u->why) == 0)
+        return fault;
+    return FAULTS[fault].failures || fault == FAULT_OUTDATED ? fault : FAULT_NONE;
+}
+
+static void write_listing(struct upstream *u, struct http_request *out)
+{
+    *out = replica_request(u, "models", (struct span){0});
+}
+
+static void take_listing(struct upstream *u, struct span body)
+{
+    u->context = dialects_listed_context(body);
+}
+
+static const struct pool_type REPLICA_POOL = {"chat/completions", write_probe, judge_probe,
+                                              write_listing, take_listing};
+
+void replicas_init(struct replicas *r, const struct inference *inference,
+                   const char *const *headers, const struct pool_options *options)
+{
+    size_t count = json_array_size(inference->base_urls);
+    *r = (struct replicas){.inference = inference, .headers = headers, .model = ""};
+    r->each = mem_new(count + 1, sizeof *r->each);
+    const char **urls = mem_new(count + 1, sizeof *urls);
+    for (size_t i = 0; i < count; i++) {
+        urls[i] = json_string_value(json_array_get(inference->base_urls, i));
+        r->each[i].limit_key = dialects_limit_key(urls[i]);
+    }
+    pool_init(&r->pool, &REPLICA_POOL, options, "replica", urls, count);
+    free((void *)urls);
+}
+
+void replicas_free(struct replicas *r)
+{
+    for (size_t i = 0; i < r->pool.count; i++)
+        free(r->each[i].other_url);
+    free(r->each);
+    pool_free(&r->pool);
+}
+
+void replicas_set_model(struct replicas *r, const char *model, bool is_new)
+{
+    r->model = model;
+    for (size_t i = 0; is_new && i < r->pool.count; i++)
+        upstream_report(&r->pool.upstreams[i], (struct health_event){.kind = HEALTH_RENAMED}, NULL);
+}

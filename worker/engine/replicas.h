@@ -1,0 +1,35 @@
+/* The pool of inference servers: how they are reached and probed, and what their replies mean. */
+#pragma once
+
+#include "proto/settings.h"
+#include "worker/engine/pool.h"
+#include "worker/model/request.h"
+
+struct replicas {
+    struct pool pool;
+    const struct inference *inference;
+    const char *const *headers;
+    const char *model; /* That probes ask for. Borrowed. */
+
+    /* Private. */
+    struct replica *each;
+};
+
+/* The pointers are borrowed. */
+void replicas_init(struct replicas *r, const struct inference *inference,
+                   const char *const *headers, const struct pool_options *options);
+void replicas_free(struct replicas *r);
+
+/* If the name is new, those that did not know the last one are probed at once. */
+void replicas_set_model(struct replicas *r, const char *model, bool is_new);
+
+/* The name for the token limit that `u` is known to want, or else `usual`. */
+const char *replica_limit_key(const struct upstream *u, const char *usual);
+
+/* A `path` of NULL makes it a chat request. The URL lasts until the next request for `u`. */
+struct http_request replica_request(struct upstream *u, const char *path, struct span body);
+
+/* The fault in a reply's status, with its remedy. `sent` is how the request ended; its model is
+ * not read. */
+enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
+                         const struct request_closing *sent, struct error *why);

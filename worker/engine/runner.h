@@ -1,0 +1,76 @@
+/* Makes the calls that one rollout needs, until it needs none. */
+#pragma once
+
+#include "base/metrics.h"
+#include "worker/engine/call.h"
+#include "worker/engine/rollout.h"
+#include "worker/engine/upstreams.h"
+#include "worker/model/turn.h"
+
+struct policy {
+    int64_t version;
+    char *model, *cache_salt;
+    uint64_t renamings;
+};
+
+/* Copies the strings, which may be NULL. */
+void policy_set(struct policy *p, int64_t version, const char *model, const char *salt);
+
+struct effort {
+    uint64_t retries;
+    uint64_t bad_token_replies; /* Refused for their ids or logprobs. */
+};
+
+/* What a process has done, counted as it happens. */
+struct totals {
+    struct effort effort;
+    struct histogram latency; /* Of answered chat requests, in seconds. */
+};
+
+enum group_outcome {
+    GROUP_SCORED,
+    GROUP_ERROR,    /* A rollout failed for good, so none of them counts. */
+    GROUP_TOO_LONG, /* The prompt alone does not fit the context. */
+    GROUP_FATAL,    /* No group can succeed until someone acts. */
+};
+
+struct runner;
+
+/* What the runners of one group share. The owner sets the first part. */
+struct runner_group {
+    struct upstreams *upstreams;
+    const struct policy *live_policy;
+    struct totals *totals;
+    struct job job;
+    struct buf opening;
+    struct placement placement;
+    /* The rollout needs its group or nothing, if `outcome` is GROUP_SCORED. */
+    void (*on_rest)(struct runner *r, enum group_outcome outcome, const char *reason);
+
+    struct policy policy; /* As it was at the first request. */
+    struct effort effort;
+    bool was_model_gone;
+    struct request first; /* Which all its rollouts share, while it would be written the same. */
+    const char *first_limit_key;
+};
+
+void runner_group_free(struct runner_group *g);
+
+/* Starts as {.group = ...}. */
+struct runner {
+    struct runner_group *group;
+    struct rollout rollout;
+
+    /* Private. */
+    struct call call;
+    struct turn turn;
+    struct request_closing closing; /* Of the last request. */
+    uint64_t renamings;             /* When that was written. */
+    char *failure;                  /* The environment's, until the call has ended. */
+};
+
+/* `why` is what the rollout last set. May call `on_rest` at once. */
+void runner_proceed(struct runner *r, const char *why);
+
+/* Cancels any call. */
+void runner_halt(struct runner *r);

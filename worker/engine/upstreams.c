@@ -1,0 +1,82 @@
+#include "worker/engine/upstreams.h"
+
+#include "worker/engine/call.h"
+#include "worker/engine/checkup.h"
+#include "worker/engine/service_pool.h"
+
+static struct pool *watch(struct upstreams *all, struct pool *pool)
+{
+    all->pools = mem_resize(all->pools, all->pool_count + 1, sizeof *all->pools);
+    all->pools[all->pool_count++] = (struct watched_pool){pool, checkups_new(pool)};
+    return pool;
+}
+
+void upstreams_init(struct upstreams *all, const struct inference *inference,
+                    const char *const *headers, const struct pool_options *options)
+{
+    *all = (struct upstreams){.options = *options};
+    replicas_init(&all->replicas, inference, headers, &all->options);
+    watch(all, &all->replicas.pool);
+}
+
+void upstreams_free(struct upstreams *all)
+{
+    for (size_t i = 0; i < all->pool_count; i++) {
+        checkups_free(all->pools[i].checkups);
+        if (i)
+            service_pool_free(all->pools[i].pool);
+    }
+    replicas_free(&all->replicas);
+    free(all->pools);
+}
+
+void upstreams_tick(struct upstreams *all)
+{
+    for (size_t i = 0; i < all->pool_count; i++) {
+        checkups_tick(all->pools[i].checkups);
+        calls_tick(all->pools[i].pool);
+    }
+}
+
+struct pool *upstreams_pool_of(struct upstreams *all, const struct service *service)
+{
+    struct pool *pool = NULL;
+    for (size_t i = 1; i < all->pool_count && !pool; i++)
+        if (strcmp(all->pools[i].pool->upstreams->url, service->url) == 0)
+            pool = all->pools[i].pool;
+    if (!pool)
+        pool = watch(all, service_pool_new(service, &all->options));
+    pool->max_calls = service->max_concurrent;
+    return pool;
+}
+
+bool upstreams_are_ready(const struct upstreams *all)
+{
+    for (size_t i = 0; i < all->pool_count; i++)
+        if (!pool_has_well(all->pools[i].pool))
+            return false;
+    return true;
+}
+
+const struct upstream *upstreams_outage(const struct upstreams *all)
+{
+    const struct upstream *u = NULL;
+    for (size_t i = 0; i < all->pool_count && !u; i++)
+        u = pool_outage(all->pools[i].pool);
+    return u;
+}
+
+const struct upstream *upstreams_next_aside(const struct upstreams *all,
+                                            const struct upstream *previous)
+{
+    for (size_t i = 0; all && i < all->pool_count; i++) {
+        pool_foreach(u, all->pools[i].pool)
+        {
+            if (!previous && health_is_out(&u->health))
+                return u;
+            if (u == previous)
+                previous = NULL;
+        }
+    }
+    return NULL;
+}

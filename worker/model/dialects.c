@@ -1,0 +1,66 @@
+#include "worker/model/dialects.h"
+
+#include "base/text.h"
+
+enum { MAX_SEARCHED_BYTES = 64 * 1024 };
+
+extern const struct dialect HOSTED;
+extern const struct dialect LLAMA_CPP;
+extern const struct dialect SGLANG;
+extern const struct dialect VLLM;
+
+/* The hosted APIs' rules are the loosest, so they come last. */
+static const struct dialect *const DIALECTS[] = {&VLLM, &SGLANG, &LLAMA_CPP, &HOSTED};
+
+enum fault dialects_fault_of(const struct http_reply *reply, const char *const *headers,
+                             struct error *why)
+{
+    enum fault plain = fault_of_http(reply, headers, why), known = FAULT_NONE;
+    if (!plain || !reply->status)
+        return plain;
+    char *body = span_dup(text_cut(reply->body, MAX_SEARCHED_BYTES));
+    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !known; i++)
+        known = fault_by_rules(DIALECTS[i]->rules, reply->status, body);
+    free(body);
+    return known ? known : plain;
+}
+
+void dialects_add_token_fields(struct buf *request)
+{
+    buf_add_text(request, "\"logprobs\":true,");
+    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++)
+        if (DIALECTS[i]->token_fields)
+            buf_add_text(request, DIALECTS[i]->token_fields);
+}
+
+const char *dialects_limit_key(const char *base_url)
+{
+    const char *key = NULL;
+    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !key; i++)
+        if (DIALECTS[i]->limit_key)
+            key = DIALECTS[i]->limit_key(base_url);
+    return key;
+}
+
+const struct follow_up *dialects_follow_ups(const struct reply *reply)
+{
+    const struct follow_up *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !first; i++)
+        if (DIALECTS[i]->follow_ups)
+            first = DIALECTS[i]->follow_ups(reply);
+    return first;
+}
+
+/* A gateway may list many models, and an adapter has no length of its own. */
+uint64_t dialects_listed_context(struct span listing)
+{
+    json_t *root = json_parse(listing, &(struct error){0}), *model;
+    json_int_t longest = 0;
+    size_t index;
+    json_array_foreach (json_object_get(root, "data"), index, model) {
+        json_int_t length = json_integer_value(json_object_get(model, "max_model_len"));
+        longest = length > longest ? length : longest;
+    }
+    json_decref(root);
+    return (uint64_t)longest;
+}

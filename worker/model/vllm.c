@@ -1,0 +1,11 @@
+#include "worker/model/dialect.h"
+
+static const struct fault_rule RULES[] = {
+    {400, 400, {"cannot be greater than max_model_len"}, FAULT_LIMIT_TOO_HIGH},
+    /* It cuts the limit to what the prompt leaves, and then refuses the result. */
+    {400, 400, {"max_tokens must be at least 1, got 0"}, FAULT_OVERFLOW},
+    {400, 400, {"maximum model length"}, FAULT_OVERFLOW},
+    {0},
+};
+
+const struct dialect VLLM = {.rules = RULES, .token_fields = "\"return_token_ids\":true,"};
