@@ -96,7 +96,7 @@ static void on_tick(void *arg)
     case SERVING:
         scheduler_tick(b->scheduler, now_ms);
         b->view = scheduler_view(b->scheduler);
-        progress_show(&b->progress, &b->view, now_ms);
+        progress_show(&b->progress, &b->view, worker_pool_set_aside(b->pool), now_ms);
         if (now_ms >= b->next_beat_ms) {
             b->next_beat_ms = now_ms + broker_beat_ms(b);
             worker_pool_beat(b->pool);
@@ -130,7 +130,8 @@ static struct broker_state read_state(void *arg)
 {
     const struct broker *b = arg;
     struct broker_state state = {.role = b->standing_by ? ROLE_STANDBY : ROLE_STARTING,
-                                 .pool = b->pool};
+                                 .pool = b->pool,
+                                 .set_aside = worker_pool_set_aside(b->pool)};
     if (b->pool) {
         state.role = b->phase == ENDED ? ROLE_ENDED : ROLE_SERVING;
         state.view = b->scheduler ? scheduler_view(b->scheduler) : b->view;

@@ -129,7 +129,7 @@ void broker_seek_run(struct broker *b, uint64_t now_ms)
         return;
     b->view.wait = WAIT_REDIS;
     b->view.trouble = b->redis_trouble.text;
-    progress_show(&b->progress, &b->view, now_ms);
+    progress_show(&b->progress, &b->view, NULL, now_ms);
     if (now_ms - b->redis_heard_ms > b->settings->outage_ms) {
         error_set(b->err, ERROR_FAILED, "giving up after %g s (outage_seconds under [broker]): %s",
                   (double)b->settings->outage_ms / 1000, b->redis_trouble.text);

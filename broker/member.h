@@ -14,7 +14,8 @@ struct member {
     unsigned crash_risk;  /* The sum of task_crash_risk over its tasks. */
     uint64_t heard_ms;
     enum wire_trouble trouble;
-    uint64_t troubled_since_ms;
+    bool lacks_service;                      /* Its TROUBLE_UPSTREAM is not with inference. */
+    uint64_t troubled_since_ms, handback_ms; /* The latter is of the last one. */
     char trouble_text[WIRE_MAX_TEXT_BYTES + 1];
 };
 

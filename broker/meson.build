@@ -44,6 +44,7 @@ broker = declare_dependency(
     'scheduler.c',
     'serve.c',
     'snapshot.c',
+    'set_aside.c',
     'stall_watch.c',
     'worker_pool.c',
     monitor_lua_h,

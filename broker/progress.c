@@ -3,11 +3,13 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "broker/set_aside.h"
 #include "proto/store/store.h"
 
 enum { NOTICED_WAIT_MS = 1500, ADVICE_MS = 300000, FAILURE_LOG_MS = 5000 };
 
-static const char *const WAIT_NAMES[] = {"", "the trainer", "workers", "inference", "Redis"};
+static const char *const WAIT_NAMES[] = {"",          "the trainer", "workers",
+                                         "inference", "a service",   "Redis"};
 
 void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms)
 {
@@ -68,6 +70,7 @@ static void advise(const struct progress *p, const struct scheduler_view *view)
         log_info("waiting for workers. Start one with: %s", p->join_command);
         break;
     case WAIT_INFERENCE:
+    case WAIT_SERVICE:
     case WAIT_REDIS:
         log_warning("waiting for %s, for up to %g s: %s", WAIT_NAMES[view->wait],
                     (double)s->outage_ms / 1000, view->trouble);
@@ -88,7 +91,8 @@ static void add_duration(struct buf *line, double seconds)
         buf_printf(line, "%" PRId64 "s", whole);
 }
 
-void progress_show(struct progress *p, const struct scheduler_view *view, uint64_t now_ms)
+void progress_show(struct progress *p, const struct scheduler_view *view, const json_t *set_aside,
+                   uint64_t now_ms)
 {
     const struct settings *s = p->settings;
     sample(p, view->delivered, now_ms);
@@ -107,6 +111,7 @@ void progress_show(struct progress *p, const struct scheduler_view *view, uint64
     double rate = progress_rate(p, view->delivered, now_ms);
     buf_printf(&line, "step %" PRId64 "/%" PRId64 " | %.*f rollouts/s",
                settings_full_step(s, view->delivered), s->max_steps, rate < 100 ? 1 : 0, rate);
+    set_aside_describe(set_aside, &line);
     if (p->has_last_step || p->reward_count)
         buf_printf(&line, " | mean reward %.3f",
                    p->has_last_step ? p->last_step_reward

@@ -30,4 +30,5 @@ void progress_take_entry(struct progress *p, const struct ledger_entry *entry, u
 /* Delivered rollouts a second, lately. */
 double progress_rate(const struct progress *p, int64_t delivered, uint64_t now_ms);
 
-void progress_show(struct progress *p, const struct scheduler_view *view, uint64_t now_ms);
+void progress_show(struct progress *p, const struct scheduler_view *view, const json_t *set_aside,
+                   uint64_t now_ms);

@@ -23,6 +23,7 @@ struct scheduler {
     struct list unclaimed;
     uint64_t started_ms, ticked_ms;
     struct list members;
+    uint64_t scored_ms[SETTINGS_MAX_SOURCES]; /* When each last had a group scored. */
     struct stall_watch stalls;
     bool closed;
 };
@@ -144,6 +145,24 @@ static void check_outage(struct scheduler *s, uint64_t now_ms)
     scheduler_fail(s, why.text);
 }
 
+/* A service may be down for everyone, with the others yet to find out, and then finished
+ * generations should wait where they are. So one task goes first, to see whether it gets scored. */
+static void hand_back(struct scheduler *s, struct member *worker, uint64_t now_ms,
+                      uint64_t patience_ms)
+{
+    list_foreach (node, &worker->leases) {
+        uint64_t scored_ms = s->scored_ms[task_of(node)->info.source];
+        if (!worker->lacks_service || scored_ms > worker->troubled_since_ms + patience_ms / 2)
+            continue;
+        if (now_ms - worker->handback_ms > patience_ms) {
+            worker->handback_ms = now_ms;
+            withdraw(s, task_of(node), ENDING_CANCELLED, worker->trouble_text);
+        }
+        return;
+    }
+    withdraw_all(s, &worker->leases, ENDING_CANCELLED, worker->trouble_text);
+}
+
 void scheduler_tick(struct scheduler *s, uint64_t now_ms)
 {
     const struct settings *set = s->settings;
@@ -165,7 +184,7 @@ void scheduler_tick(struct scheduler *s, uint64_t now_ms)
             dismiss(s, worker, ENDING_CRASH, "its worker fell silent");
         else if (worker->trouble && worker->trouble != TROUBLE_REFUSED && others_are_well &&
                  now_ms - worker->troubled_since_ms > handback_ms)
-            withdraw_all(s, &worker->leases, ENDING_CANCELLED, worker->trouble_text);
+            hand_back(s, worker, now_ms, handback_ms);
     }
     check_outage(s, now_ms);
 }
@@ -227,6 +246,8 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
     free(t);
     s->open_count[source->kind]--;
     s->open_rollouts -= source->group_size;
+    if (entry->outcome == OUTCOME_DELIVERED || entry->outcome == OUTCOME_FILTERED)
+        s->scored_ms[entry->source] = s->ticked_ms;
     if (entry->again)
         scheduler_restore_queued(s, entry->seq, &entry->next);
     if (source->kind != SOURCE_TRAIN)
@@ -374,7 +395,8 @@ struct scheduler_view scheduler_view(const struct scheduler *s)
         view.workers++;
     const struct member *troubled = members_shared_trouble(&s->members);
     if (troubled) {
-        view.wait = troubled->trouble == TROUBLE_INFERENCE ? WAIT_INFERENCE : WAIT_REDIS;
+        enum wait upstream = troubled->lacks_service ? WAIT_SERVICE : WAIT_INFERENCE;
+        view.wait = troubled->trouble == TROUBLE_UPSTREAM ? upstream : WAIT_REDIS;
         view.trouble = troubled->trouble_text;
     } else if ((!view.demand_rollouts || is_past_window(s)) && s->settings->paced && !s->closed) {
         view.wait = WAIT_TRAINER;

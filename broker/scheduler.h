@@ -59,6 +59,7 @@ enum wait {
     WAIT_TRAINER,
     WAIT_WORKERS,
     WAIT_INFERENCE,
+    WAIT_SERVICE,
     WAIT_REDIS,
 };
 
@@ -69,7 +70,7 @@ struct scheduler_view {
     int64_t demand_rollouts;  /* Running, or ready to run if there were credit. */
     struct task_info awaited; /* If `held`, the step being filled cannot end without it. */
     enum wait wait;
-    const char *trouble; /* A worker's words, for the last two kinds of wait. */
+    const char *trouble; /* A worker's words, for the last three kinds of wait. */
 };
 
 struct scheduler_view scheduler_view(const struct scheduler *s);

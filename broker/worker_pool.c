@@ -7,12 +7,13 @@
 #include "base/net/zsock.h"
 #include "base/rng.h"
 #include "base/text.h"
+#include "broker/set_aside.h"
 
 struct peer {
     struct seq_entry entry; /* Keyed by a hash of the route. */
     struct member member;
     struct buf route;
-    struct buf report;
+    struct buf report, set_aside;
 };
 
 struct worker_pool {
@@ -24,6 +25,7 @@ struct worker_pool {
     struct buf end;    /* The encoded END message, once the run is over. */
     struct buf frame;
     struct buf join_command;
+    json_t *set_aside; /* NULL when it must be merged again. */
     uint64_t malformed;
 };
 
@@ -56,12 +58,35 @@ void worker_pool_send(struct worker_pool *pool, struct member *worker,
     send_to(pool, buf_span(&CONTAINER_OF(worker, struct peer, member)->route), message);
 }
 
+static void note_set_aside(struct worker_pool *pool, struct peer *peer, struct span list)
+{
+    if (span_equal(list, buf_span(&peer->set_aside)))
+        return;
+    buf_free(&peer->set_aside);
+    if (list.size)
+        buf_add_span(&peer->set_aside, list);
+    json_decref(pool->set_aside);
+    pool->set_aside = NULL;
+}
+
+json_t *worker_pool_set_aside(struct worker_pool *pool)
+{
+    if (pool && !pool->set_aside) {
+        pool->set_aside = json_array();
+        list_foreach (node, &pool->peers.all)
+            set_aside_merge(pool->set_aside,
+                            buf_span(&((struct peer *)seq_entry_of(node))->set_aside));
+    }
+    return pool ? pool->set_aside : NULL;
+}
+
 void worker_pool_forget(struct worker_pool *pool, struct member *worker)
 {
     struct peer *peer = CONTAINER_OF(worker, struct peer, member);
     seq_map_remove(&pool->peers, &peer->entry);
     buf_free(&peer->route);
     buf_free(&peer->report);
+    note_set_aside(pool, peer, span_of(""));
     free(peer);
 }
 
@@ -104,6 +129,7 @@ static void serve(struct worker_pool *pool, struct peer *peer, struct span route
         if (message->report.size) {
             buf_truncate(&peer->report, 0);
             buf_add_span(&peer->report, message->report);
+            note_set_aside(pool, peer, message->set_aside);
         }
     } else if (message->type == WIRE_FATAL) {
         char reason[WIRE_MAX_TEXT_BYTES + 1];
@@ -270,6 +296,7 @@ void worker_pool_free(struct worker_pool *pool)
     buf_free(&pool->policy);
     buf_free(&pool->end);
     buf_free(&pool->frame);
+    json_decref(pool->set_aside);
     buf_free(&pool->join_command);
     free(pool);
 }

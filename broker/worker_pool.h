@@ -51,5 +51,8 @@ void worker_pool_visit(const struct worker_pool *pool,
                        void (*visit)(void *arg, const struct member *worker, struct span report),
                        void *arg);
 
+/* As in set_aside.h; NULL for a `pool` of NULL. Borrowed until the loop's next turn. */
+json_t *worker_pool_set_aside(struct worker_pool *pool);
+
 /* Messages that were dropped as unreadable. */
 uint64_t worker_pool_malformed(const struct worker_pool *pool);

@@ -5,26 +5,32 @@
 #include "base/pack.h"
 #include "base/text.h"
 
-enum { MAX_FIELDS = 4, ENDPOINT_NUMBERS = 4 };
+enum { MAX_FIELDS = 6, ENDPOINT_NUMBERS = 4 };
 
 struct field {
     enum { ABSENT, NUMBER, TEXT, SEQS } kind;
     size_t offset;
     uint64_t max;
+    bool is_optional; /* These come last, and are left out while they are 0 or empty. */
 };
 
-#define NUMBER_FIELD(name, max) {NUMBER, offsetof(struct wire_message, name), max}
-#define TEXT_FIELD(name) {TEXT, offsetof(struct wire_message, name), WIRE_MAX_TEXT_BYTES}
+#define FIELD(kind, name, max, is_optional)                                                        \
+    {kind, offsetof(struct wire_message, name), max, is_optional}
+#define NUMBER_FIELD(name, max) FIELD(NUMBER, name, max, false)
+#define TEXT_FIELD(name) FIELD(TEXT, name, WIRE_MAX_TEXT_BYTES, false)
 
 static const struct field LAYOUTS[WIRE_TYPES][MAX_FIELDS + 1] = {
-    [WIRE_HELLO] = {TEXT_FIELD(name),
-                    NUMBER_FIELD(session, UINT64_MAX),
-                    {SEQS, offsetof(struct wire_message, seqs), 0}},
+    [WIRE_HELLO] = {TEXT_FIELD(name), NUMBER_FIELD(session, UINT64_MAX),
+                    FIELD(SEQS, seqs, UINT64_MAX, false)},
     [WIRE_STATUS] = {NUMBER_FIELD(credit, UINT32_MAX), NUMBER_FIELD(trouble, TROUBLE_KINDS - 1),
-                     TEXT_FIELD(text)},
+                     TEXT_FIELD(text),
+                     FIELD(SEQS, report, WIRE_MAX_REPORTED * sizeof(struct wire_endpoint), true),
+                     FIELD(TEXT, set_aside, WIRE_MAX_SET_ASIDE_BYTES, true),
+                     FIELD(NUMBER, is_service, 1, true)},
     [WIRE_FATAL] = {TEXT_FIELD(text)},
     [WIRE_WELCOME] = {TEXT_FIELD(name), NUMBER_FIELD(session, UINT64_MAX), TEXT_FIELD(text),
-                      NUMBER_FIELD(beat_ms, UINT32_MAX)},
+                      NUMBER_FIELD(beat_ms, UINT32_MAX),
+                      FIELD(TEXT, run_id, WIRE_MAX_TEXT_BYTES, true)},
     [WIRE_POLICY] = {NUMBER_FIELD(generation, INT64_MAX), NUMBER_FIELD(version, INT64_MAX),
                      TEXT_FIELD(text)},
     [WIRE_TASK] = {NUMBER_FIELD(seq, INT64_MAX), NUMBER_FIELD(source, UINT32_MAX),
@@ -33,23 +39,27 @@ static const struct field LAYOUTS[WIRE_TYPES][MAX_FIELDS + 1] = {
     [WIRE_END] = {NUMBER_FIELD(failed, 1), TEXT_FIELD(text)},
 };
 
-static size_t count_fields(const struct field *layout)
+static size_t count_fields(const struct wire_message *message, const struct field *layout)
 {
     size_t count = 0;
-    while (layout[count].kind != ABSENT)
-        count++;
+    for (const struct field *field = layout; field->kind != ABSENT; field++) {
+        const void *value = (const char *)message + field->offset;
+        if (!field->is_optional ||
+            (field->kind == NUMBER ? *(const uint64_t *)value : ((const struct span *)value)->size))
+            count = (size_t)(field - layout) + 1;
+    }
     return count;
 }
 
 void wire_encode(struct buf *out, const struct wire_message *message)
 {
     const struct field *layout = LAYOUTS[message->type];
+    size_t count = count_fields(message, layout);
     msgpack_packer packer = pack_into(out);
-    msgpack_pack_array(&packer,
-                       2 + count_fields(layout) + (message->report.size || message->run_id.size));
+    msgpack_pack_array(&packer, 2 + count);
     msgpack_pack_uint64(&packer, WIRE_VERSION);
     msgpack_pack_uint64(&packer, message->type);
-    for (const struct field *field = layout; field->kind != ABSENT; field++) {
+    for (const struct field *field = layout; field < layout + count; field++) {
         const void *value = (const char *)message + field->offset;
         if (field->kind == NUMBER)
             msgpack_pack_uint64(&packer, *(const uint64_t *)value);
@@ -58,10 +68,6 @@ void wire_encode(struct buf *out, const struct wire_message *message)
         else
             pack_bytes(&packer, *(const struct span *)value);
     }
-    if (message->report.size)
-        pack_bytes(&packer, message->report);
-    else if (message->run_id.size)
-        pack_span(&packer, message->run_id);
 }
 
 static bool is_number(const msgpack_object *object, uint64_t max)
@@ -82,18 +88,9 @@ static bool read_field(void *value, const struct field *field, const msgpack_obj
     }
     if (field->kind == SEQS && object->type == MSGPACK_OBJECT_BIN) {
         *(struct span *)value = (struct span){object->via.bin.ptr, object->via.bin.size};
-        return object->via.bin.size % sizeof(uint64_t) == 0;
+        return object->via.bin.size <= field->max && object->via.bin.size % sizeof(uint64_t) == 0;
     }
     return false;
-}
-
-/* A report is optional, so anything else in its place is a field that we do not know. */
-static struct span read_report(const msgpack_object *object)
-{
-    if (object->type != MSGPACK_OBJECT_BIN ||
-        object->via.bin.size > WIRE_MAX_REPORTED * sizeof(struct wire_endpoint))
-        return (struct span){0};
-    return (struct span){object->via.bin.ptr, object->via.bin.size};
 }
 
 static enum wire_verdict read_message(struct wire_message *message, const msgpack_object *object)
@@ -108,17 +105,12 @@ static enum wire_verdict read_message(struct wire_message *message, const msgpac
 
     *message = (struct wire_message){.type = (enum wire_type)items[1].via.u64};
     const struct field *layout = LAYOUTS[message->type];
-    size_t count = count_fields(layout);
-    if (object->via.array.size < 2 + count)
-        return WIRE_MALFORMED;
-    for (size_t i = 0; i < count; i++)
-        if (!read_field((char *)message + layout[i].offset, &layout[i], &items[2 + i]))
+    for (size_t i = 0; layout[i].kind != ABSENT; i++) {
+        bool is_there = 2 + i < object->via.array.size;
+        if (is_there ? !read_field((char *)message + layout[i].offset, &layout[i], &items[2 + i])
+                     : !layout[i].is_optional)
             return WIRE_MALFORMED;
-    if (message->type == WIRE_STATUS && object->via.array.size > 2 + count)
-        message->report = read_report(&items[2 + count]);
-    if (message->type == WIRE_WELCOME && object->via.array.size > 2 + count &&
-        !read_field(&message->run_id, &(struct field)TEXT_FIELD(run_id), &items[2 + count]))
-        return WIRE_MALFORMED;
+    }
     return WIRE_OK;
 }
 

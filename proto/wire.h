@@ -1,22 +1,24 @@
 /* The conversation between broker (ROUTER) and worker (DEALER), version 1.
  *
  * A message is one frame holding a msgpack array: [1, type, fields...]. A reader ignores fields
- * after those it knows, and drops and counts a message that it cannot read.
+ * after those it knows, and drops and counts a message that it cannot read. Fields in brackets
+ * may be absent.
  *
  *   Worker to broker
  *   0 HELLO   name, session, seqs     Who it is, and the tasks it holds from that session.
  *                                     `seqs` is a bin of little-endian 64-bit numbers.
  *   1 STATUS  credit, trouble, text   Credit, heartbeat, and a hint that the ledger has news.
- *                                     About once a second a `report` follows: a bin with the
- *                                     numbers of a wire_endpoint for each base URL, like `seqs`.
+ *             [report, set_aside,     The first two come about once a second. `report` has the
+ *              is_service]            numbers of a wire_endpoint for each base URL, like `seqs`.
+ *                                     `set_aside` is a JSON list of {kind, url, cause, why}.
+ *                                     `is_service` says that TROUBLE_UPSTREAM is not inference.
  *   2 FATAL   text                    The run cannot succeed, for example after a 401.
  *   3 BYE                             It is leaving, and hands back what it holds.
  *
  *   Broker to worker
  *   4 WHO                             "I do not know you." The answer is HELLO.
  *   5 WELCOME name, session, text, beat_ms    The run's name, and its Redis URL without secrets.
- *                                     The run's `run_id` follows, as text, but not from the
- *                                     first release.
+ *             [run_id]
  *   6 POLICY  generation, version, text       The live weights and their model name, or "".
  *                                             It is also the broker's heartbeat.
  *   7 TASK    seq, source, example
@@ -43,7 +45,13 @@
 
 #include "base/buf.h"
 
-enum { WIRE_VERSION = 1, WIRE_MAX_TEXT_BYTES = 1023, WIRE_MAX_REPORTED = 1024 };
+enum {
+    WIRE_VERSION = 1,
+    WIRE_MAX_TEXT_BYTES = 1023,
+    WIRE_MAX_REPORTED = 1024,
+    WIRE_MAX_SET_ASIDE = 32,
+    WIRE_MAX_SET_ASIDE_BYTES = 64 * 1024,
+};
 
 enum wire_type {
     WIRE_HELLO,
@@ -62,7 +70,7 @@ enum wire_type {
 /* What keeps a worker from working; `text` has the details. */
 enum wire_trouble {
     TROUBLE_NONE,
-    TROUBLE_INFERENCE,
+    TROUBLE_UPSTREAM, /* Every replica is set aside, or a service is. */
     TROUBLE_REDIS,
     TROUBLE_REFUSED, /* Redis answers but takes no writes, as when it is full. */
     TROUBLE_KINDS,
@@ -71,8 +79,9 @@ enum wire_trouble {
 /* Each type uses the fields that are listed above. Decoded spans point into the frame. */
 struct wire_message {
     enum wire_type type;
-    struct span name, text, seqs, report, run_id;
-    uint64_t session, credit, trouble, beat_ms, generation, version, seq, source, example, failed;
+    struct span name, text, seqs, report, set_aside, run_id;
+    uint64_t session, credit, trouble, is_service, beat_ms, generation, version, seq, source,
+        example, failed;
 };
 
 void wire_encode(struct buf *out, const struct wire_message *message);

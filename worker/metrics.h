@@ -13,4 +13,4 @@ void worker_metrics_add_group(const struct group_result *group);
 void worker_metrics_write(struct buf *out, const struct upstreams *all);
 
 /* The `report` of a STATUS message. */
-void worker_metrics_report(struct buf *out, const struct upstreams *all);
+void worker_metrics_report(struct buf *out, struct buf *set_aside, const struct upstreams *all);

@@ -21,6 +21,7 @@ struct session {
     struct list fetching; /* Tasks whose example is on its way, cancelled ones included. */
     uint64_t generation, version;
     char *model;
+    struct error outage;
 };
 
 struct task {
@@ -205,7 +206,7 @@ static void on_redis_change(void *arg)
     s->options.on_news(s->options.arg);
 }
 
-void session_status(const struct session *s, struct wire_message *status)
+void session_status(struct session *s, struct wire_message *status)
 {
     *status = (struct wire_message){.type = WIRE_STATUS, .text = span_of("")};
     const struct upstreams *upstreams = session_upstreams(s);
@@ -218,8 +219,10 @@ void session_status(const struct session *s, struct wire_message *status)
         status->trouble = TROUBLE_REFUSED;
         status->text = span_of(refusal);
     } else if (outage) {
-        status->trouble = TROUBLE_INFERENCE;
-        status->text = span_of(outage->why);
+        status->trouble = TROUBLE_UPSTREAM;
+        status->is_service = outage->pool != &upstreams->replicas.pool;
+        upstream_explain(outage, outage->why, &s->outage);
+        status->text = span_of(s->outage.text);
     } else if (upstreams && upstreams_are_ready(upstreams) &&
                outbox_bytes(s->outbox) <= s->options.max_held_bytes) {
         status->credit = s->options.max_rollouts;

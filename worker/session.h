@@ -42,8 +42,8 @@ size_t session_task_count(const struct session *s);
 /* NULL until the session can work. Accepts NULL. */
 const struct upstreams *session_upstreams(const struct session *s);
 
-/* Fills in a STATUS message. */
-void session_status(const struct session *s, struct wire_message *status);
+/* Fills in a STATUS message, whose text is valid until the next call. */
+void session_status(struct session *s, struct wire_message *status);
 
 /* Asks Redis whether the run has ended, for a worker that missed the broker's word. */
 void session_check_run(struct session *s);

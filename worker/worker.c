@@ -76,14 +76,16 @@ static void send_status(void *arg)
     /* Repeated with every status, in case the broker was away. */
     if (w->fatal.kind)
         send_message(w, (struct wire_message){.type = WIRE_FATAL, .text = span_of(w->fatal.text)});
-    struct buf report = {0};
+    struct buf report = {0}, set_aside = {0};
     if (clock_ms() >= w->next_report_ms) {
         w->next_report_ms = clock_ms() + REPORT_MS;
-        worker_metrics_report(&report, session_upstreams(w->session));
+        worker_metrics_report(&report, &set_aside, session_upstreams(w->session));
     }
     status.report = buf_span(&report);
+    status.set_aside = buf_span(&set_aside);
     send_message(w, status);
     buf_free(&report);
+    buf_free(&set_aside);
     if (w->draining && (!w->session || !session_task_count(w->session)))
         finish(w, 0);
 }

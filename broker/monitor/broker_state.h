@@ -15,6 +15,7 @@ struct broker_state {
     enum role role;
     struct scheduler_view view;
     const struct worker_pool *pool; /* May be NULL. */
+    json_t *set_aside;              /* As in set_aside.h, or NULL. */
     double rate;                    /* Delivered rollouts a second. */
 };
 
@@ -25,5 +26,5 @@ static inline bool broker_state_is_active(const struct broker_state *state)
 
 static inline const char *wait_key(enum wait wait)
 {
-    return (const char *[]){"nothing", "trainer", "workers", "inference", "redis"}[wait];
+    return (const char *[]){"nothing", "trainer", "workers", "inference", "service", "redis"}[wait];
 }

@@ -64,6 +64,15 @@ void counters_write(const struct counters *c, const struct broker_state *state, 
     metrics_describe(out, "waiting", "gauge", "1 for what the run is waiting for, if anything.");
     for (enum wait wait = WAIT_TRAINER; wait <= WAIT_REDIS; wait++)
         metrics_sample(out, "waiting", LABELS("for", wait_key(wait)), view->wait == wait);
+    metrics_describe(out, "upstream_set_aside", "gauge",
+                     "1 for each replica or service that a worker has set aside, with the cause.");
+    for (size_t i = 0; i < json_array_size(state->set_aside); i++) {
+        const json_t *u = json_array_get(state->set_aside, i);
+        metrics_sample(out, "upstream_set_aside",
+                       LABELS("kind", json_text_at(u, "kind"), "url", json_text_at(u, "url"),
+                              "cause", json_text_at(u, "cause")),
+                       1);
+    }
     if (broker_state_is_active(state))
         write_position(c->settings, view, out);
     write_sources(c, out);

@@ -35,7 +35,8 @@ static void count_worker(void *arg, const struct member *worker, struct span rep
     c->capacity += worker->credit;
     if (json_array_size(c->workers) == MAX_SHOWN_WORKERS)
         return;
-    const char *trouble = worker->trouble == TROUBLE_INFERENCE ? "inference" : "redis";
+    const char *upstream = worker->lacks_service ? "service" : "inference";
+    const char *trouble = worker->trouble == TROUBLE_UPSTREAM ? upstream : "redis";
     json_array_append_new(c->workers,
                           json_pack("{ss sI sI ss? ss?}", "name", worker->name, "load",
                                     (json_int_t)worker->load, "credit", (json_int_t)worker->credit,
@@ -74,6 +75,10 @@ static json_t *describe_pool(const struct settings *s, const struct broker_state
                   state->pool ? worker_pool_join_command(state->pool) : NULL, "count",
                   (json_int_t)state->view.workers, "capacity", (json_int_t)c->capacity, "workers",
                   c->workers, "endpoints", describe_endpoints(c, s->inference.base_urls));
+    json_t *set_aside = state->set_aside ? json_deep_copy(state->set_aside) : json_array();
+    for (size_t i = 0; !with_text && i < json_array_size(set_aside); i++)
+        json_object_set_new(json_array_get(set_aside, i), "why", json_null());
+    json_object_set_new(pool, "set_aside", set_aside);
     free(c);
     return pool;
 }

@@ -66,6 +66,14 @@ const struct upstream *pool_outage(const struct pool *pool)
     return pool->last_out;
 }
 
+void upstream_explain(const struct upstream *u, const char *why, struct error *out)
+{
+    if (strstr(why, u->url))
+        error_set(out, ERROR_FAILED, "%s", why);
+    else
+        error_set(out, ERROR_FAILED, "%s: %s", u->url, why);
+}
+
 static bool needs_action(const struct pool *pool)
 {
     pool_foreach(u, pool) if (!FAULTS[u->health.cause].needs_action ||
@@ -79,7 +87,7 @@ bool pool_is_lost(const struct pool *pool, struct error *why)
     const struct upstream *u = pool_outage(pool);
     if (!u)
         return false;
-    error_set(why, ERROR_FAILED, "%s: %s", u->url, u->why);
+    upstream_explain(u, u->why, why);
     if (needs_action(pool))
         return true;
     if (!options->outage_setting || pool_now_ms(pool) - pool->outage_start_ms < options->outage_ms)
@@ -97,7 +105,9 @@ static void announce_aside(struct upstream *u)
     pool->outage_start_ms = pool_now_ms(pool);
     if (pool_outage(pool) && needs_action(pool))
         return;
-    log_warning("%s: %s; it gets no work until it answers again", u->url, u->why);
+    struct error why;
+    upstream_explain(u, u->why, &why);
+    log_warning("%s; it gets no work until it answers again", why.text);
     if (pool_outage(pool) && options->outage_setting)
         log_warning("waiting up to %g s for the %s%s", (double)options->outage_ms / 1000,
                     pool->kind, options->outage_setting);

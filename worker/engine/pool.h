@@ -119,3 +119,6 @@ bool pool_is_lost(const struct pool *pool, struct error *why);
 
 /* Advances its health, and logs a change. `why` may be NULL. */
 void upstream_report(struct upstream *u, struct health_event event, const char *why);
+
+/* Sets `out` to `why`, with its URL unless that is there already. */
+void upstream_explain(const struct upstream *u, const char *why, struct error *out);

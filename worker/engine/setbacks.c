@@ -88,7 +88,7 @@ static void give_up(const struct setback *setback, struct next_step *next)
 {
     next->kind = STEP_GIVE_UP;
     next->fault = setback->fault;
-    error_set(&next->why, ERROR_FAILED, "%s: %s", setback->upstream->url, setback->why);
+    upstream_explain(setback->upstream, setback->why, &next->why);
 }
 
 /* Returns false once the call has been there at too many outages. */

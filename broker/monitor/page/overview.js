@@ -28,6 +28,7 @@ function stateOf({ run, role, wait, trouble, pool, running }) {
   if (role === "starting") return ["idle", "Starting", "The broker is claiming the run."];
   if (wait === "trainer") return ["wait", "Waiting for the trainer", trainerAdvice(run)];
   if (wait === "inference") return ["bad", "Waiting for inference", words(trouble)];
+  if (wait === "service") return ["bad", "Waiting for a service", words(trouble)];
   if (wait === "workers") {
     return ["wait", "Waiting for workers", ["Start one with ", command(pool.join_command)]];
   }

@@ -13,7 +13,7 @@ function table(headings, rows) {
 const nameCell = (tone, name, title) => el("td.name", { title }, el(`i.dot.${tone}`), name);
 
 function workerRow({ name, load, credit, trouble, text }) {
-  const problem = trouble && (trouble === "redis" ? "no Redis" : "no inference");
+  const problem = trouble && `no ${trouble === "redis" ? "Redis" : trouble}`;
   const note = problem ? el("span.badge.bad", problem) : !credit && el("span.badge", "no credit");
   return el(
     "tr",
@@ -34,25 +34,31 @@ function showWorkers({ pool, role }) {
   );
 }
 
-function endpointRow({ url, reports, down, load, answers, latency_ms }) {
+function endpointRow({ url, reports, down, load, answers, latency_ms }, aside) {
   const tone = !reports ? "idle" : down === reports ? "bad" : down ? "wait" : "good";
-  const outage = down === reports ? "down" : `down for ${down} of ${reports}`;
+  const cause = aside?.cause.replace("_", " ") ?? "down";
+  const outage = down === reports ? cause : `${cause} for ${down} of ${reports}`;
   const speed = answers ? latency(latency_ms) : "–";
   return el(
     "tr",
-    nameCell(tone, url.replace(/^https?:\/\//, ""), url),
+    nameCell(tone, url.replace(/^https?:\/\//, ""), aside?.why ?? url),
     el("td.number", reports ? whole(load) : "–"),
     el("td.number", down ? el(`span.badge.${tone}`, outage) : speed),
   );
 }
 
-function showEndpoints({ pool: { endpoints } }) {
-  const sickFirst = endpoints.toSorted((a, b) => b.down - a.down);
+function showEndpoints({ pool: { endpoints, set_aside } }) {
+  const services = set_aside
+    .filter((u) => u.kind !== "replica")
+    .map(({ url }) => ({ url, reports: 1, down: 1, load: 0 }));
+  const rows = [...services, ...endpoints.toSorted((a, b) => b.down - a.down)].map((e) =>
+    endpointRow(e, set_aside.find((u) => u.url.split("?")[0] === e.url.split("?")[0])),
+  );
   const heard = endpoints.some((e) => e.reports);
   show(find("#endpoints .note"), heard ? "as the workers find them" : "no worker reports on them");
   show(
     find("#endpoints .rows"),
-    table(["Server", "#Rollouts", "#Latency"], sickFirst.map(endpointRow)),
+    table(["Server", "#Rollouts", "#Latency"], rows),
   );
 }
 
