@@ -5,11 +5,12 @@ the health probe included (see `is_probe`). It returns one of:
 
 - text, or an assistant message, which is wrapped in a reply as vLLM would write it;
 - a full reply, such as one from `completion` that it has edited;
-- `Status`, `Truncated`, `RESET` or `SILENCE`.
+- `Status`, `Truncated`, `Endless`, `RESET` or `SILENCE`.
 """
 
 import contextlib
 import json
+import select
 import socket
 import struct
 import threading
@@ -40,6 +41,14 @@ class Truncated:
     """Promises the whole of `reply`, sends half of it and hangs up."""
 
     reply: object = "This reply never arrives whole."
+
+
+@dataclass
+class Endless:
+    """Sends `size` spaces every `pause` seconds, until the client hangs up."""
+
+    size: int
+    pause: float = 0
 
 
 @dataclass
@@ -146,6 +155,11 @@ class _Connection(BaseHTTPRequestHandler):
             self.connection.close()
         elif answer is SILENCE:
             self.rfile.read(1)
+        elif isinstance(answer, Endless):
+            self.close_connection = True
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            while not select.select([self.connection], [], [], answer.pause)[0]:
+                self.wfile.write(b" " * answer.size)
         else:
             self.send(answer.reply if self.close_connection else answer, chat)
 

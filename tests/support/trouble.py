@@ -68,9 +68,11 @@ def reasons(run):
     return [entry["reason"] for entry in run.ledger() if entry["outcome"] != "delivered"]
 
 
-def memory_mib(process, field="VmHWM"):
+def memory_mib(process, field="VmHWM", default=None):
+    """`default` is for a process that has just ended."""
     with open(f"/proc/{process.pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+        sizes = (int(line.split()[1]) / 1024 for line in status if line.startswith(field))
+        return next(sizes, default)
 
 
 def is_sanitized(rollq):
