@@ -10,8 +10,10 @@ void member_hear(struct member *worker, const struct wire_message *status, uint6
 {
     worker->heard_ms = now_ms;
     worker->credit = (int64_t)status->credit;
-    if (worker->trouble != status->trouble)
+    if (worker->trouble != status->trouble) {
         worker->troubled_since_ms = now_ms;
+        worker->outdone_ms = 0;
+    }
     worker->lacks_service = status->is_service;
     worker->trouble = (enum wire_trouble)status->trouble;
     text_copy_printable(worker->trouble_text, sizeof worker->trouble_text, status->text);

@@ -14,8 +14,10 @@ struct member {
     unsigned crash_risk;  /* The sum of task_crash_risk over its tasks. */
     uint64_t heard_ms;
     enum wire_trouble trouble;
-    bool lacks_service;                      /* Its TROUBLE_UPSTREAM is not with inference. */
-    uint64_t troubled_since_ms, handback_ms; /* The latter is of the last one. */
+    bool lacks_service; /* Its TROUBLE_UPSTREAM is not with inference. */
+    uint64_t troubled_since_ms;
+    uint64_t scouted_ms; /* When one of its tasks last went to the others, to try the service. */
+    uint64_t outdone_ms; /* When they were seen to have it, in this trouble; or 0. */
     char trouble_text[WIRE_MAX_TEXT_BYTES + 1];
 };
 

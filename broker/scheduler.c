@@ -3,7 +3,7 @@
 #include "broker/stall_watch.h"
 
 /* A worker that is alone in its trouble must not keep its tasks from the others for long. */
-enum { MAX_HANDBACK_MS = 30000 };
+enum { MAX_HANDBACK_MS = 30000, RECOVERY_MS = 3000 };
 
 struct task {
     struct seq_entry entry;
@@ -147,20 +147,22 @@ static void check_outage(struct scheduler *s, uint64_t now_ms)
 
 /* A service may be down for everyone, with the others yet to find out, and then finished
  * generations should wait where they are. So one task goes first, to see whether it gets scored. */
-static void hand_back(struct scheduler *s, struct member *worker, uint64_t now_ms,
-                      uint64_t patience_ms)
+static bool is_alone_without_service(struct scheduler *s, struct member *worker, uint64_t now_ms,
+                                     uint64_t patience_ms)
 {
     list_foreach (node, &worker->leases) {
-        uint64_t scored_ms = s->scored_ms[task_of(node)->info.source];
-        if (!worker->lacks_service || scored_ms > worker->troubled_since_ms + patience_ms / 2)
+        if (s->scored_ms[task_of(node)->info.source] > worker->troubled_since_ms + patience_ms / 2)
             continue;
-        if (now_ms - worker->handback_ms > patience_ms) {
-            worker->handback_ms = now_ms;
+        if (now_ms - worker->scouted_ms > patience_ms) {
+            worker->scouted_ms = now_ms;
             withdraw(s, task_of(node), ENDING_CANCELLED, worker->trouble_text);
         }
-        return;
+        return false;
     }
-    withdraw_all(s, &worker->leases, ENDING_CANCELLED, worker->trouble_text);
+    /* The service may have only just come back. */
+    if (!worker->outdone_ms)
+        worker->outdone_ms = now_ms;
+    return now_ms - worker->outdone_ms > RECOVERY_MS;
 }
 
 void scheduler_tick(struct scheduler *s, uint64_t now_ms)
@@ -183,8 +185,10 @@ void scheduler_tick(struct scheduler *s, uint64_t now_ms)
         if (now_ms - worker->heard_ms > set->lease_ms)
             dismiss(s, worker, ENDING_CRASH, "its worker fell silent");
         else if (worker->trouble && worker->trouble != TROUBLE_REFUSED && others_are_well &&
-                 now_ms - worker->troubled_since_ms > handback_ms)
-            hand_back(s, worker, now_ms, handback_ms);
+                 now_ms - worker->troubled_since_ms > handback_ms &&
+                 (!worker->lacks_service ||
+                  is_alone_without_service(s, worker, now_ms, handback_ms)))
+            withdraw_all(s, &worker->leases, ENDING_CANCELLED, worker->trouble_text);
     }
     check_outage(s, now_ms);
 }

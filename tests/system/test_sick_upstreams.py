@@ -1,5 +1,6 @@
 """One sick replica among well ones, and a service that is away for a while."""
 
+import itertools
 import json
 import signal
 import time
@@ -94,13 +95,19 @@ def test_a_frozen_replica_is_named_everywhere_until_it_thaws(rollq, redis_server
 def test_the_progress_line_names_a_replica_until_it_is_back(rollq, redis_server, start_sim):
     down, well = start_sim(), start_sim()
     down.kill()
-    run = paced_run(rollq, redis_server, [down.url, well.url])
+    run = one_step(rollq, redis_server.url, [down.url, well.url], max_steps=100000)
     site = Site()
     broker = run.start_broker(*site.flags)
     run.start_worker()
     broker.wait_for_log(f"set aside: {down.url} (unreachable)")
     down.start()
-    site.wait_for_metric("upstream_set_aside", None)
+    steps = itertools.count(1)
+
+    def is_back():
+        run.train(step := next(steps), step)
+        return site.metric("upstream_set_aside") is None
+
+    wait_until(is_back, "the replica's return")
 
 
 class Scorer:
@@ -121,8 +128,7 @@ def test_generations_wait_for_a_scorer_and_the_mix_holds(rollq, redis_server, st
     envs = [scorer.env, numbered_env(rollq.cwd, 50)]
     run = Run(rollq, redis_server.url, model.url, env=envs, max_steps=10, batch_size=32)
     broker = run.start_broker()
-    for _ in range(2):
-        run.start_worker()
+    run.start_worker()
     run.take(2)
     scorer.is_down = True
     run.train(1, 2)
