@@ -17,18 +17,13 @@ monitor_page_h = custom_target(
   command: [embed, '@OUTPUT@', '@INPUT@'],
 )
 
-monitor_lua_h = custom_target(
-  input: 'monitor/find_group.lua',
-  output: 'monitor_lua.h',
-  command: [embed, '@OUTPUT@', '@INPUT@'],
-)
-
 broker = declare_dependency(
   dependencies: proto,
   link_with: static_library(
     'broker',
     'broker.c',
     'claim.c',
+    'dispatcher.c',
     'member.c',
     'monitor/counters.c',
     'monitor/follower.c',
@@ -42,12 +37,9 @@ broker = declare_dependency(
     'progress.c',
     'schedule.c',
     'scheduler.c',
-    'serve.c',
-    'snapshot.c',
     'set_aside.c',
     'stall_watch.c',
     'worker_pool.c',
-    monitor_lua_h,
     monitor_page_h,
     dependencies: proto,
   ),

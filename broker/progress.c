@@ -64,7 +64,7 @@ static void advise(const struct progress *p, const struct scheduler_view *view)
             step = view->version + 1;
         log_info("waiting for the trainer. When the weights of step %" PRId64 " are live, announce "
                  "them at %s with: HSET %s version %" PRId64 " (or run with --no-trainer)",
-                 step, p->redis_location, store_key(s->name, "policy").text, step);
+                 step, p->redis_location, store_shown_keys(s->name).policy, step);
         break;
     case WAIT_WORKERS:
         log_info("waiting for workers. Start one with: %s", p->join_command);

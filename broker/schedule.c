@@ -1,7 +1,5 @@
 #include "broker/schedule.h"
 
-#include <stdio.h>
-
 #include "base/rng.h"
 
 enum { FEISTEL_ROUNDS = 6 };
@@ -103,28 +101,13 @@ void cursor_start(struct cursor *cursor, const struct settings *s)
     }
 }
 
-void cursor_read(struct cursor *cursor, const struct settings *s, const redisReply *fields)
+void cursor_resume(struct cursor *cursor, const struct settings *s, const struct cursor *stored)
 {
     cursor_start(cursor, s);
-    for (size_t i = 0; i < s->source_count; i++) {
-        char name[24];
-        snprintf(name, sizeof name, "%zu", i);
-        cursor->drawn[i] = resp_int(resp_field(fields, name), cursor->drawn[i]);
-    }
+    for (size_t i = 0; i < s->source_count; i++)
+        if (stored->drawn[i] >= 0)
+            cursor->drawn[i] = stored->drawn[i];
     for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
-        cursor->position[kind] =
-            resp_int(resp_field(fields, SOURCE_KIND_NAMES[kind]), cursor->position[kind]);
-}
-
-void cursor_add(struct resp_command *command, const struct cursor *cursor, const struct settings *s)
-{
-    resp_add_int(command, (int64_t)s->source_count + SOURCE_KINDS - SOURCE_EVAL);
-    for (size_t i = 0; i < s->source_count; i++) {
-        resp_add_int(command, (int64_t)i);
-        resp_add_int(command, cursor->drawn[i]);
-    }
-    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++) {
-        resp_add_text(command, SOURCE_KIND_NAMES[kind]);
-        resp_add_int(command, cursor->position[kind]);
-    }
+        if (stored->position[kind] >= 0)
+            cursor->position[kind] = stored->position[kind];
 }

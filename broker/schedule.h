@@ -2,24 +2,14 @@
  * broker and the audit both arrive at the same order. */
 #pragma once
 
-#include "proto/settings.h"
+#include "proto/store/cursor.h"
 #include "proto/store/ledger.h"
-
-struct cursor {
-    int64_t drawn[SETTINGS_MAX_SOURCES]; /* By training source. */
-    /* By kind. Round r belongs to step r * interval, and takes up `size` positions. */
-    int64_t position[SOURCE_KINDS];
-};
 
 /* Where a new run begins: after the examples that the steps up to start_step would have used. */
 void cursor_start(struct cursor *cursor, const struct settings *s);
 
-/* As above, then overridden by the fields of the run's `cursor` hash. */
-void cursor_read(struct cursor *cursor, const struct settings *s, const redisReply *fields);
-
-/* Adds a count of fields, and then the fields and their values. */
-void cursor_add(struct resp_command *command, const struct cursor *cursor,
-                const struct settings *s);
+/* Where a stored run goes on: as above, then overridden by each counter that is not -1. */
+void cursor_resume(struct cursor *cursor, const struct settings *s, const struct cursor *stored);
 
 /* The example of a source's draw number `draw`. Each epoch is a fresh seeded permutation. */
 uint32_t schedule_example(const struct settings *s, size_t source, int64_t draw);

@@ -13,8 +13,8 @@ static void print_counts(const struct audit *a)
     printf("Run %s: %" PRIu64 " tasks admitted\n", s->name, a->next_seq - 1);
     for (int outcome = 0; outcome < OUTCOMES; outcome++)
         printf("  %-10s %" PRId64 "\n", OUTCOME_NAMES[outcome], a->outcomes[outcome]);
-    printf("  %-10s %zu\n", "open", resp_count(run_state_part(&a->state, RUN_OPEN_TASKS)) / 2);
-    int64_t trimmed_steps = run_state_number(&a->state, "trimmed") - s->start_step;
+    printf("  %-10s %zu\n", "open", a->state.open.count);
+    int64_t trimmed_steps = a->state.header.trimmed - s->start_step;
     printf("Training groups: %" PRId64 " checked in the stream, %" PRId64 " trimmed", a->in_stream,
            trimmed_steps > 0 ? trimmed_steps * s->groups_per_step : 0);
     if (a->rewinds)

@@ -6,61 +6,50 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
-#include "cli/inspect/run_state.h"
-#include "cli/inspect/streams.h"
 #include "proto/record.h"
+#include "proto/store/create.h"
+#include "proto/store/state.h"
+#include "proto/store/streams.h"
 
 enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
 struct export {
     bool follow, evals, no_tokens;
-    const struct settings *settings;
     int64_t next_position; /* Among the training groups. */
 };
 
 /* Trimming may overtake a reader, and that must not pass in silence. */
-static void note_place(struct export *x, struct stream_place place)
+static void note_place(struct export *x, const struct group_entry *entry)
 {
-    if (place.position > x->next_position)
+    if (entry->position > x->next_position)
         log_warning("%" PRId64 " groups before %" PRId64 "-%" PRId64 " were trimmed behind the "
                     "trainer; %s",
-                    place.position - x->next_position, place.step, place.index,
+                    entry->position - x->next_position, entry->numbers[ENTRY_STEP],
+                    entry->numbers[ENTRY_INDEX],
                     x->follow
                         ? "start the export before the run, or raise keep_steps under [redis]"
                         : "start `rollq export --follow` before the run to save them in time");
-    if (place.position >= 0)
-        x->next_position = place.position + 1;
+    if (entry->position >= 0)
+        x->next_position = entry->position + 1;
 }
 
-static json_t *describe_entry(struct export *x, const redisReply *entry)
+static json_t *describe_entry(const struct export *x, const struct group_entry *entry)
 {
-    static const char *const NUMBERS[] = {"step", "generation", "version",     "expected",
-                                          "done", "failed",     "min_version", "max_version"};
-    const redisReply *fields = resp_at(entry, 1);
-    const char *id = resp_text(resp_at(entry, 0));
-    json_t *line = json_pack("{ss}", "id", id);
-    if (x->evals) {
-        json_object_set_new(line, "kind", json_string(resp_text(resp_field(fields, "kind"))));
-    } else {
-        struct stream_place place = stream_place_of(x->settings, id);
-        note_place(x, place);
-        json_object_set_new(line, "step", json_integer(place.step));
-        json_object_set_new(line, "index", json_integer(place.index));
-    }
-    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
-        if (resp_field(fields, NUMBERS[i]))
-            json_object_set_new(line, NUMBERS[i],
-                                json_integer(resp_int(resp_field(fields, NUMBERS[i]), 0)));
+    json_t *line = json_pack("{ss ss*}", "id", entry->id, "kind", x->evals ? entry->kind : NULL);
+    for (int i = 0; i < ENTRY_NUMBERS; i++)
+        if (entry->numbers[i] >= 0)
+            json_object_set_new(line, ENTRY_NUMBER_NAMES[i], json_integer(entry->numbers[i]));
     return line;
 }
 
-static bool print_entry(void *arg, const redisReply *entry, struct error *err)
+static bool print_entry(void *arg, const struct group_entry *entry, struct error *err)
 {
     struct export *x = arg;
-    const redisReply *group = resp_field(resp_at(entry, 1), "group");
-    json_t *record = group ? record_decode(resp_span(group), err) : json_object(), *rollout;
+    json_t *record = entry->has_record ? record_decode(entry->record, err) : json_object(),
+           *rollout;
     if (!record)
-        return error_prefix(err, "entry %s", resp_text(resp_at(entry, 0)));
+        return error_prefix(err, "entry %s", entry->id);
+    note_place(x, entry);
     size_t index;
     json_array_foreach (json_object_get(record, "rollouts"), index, rollout)
         if (x->no_tokens)
@@ -73,26 +62,24 @@ static bool print_entry(void *arg, const redisReply *entry, struct error *err)
 }
 
 /* The state is read before the stream, so a run that has ended has nothing more to come. */
-static bool export_more(const struct run_connection *c, struct export *x,
-                        const struct run_state *first, struct stream_bookmark *at, bool *again,
-                        struct error *err)
+static bool export_more(const struct run_connection *c, struct group_reader *reader,
+                        int64_t generation, bool *again, struct error *err)
 {
-    struct run_state now;
-    if (!run_state_read(&now, c->redis, c->run, err))
+    const struct export *x = reader->arg;
+    struct run_header now;
+    if (!store_read_header(c->redis, c->run, &now, err))
         return false;
-    bool ok = run_state_number(&now, "generation") == run_state_number(first, "generation") ||
-              error_fail(err,
-                         "the run was rewound to step %" PRId64 ", so later lines are void; "
-                         "export it again",
-                         run_state_number(&now, "restart_step"));
-    ok = ok && stream_read(c->redis, store_key(c->run, x->evals ? "evals" : "groups").text,
-                           STREAM_GROUP_PAGE, INT64_MAX, at, print_entry, x, err);
-    const char *state = run_state_text(&now, "state");
-    *again = x->follow && !c->started_redis && strcmp(state, "running") == 0;
-    if (ok && x->follow && strcmp(state, "failed") == 0)
-        ok = error_fail(err, "the run has failed: %s", run_state_text(&now, "reason"));
-    run_state_free(&now);
-    return ok && fflush(stdout) == 0;
+    if (now.generation != generation)
+        return error_fail(err,
+                          "the run was rewound to step %" PRId64 ", so later lines are void; "
+                          "export it again",
+                          now.restart_step);
+    if (!store_read_groups(c->redis, reader, INT64_MAX, err))
+        return false;
+    if (x->follow && now.phase == RUN_FAILED)
+        return error_fail(err, "the run has failed: %s", now.reason);
+    *again = x->follow && !c->started_redis && now.phase == RUN_RUNNING;
+    return fflush(stdout) == 0;
 }
 
 /* A follower is started beside the broker, which may still be loading data. */
@@ -100,10 +87,9 @@ static void await_creation(const struct run_connection *c)
 {
     struct error ignored;
     for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += FOLLOW_POLL_MS) {
-        redisReply *found =
-            redis_call(c->redis, RESP("EXISTS", store_key(c->run, "run").text), &ignored);
-        bool absent = resp_int(found, 1) == 0;
-        freeReplyObject(found);
+        struct stored_run found;
+        bool absent = store_find_run(c->redis, c->run, &found, &ignored) && !found.settings;
+        settings_free(found.settings);
         if (!absent)
             return;
         if (!waited_ms)
@@ -118,14 +104,14 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
     if (x->follow && !c->started_redis)
         await_creation(c);
     struct run_state first;
-    if (!run_state_read(&first, c->redis, c->run, err))
+    if (!store_read_state(c->redis, c->run, &first, err))
         return;
-    x->settings = first.settings;
-    struct stream_bookmark at = {0};
+    struct group_reader reader = {
+        .settings = first.settings, .evals = x->evals, .on_entry = print_entry, .arg = x};
     bool ok, again;
-    while ((ok = export_more(c, x, &first, &at, &again, err)) && again)
+    while ((ok = export_more(c, &reader, first.header.generation, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
-    if (ok && !x->evals && !at.count && run_state_number(&first, "delivered"))
+    if (ok && !x->evals && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
     run_state_free(&first);
 }

@@ -23,8 +23,6 @@ cli_sources = files(
   'eval/tally.c',
   'export.c',
   'inspect/run_command.c',
-  'inspect/run_state.c',
-  'inspect/streams.c',
   'inspect/summary.c',
   'keygen.c',
   'main.c',

@@ -4,28 +4,21 @@
 
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
-#include "cli/inspect/run_state.h"
+#include "proto/store/state.h"
+#include "proto/store/store.h"
 
 static void rewind_run(const struct run_connection *c, void *arg, struct error *err)
 {
-    static const char BAD_STEP[] = "BADSTEP ";
     const char *step = *(const char **)arg;
     struct run_state state;
-    if (!run_state_read(&state, c->redis, c->run, err))
+    if (!store_read_state(c->redis, c->run, &state, err))
         return;
-    struct resp_command command = store_script(c->redis, STORE_REWIND, c->run);
-    resp_add_text(&command, step);
-    redisReply *generation = redis_call(c->redis, command, err);
-    if (generation) {
-        printf("Run %s is back at step %s, in generation %" PRId64 ".\n", c->run, step,
-               resp_int(generation, 0));
-        if (state.settings->paced)
-            printf("Once that checkpoint is live, announce it: HSET %s version %s\n",
-                   store_key(c->run, "policy").text, step);
-    } else if (strstr(err->text, BAD_STEP)) {
-        error_set(err, ERROR_INVALID, "%s", strstr(err->text, BAD_STEP) + strlen(BAD_STEP));
-    }
-    freeReplyObject(generation);
+    int64_t generation = store_rewind(c->redis, c->run, step, err);
+    if (generation)
+        printf("Run %s is back at step %s, in generation %" PRId64 ".\n", c->run, step, generation);
+    if (generation && state.settings->paced)
+        printf("Once that checkpoint is live, announce it: HSET %s version %s\n",
+               store_shown_keys(c->run).policy, step);
     run_state_free(&state);
 }
 

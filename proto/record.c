@@ -1,7 +1,7 @@
 #include "proto/record.h"
 
 #include "base/pack.h"
-#include "proto/store/store.h"
+#include "proto/format.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "segments are copied as they are");
 

@@ -25,8 +25,7 @@ struct outbox {
 struct pending_commit {
     struct list link;
     struct outbox *outbox;
-    struct resp_command before, after; /* The script's arguments around the group. */
-    struct buf group;
+    struct packed_commit commit;
     bool in_flight;
     size_t sent_bytes;
     commit_done_fn on_done; /* NULL once forgotten. */
@@ -36,10 +35,8 @@ struct pending_commit {
 static void free_pending(struct pending_commit *p)
 {
     list_remove(&p->link);
-    p->outbox->bytes -= p->group.size;
-    buf_free(&p->before.arguments);
-    buf_free(&p->after.arguments);
-    buf_free(&p->group);
+    p->outbox->bytes -= p->commit.group.size;
+    packed_commit_free(&p->commit);
     free(p);
 }
 
@@ -56,7 +53,7 @@ static void hold(struct pending_commit *p)
     move(p, &p->outbox->held);
 }
 
-static void on_reply(void *arg, const redisReply *reply);
+static void on_answer(void *arg, enum commit_answer answer, const char *refusal);
 
 /* A group that had to wait asks without its payload first, so that waiting costs little. */
 static void send_pending(struct pending_commit *p, bool with_group)
@@ -66,15 +63,11 @@ static void send_pending(struct pending_commit *p, bool with_group)
         hold(p);
         return;
     }
-    p->sent_bytes = with_group ? p->group.size : 0;
+    p->sent_bytes = with_group ? p->commit.group.size : 0;
     outbox->sent_bytes += p->sent_bytes;
-    struct resp_command command = store_script(outbox->redis, STORE_COMMIT, outbox->run);
-    resp_add_command(&command, &p->before);
-    resp_add(&command, with_group ? buf_span(&p->group) : span_of(""));
-    resp_add_command(&command, &p->after);
     move(p, &outbox->sent);
     p->in_flight = true;
-    redis_send_take(outbox->redis, &command, on_reply, p);
+    commit_send(outbox->redis, outbox->run, &p->commit, with_group, on_answer, p);
 }
 
 static void send_queued(struct outbox *outbox)
@@ -83,32 +76,32 @@ static void send_queued(struct outbox *outbox)
         send_pending(CONTAINER_OF(outbox->queued.next, struct pending_commit, link), true);
 }
 
-static void note_refusal(struct outbox *outbox, const redisReply *reply)
+static void note_refusal(struct outbox *outbox, enum commit_answer answer, const char *refusal)
 {
-    if (resp_is_error(reply) && !outbox->refusal[0])
-        log_warning("Redis refuses results, so they are held: %s", resp_text(reply));
+    if (refusal && !outbox->refusal[0])
+        log_warning("Redis refuses results, so they are held: %s", refusal);
     /* A nearly full Redis says "ready" and then refuses the group, which is no recovery. */
-    if (reply && !span_is(resp_span(reply), "ready"))
-        text_copy_printable(outbox->refusal, sizeof outbox->refusal,
-                            resp_is_error(reply) ? resp_span(reply) : span_of(""));
+    if (refusal)
+        text_copy_printable(outbox->refusal, sizeof outbox->refusal, span_of(refusal));
+    else if (answer != COMMIT_UNANSWERED && answer != COMMIT_READY)
+        outbox->refusal[0] = '\0';
 }
 
-static void on_reply(void *arg, const redisReply *reply)
+static void on_answer(void *arg, enum commit_answer answer, const char *refusal)
 {
     struct pending_commit *p = arg;
-    struct span answer = resp_span(reply);
     struct outbox *outbox = p->outbox;
     p->in_flight = false;
     outbox->sent_bytes -= p->sent_bytes;
-    note_refusal(outbox, reply);
+    note_refusal(outbox, answer, refusal);
     if (!p->on_done) {
         free_pending(p);
-    } else if (span_is(answer, "ended") || span_is(answer, "gone")) {
+    } else if (answer == COMMIT_ENDED || answer == COMMIT_GONE) {
         commit_done_fn on_done = p->on_done;
         void *on_done_arg = p->arg;
         free_pending(p);
         on_done(on_done_arg);
-    } else if (span_is(answer, "ready")) {
+    } else if (answer == COMMIT_READY) {
         move(p, &outbox->queued);
     } else {
         hold(p);
@@ -135,30 +128,9 @@ struct pending_commit *outbox_add_take(struct outbox *outbox, struct commit *com
 {
     struct pending_commit *p = mem_new(1, sizeof *p);
     *p = (struct pending_commit){
-        .outbox = outbox, .group = commit->group, .on_done = on_done, .arg = arg};
-    commit->group = (struct buf){0};
+        .outbox = outbox, .commit = commit_pack(commit), .on_done = on_done, .arg = arg};
     list_append(&outbox->queued, &p->link);
-    outbox->bytes += p->group.size;
-
-    resp_add_text(&p->before, commit->run_id);
-    resp_add_int(&p->before, (int64_t)commit->seq);
-    resp_add_int(&p->before, commit->source);
-    resp_add_int(&p->before, commit->example);
-    resp_add_text(&p->before, ending_name(commit->ending));
-    resp_add_int(&p->before, commit->version);
-    resp_add_text(&p->before, commit->reason ? commit->reason : "");
-    resp_add(&p->before, commit->rewards);
-    resp_add_int(&p->before, (int64_t)p->group.size);
-    struct buf amount = {0};
-    for (const struct counter *counter = commit->counters; counter->name; counter++) {
-        if (counter->amount == 0)
-            continue;
-        buf_truncate(&amount, 0);
-        json_write_real(&amount, counter->amount);
-        resp_add_text(&p->after, counter->name);
-        resp_add(&p->after, buf_span(&amount));
-    }
-    buf_free(&amount);
+    outbox->bytes += p->commit.group.size;
     send_queued(outbox);
     return p;
 }

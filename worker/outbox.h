@@ -3,26 +3,10 @@
  * A commit whose reply was lost is simply sent again: the script ignores a task that has ended. */
 #pragma once
 
-#include "proto/store/ledger.h"
-#include "proto/store/store.h"
+#include "proto/store/commit.h"
 
 struct outbox;
 struct pending_commit;
-
-struct commit {
-    const char *run_id; /* Keeps it out of any later run of the same name. */
-    uint64_t seq;
-    uint32_t source, example;
-    enum ending ending;
-    int64_t version;
-    const char *reason; /* May be NULL. */
-    struct span rewards;
-    struct buf group; /* Taken by outbox_add_take. */
-    struct counter {
-        const char *name;
-        double amount;
-    } counters[8]; /* Added to the run's totals. Ends at a NULL name. */
-};
 
 /* The task has ended in Redis, by this commit or before it. The pending commit is gone. It must
  * not free the outbox. */

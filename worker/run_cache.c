@@ -19,10 +19,8 @@ static size_t owner_of(const struct settings *s, size_t source)
     return first;
 }
 
-static void continue_or_fail(struct run_cache *cache, bool ok, const redisReply *reply)
+static void continue_or_fail(struct run_cache *cache, bool ok)
 {
-    if (resp_is_error(reply))
-        error_set(&cache->failure, ERROR_FAILED, "Redis says: %s", resp_text(reply));
     if (ok) {
         run_cache_fetch(cache);
         return;
@@ -31,34 +29,31 @@ static void continue_or_fail(struct run_cache *cache, bool ok, const redisReply 
     cache->on_settled(cache->arg);
 }
 
-static void on_env(void *arg, const redisReply *reply)
+static void on_env(void *arg, const struct span *frozen, const char *refusal)
 {
     struct run_cache *cache = arg;
-    if (!reply)
-        return;
-    struct env *env = env_thaw(resp_span(reply), &cache->failure);
+    struct env *env = frozen ? env_thaw(*frozen, &cache->failure) : NULL;
     if (env)
         cache->envs[cache->next_source++] = env;
-    continue_or_fail(cache, env != NULL, reply);
+    if (refusal)
+        error_set(&cache->failure, ERROR_FAILED, "Redis says: %s", refusal);
+    if (frozen || refusal)
+        continue_or_fail(cache, env != NULL);
 }
 
-static void on_settings(void *arg, const redisReply *reply)
+static void on_settings(void *arg, struct settings *settings, const struct error *err)
 {
     struct run_cache *cache = arg;
-    if (!reply)
-        return;
-    cache->settings =
-        store_read_settings(cache->run, resp_at(reply, 0), resp_at(reply, 1), &cache->failure);
-    bool ok = cache->settings != NULL;
-    struct span id = resp_span(resp_at(reply, 2));
-    if (ok && cache->run_id[0] && !span_is(id, cache->run_id))
-        ok = error_invalid(&cache->failure,
-                           "this Redis holds another run named \"%s\" than the broker's; point "
-                           "--redis or REDIS_URL at the broker's Redis",
-                           cache->run);
+    cache->settings = settings;
+    cache->failure = *err;
+    if (settings && cache->run_id[0] && strcmp(settings->run_id, cache->run_id) != 0)
+        error_set(&cache->failure, ERROR_INVALID,
+                  "this Redis holds another run named \"%s\" than the broker's; point --redis or "
+                  "REDIS_URL at the broker's Redis",
+                  cache->run);
     free(cache->run_id);
-    cache->run_id = span_dup(id);
-    continue_or_fail(cache, ok, reply);
+    cache->run_id = mem_strdup(settings ? settings->run_id : "");
+    continue_or_fail(cache, !cache->failure.kind);
 }
 
 void run_cache_fetch(struct run_cache *cache)
@@ -67,17 +62,13 @@ void run_cache_fetch(struct run_cache *cache)
     if (cache->ready || cache->failure.kind)
         return;
     if (!s) {
-        struct resp_command command =
-            RESP("HMGET", store_key(cache->run, "run").text, "format", "settings", "id");
-        redis_send_take(cache->redis, &command, on_settings, cache);
+        store_fetch_settings(cache->redis, cache->run, on_settings, cache);
         return;
     }
     for (; cache->next_source < s->source_count; cache->next_source++) {
         size_t source = cache->next_source, owner = owner_of(s, source);
         if (owner == source) {
-            struct resp_command command =
-                RESP("GET", store_env_key(cache->run, &s->sources[source]).text);
-            redis_send_take(cache->redis, &command, on_env, cache);
+            store_fetch_env(cache->redis, cache->run, &s->sources[source], on_env, cache);
             return;
         }
         cache->envs[source] = cache->envs[owner];

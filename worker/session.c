@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/seq_map.h"
 #include "base/text.h"
+#include "proto/store/state.h"
 #include "worker/metrics.h"
 #include "worker/result.h"
 #include "worker/run_cache.h"
@@ -60,13 +61,13 @@ static void on_group_done(void *arg, const struct group_result *group)
         s->options.on_fatal(s->options.arg, group->reason);
 }
 
-static void start_group(struct task *t, const redisReply *reply)
+static void start_group(struct task *t, const struct span *text, const char *refusal)
 {
     struct session *s = t->session;
     const struct settings *settings = s->cache.settings;
     const struct source *source = &settings->sources[t->source];
     struct error err;
-    json_t *example = resp_is_error(reply) ? NULL : json_parse_quickly(resp_span(reply));
+    json_t *example = text ? json_parse_quickly(*text) : NULL;
     if (json_array_size(json_object_get(example, "prompt"))) {
         struct job job = {
             .env = s->cache.envs[t->source],
@@ -79,8 +80,7 @@ static void start_group(struct task *t, const redisReply *reply)
         t->group = engine_start(s->engine, &job, source->group_size, on_group_done, t);
     } else {
         error_set(&err, ERROR_FAILED, "example %u of %s cannot be read from Redis (%s)", t->example,
-                  source->name,
-                  resp_is_error(reply) ? resp_text(reply) : "was its key evicted or deleted?");
+                  source->name, refusal ? refusal : "was its key evicted or deleted?");
         on_group_done(t, &(struct group_result){.outcome = GROUP_FATAL,
                                                 .reason = err.text,
                                                 .version = (int64_t)s->version});
@@ -88,14 +88,14 @@ static void start_group(struct task *t, const redisReply *reply)
     json_decref(example);
 }
 
-static void on_example(void *arg, const redisReply *reply)
+static void on_example(void *arg, const struct span *text, const char *refusal)
 {
     struct task *t = arg;
     list_remove(&t->fetch_link);
     if (t->cancelled)
         free(t);
-    else if (reply)
-        start_group(t, reply);
+    else if (text || refusal)
+        start_group(t, text, refusal);
 }
 
 /* A task that cannot be fetched now is taken up again when Redis is back. */
@@ -105,10 +105,8 @@ static void fetch_example(struct task *t)
     if (t->group || t->pending || !list_empty(&t->fetch_link) || !redis_ready(s->redis))
         return;
     const struct source *source = &s->cache.settings->sources[t->source];
-    struct resp_command command = RESP("HGET", store_examples_key(s->run, source).text);
-    resp_add_int(&command, t->example);
     list_append(&s->fetching, &t->fetch_link);
-    redis_send_take(s->redis, &command, on_example, t);
+    store_fetch_example(s->redis, s->run, source, t->example, on_example, t);
 }
 
 void session_add_task(struct session *s, uint64_t seq, uint32_t source, uint32_t example)
@@ -229,20 +227,17 @@ void session_status(struct session *s, struct wire_message *status)
     }
 }
 
-static void on_run_state(void *arg, const redisReply *reply)
+static void on_run_header(void *arg, const struct run_header *run)
 {
     struct session *s = arg;
-    struct span state = resp_span(resp_at(reply, 0));
-    if (span_is(state, "complete") || span_is(state, "failed"))
-        s->options.on_over(s->options.arg, span_is(state, "failed"), resp_text(resp_at(reply, 1)));
+    if (run && (run->phase == RUN_COMPLETE || run->phase == RUN_FAILED))
+        s->options.on_over(s->options.arg, run->phase == RUN_FAILED, run->reason);
 }
 
 void session_check_run(struct session *s)
 {
-    if (!redis_ready(s->redis))
-        return;
-    struct resp_command command = RESP("HMGET", store_key(s->run, "run").text, "state", "reason");
-    redis_send_take(s->redis, &command, on_run_state, s);
+    if (redis_ready(s->redis))
+        store_fetch_header(s->redis, s->run, on_run_header, s);
 }
 
 void session_list_tasks(const struct session *s, struct buf *seqs)

@@ -12,7 +12,7 @@ enum {
     SENTINEL_SILENCE_LIMIT_S = 2,
     FIRST_RETRY_MS = 50,
     MAX_RETRY_MS = 1000,
-    MAX_SCRIPTS = 8,
+    MAX_SCRIPTS = 16,
     SHA1_HEX_SIZE = 41,
 };
 
@@ -22,6 +22,7 @@ struct pending {
     struct list link;
     redis_reply_fn on_reply;
     void *arg;
+    max_align_t copy[]; /* What `arg` points to, after redis_send_copy. */
 };
 
 struct redis {
@@ -315,6 +316,17 @@ void redis_send_take(struct redis *r, struct resp_command *command, redis_reply_
     assert(redis_ready(r));
     send_command(r, *command, on_reply, arg);
     *command = (struct resp_command){0};
+}
+
+void redis_send_copy(struct redis *r, struct resp_command command, redis_reply_fn on_reply,
+                     const void *arg, size_t size)
+{
+    assert(redis_ready(r));
+    struct pending *p = mem_new(1, sizeof *p + size);
+    p->on_reply = on_reply;
+    p->arg = memcpy(p->copy, arg, size);
+    list_append(&r->pending, &p->link);
+    resp_write_take(channel_output(r->channel), &command);
 }
 
 bool redis_wait_ready(struct redis *r, struct error *err)

@@ -36,6 +36,10 @@ struct resp_command redis_script(const struct redis *r, size_t script, const cha
 void redis_send_take(struct redis *r, struct resp_command *command, redis_reply_fn on_reply,
                      void *arg);
 
+/* The same, but `on_reply` gets a copy of the `size` bytes at `arg`, which the client frees. */
+void redis_send_copy(struct redis *r, struct resp_command command, redis_reply_fn on_reply,
+                     const void *arg, size_t size);
+
 /* These two run the loop, so they are for commands and not for callbacks. */
 
 /* Waits for the outcome of the current attempt to connect. */

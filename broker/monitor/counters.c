@@ -86,12 +86,12 @@ void counters_write_totals(const struct follower *f, struct buf *out)
 {
     metrics_describe(out, "run_tokens_total", "counter", "Tokens in the run's scored groups.");
     metrics_sample(out, "run_tokens_total", LABELS("direction", "input"),
-                   (double)follower_total(f, "input_tokens"));
+                   run_total(f->totals, "input_tokens"));
     metrics_sample(out, "run_tokens_total", LABELS("direction", "output"),
-                   (double)follower_total(f, "output_tokens"));
+                   run_total(f->totals, "output_tokens"));
     metrics_counter(out, "run_retries_total", "Requests made again, in the run's ended tasks.",
-                    (double)follower_total(f, "retries"));
+                    run_total(f->totals, "retries"));
     metrics_counter(out, "run_bad_token_replies_total",
                     "Replies with unusable token ids or logprobs, in the run's ended tasks.",
-                    (double)follower_total(f, "bad_token_replies"));
+                    run_total(f->totals, "bad_token_replies"));
 }

@@ -1,30 +1,13 @@
 #include "broker/monitor/follower.h"
 
 #include "base/net/loop.h"
-#include "base/text.h"
-#include "proto/store/store.h"
 
-enum {
-    TICK_MS = 1000,
-    WATCH_MS = 10000,
-    PAGE_ENTRIES = 256,
-    PAGE_PAUSE_MS = 4,
-    MAX_FIELD_BYTES = 1024
-};
+enum { TICK_MS = 1000, WATCH_MS = 10000, PAGE_ENTRIES = 256, PAGE_PAUSE_MS = 4 };
 
-static const char *const RUN_FIELDS[] = {"state",        "reason",  "generation",
-                                         "delivered",    "version", "lost_writes",
-                                         "stream_bytes", "trimmed", NULL};
-
-int64_t follower_number(const struct follower *f, const char *field)
+static void on_entry(void *arg, const struct ledger_entry *entry)
 {
-    int64_t number;
-    return text_to_int(json_span(json_object_get(f->run, field)), &number) ? number : 0;
-}
-
-int64_t follower_total(const struct follower *f, const char *name)
-{
-    return (int64_t)json_number_value(json_object_get(f->totals, name));
+    struct follower *f = arg;
+    history_take_entry(f->history, entry);
 }
 
 static void restart_history(struct follower *f)
@@ -32,24 +15,16 @@ static void restart_history(struct follower *f)
     history_free(f->history);
     f->history = history_new(f->settings);
     f->caught_up = false;
-    text_copy_printable(f->ledger_id, sizeof f->ledger_id, span_of("0-0"));
+    f->ledger = (struct ledger_reader){.on_entry = on_entry, .arg = f};
 }
 
-static void on_ledger(void *arg, const redisReply *entries)
+static void on_page(void *arg, int64_t count)
 {
     struct follower *f = arg;
     f->reading_ledger = false;
-    if (!entries || resp_is_error(entries))
-        return;
-    for (size_t i = 0; i < resp_count(entries); i++) {
-        struct ledger_entry entry;
-        if (ledger_entry_parse(&entry, resp_at(entries, i)))
-            history_take_entry(f->history, &entry);
-        text_copy_printable(f->ledger_id, sizeof f->ledger_id, span_of(entry.id));
-    }
-    if (resp_count(entries) == PAGE_ENTRIES)
+    if (count == PAGE_ENTRIES)
         timer_start(f->next_page, PAGE_PAUSE_MS, 0);
-    else
+    else if (count >= 0)
         f->caught_up = true;
 }
 
@@ -63,55 +38,34 @@ static void read_ledger(void *arg)
     }
     if (f->reading_ledger || f->reading_run || !redis_ready(f->redis))
         return;
-    char *after = mem_printf("(%s", f->ledger_id);
-    struct resp_command command =
-        RESP("XRANGE", store_key(f->settings->name, "ledger").text, after, "+", "COUNT");
-    free(after);
-    resp_add_int(&command, PAGE_ENTRIES);
     f->reading_ledger = true;
-    redis_send_take(f->redis, &command, on_ledger, f);
+    store_fetch_ledger(f->redis, f->settings->name, &f->ledger, PAGE_ENTRIES, on_page);
 }
 
-static void on_run(void *arg, const redisReply *values)
+static void on_header(void *arg, const struct run_header *run)
 {
     struct follower *f = arg;
-    if (!resp_count(values))
+    if (!run)
         return;
-    int64_t lost_before = follower_number(f, "lost_writes");
-    json_decref(f->run);
-    f->run = json_object();
-    for (size_t i = 0; RUN_FIELDS[i]; i++) {
-        char text[MAX_FIELD_BYTES];
-        text_copy_printable(text, sizeof text, resp_span(resp_at(values, i)));
-        json_object_set_new(f->run, RUN_FIELDS[i], json_string(text));
-    }
     /* The entries that Redis lost are already in the curves. */
-    if (follower_number(f, "lost_writes") != lost_before)
+    if (run->lost_writes != f->run.lost_writes)
         restart_history(f);
+    f->run = *run;
 }
 
-static void take_totals(struct follower *f, const redisReply *pairs)
-{
-    json_decref(f->totals);
-    f->totals = json_object();
-    double rollouts = 0;
-    for (size_t i = 0; i < resp_count(pairs); i += 2) {
-        const char *name = resp_text(resp_at(pairs, i));
-        double amount = strtod(resp_text(resp_at(pairs, i + 1)), NULL);
-        json_object_set_new(f->totals, name, json_real(amount));
-        rollouts += text_starts_with(span_of(name), "rollouts:") ? amount : 0;
-    }
-    f->samples[f->sample_count++ % FOLLOWER_SAMPLES] = (struct throughput_sample){
-        clock_ms(), (int64_t)rollouts, follower_total(f, "output_tokens")};
-}
-
-static void on_totals(void *arg, const redisReply *pairs)
+static void on_totals(void *arg, json_t *totals)
 {
     struct follower *f = arg;
     f->reading_run = false;
-    if (!pairs || resp_is_error(pairs))
+    if (!totals)
         return;
-    take_totals(f, pairs);
+    json_decref(f->totals);
+    f->totals = json_incref(totals);
+    double rollouts = 0;
+    for (size_t i = 0; i < f->settings->source_count; i++)
+        rollouts += run_total(totals, "rollouts:%zu", i);
+    f->samples[f->sample_count++ % FOLLOWER_SAMPLES] = (struct throughput_sample){
+        clock_ms(), (int64_t)rollouts, (int64_t)run_total(totals, "output_tokens")};
     read_ledger(f);
 }
 
@@ -121,11 +75,8 @@ static void read_run(void *arg)
     if (f->reading_run || !redis_ready(f->redis))
         return;
     f->reading_run = true;
-    struct resp_command command = RESP("HMGET", store_key(f->settings->name, "run").text);
-    resp_add_all(&command, RUN_FIELDS);
-    redis_send_take(f->redis, &command, on_run, f);
-    command = RESP("HGETALL", store_key(f->settings->name, "totals").text);
-    redis_send_take(f->redis, &command, on_totals, f);
+    store_fetch_header(f->redis, f->settings->name, on_header, f);
+    store_fetch_totals(f->redis, f->settings->name, on_totals, f);
 }
 
 void follower_wake(struct follower *f)
@@ -156,7 +107,6 @@ void follower_free(struct follower *f)
     timer_free(f->tick);
     timer_free(f->next_page);
     history_free(f->history);
-    json_decref(f->run);
     json_decref(f->totals);
     free(f);
 }

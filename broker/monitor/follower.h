@@ -2,8 +2,9 @@
  * while someone is looking at the page, a few entries at a time. */
 #pragma once
 
-#include "base/net/redis.h"
 #include "broker/monitor/history.h"
+#include "proto/store/state.h"
+#include "proto/store/streams.h"
 
 enum { FOLLOWER_SAMPLES = 600 };
 
@@ -14,10 +15,10 @@ struct follower {
     struct timer *tick, *next_page;
     bool reading_run, reading_ledger;
     uint64_t watched_until_ms;
-    char ledger_id[48];
+    struct ledger_reader ledger;
 
-    json_t *run;    /* Fields of the run's hash, as text. NULL until read. */
-    json_t *totals; /* Numbers by name. NULL until read. */
+    struct run_header run; /* {0} until read. */
+    json_t *totals;        /* Numbers by name. NULL until read. */
     struct history *history;
     bool caught_up;
     struct throughput_sample {
@@ -33,7 +34,3 @@ void follower_free(struct follower *f);
 
 /* Someone is looking. */
 void follower_wake(struct follower *f);
-
-/* 0 for a name that is absent. */
-int64_t follower_number(const struct follower *f, const char *field);
-int64_t follower_total(const struct follower *f, const char *name);

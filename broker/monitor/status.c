@@ -85,17 +85,17 @@ static json_t *describe_pool(const struct settings *s, const struct broker_state
 
 static json_t *describe_run(const struct follower *f, bool with_text)
 {
-    static const char *const NUMBERS[] = {"generation", "delivered",    "version",
-                                          "trimmed",    "stream_bytes", "lost_writes"};
     const struct settings *s = f->settings;
-    json_t *run = json_pack(
-        "{ss ss ss? ss? sb sI sI sI sI ss}", "name", s->name, "model", s->model, "state",
-        json_text_at(f->run, "state"), "reason", with_text ? json_text_at(f->run, "reason") : NULL,
-        "paced", s->paced, "start_step", (json_int_t)s->start_step, "max_steps",
-        (json_int_t)s->max_steps, "groups_per_step", (json_int_t)s->groups_per_step, "group_size",
-        (json_int_t)s->sources[0].group_size, "policy_key", store_key(s->name, "policy").text);
-    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
-        json_object_set_new(run, NUMBERS[i], json_integer(follower_number(f, NUMBERS[i])));
+    const struct run_header *h = &f->run;
+    json_t *run = run_header_json(h);
+    json_object_update_new(
+        run, json_pack("{ss ss ss? ss? sb sI sI sI sI ss}", "name", s->name, "model", s->model,
+                       "state", h->phase ? RUN_PHASE_NAMES[h->phase] : NULL, "reason",
+                       h->phase && with_text ? h->reason : NULL, "paced", s->paced, "start_step",
+                       (json_int_t)s->start_step, "max_steps", (json_int_t)s->max_steps,
+                       "groups_per_step", (json_int_t)s->groups_per_step, "group_size",
+                       (json_int_t)s->sources[0].group_size, "policy_key",
+                       store_shown_keys(s->name).policy));
     return run;
 }
 

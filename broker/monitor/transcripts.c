@@ -1,10 +1,7 @@
 #include "broker/monitor/transcripts.h"
 
-#include <inttypes.h>
-
 #include "base/net/loop.h"
 #include "base/text.h"
-#include "broker/monitor_lua.h"
 #include "proto/record.h"
 #include "proto/store/store.h"
 
@@ -24,12 +21,6 @@ struct transcripts {
     const char *run;
     struct lookup lookups[TRANSCRIPTS_AT_ONCE];
 };
-
-const char *const *transcripts_scripts(void)
-{
-    static const char *const SCRIPTS[] = {find_group_lua, NULL};
-    return SCRIPTS;
-}
 
 static void refuse(struct lookup *l, unsigned status, const char *text)
 {
@@ -62,17 +53,18 @@ static void on_decoded(uv_work_t *work, int status)
     *l = (struct lookup){.decoded = true};
 }
 
-static void on_record(void *arg, const redisReply *reply)
+static void on_record(void *arg, const struct span *record, const char *refusal)
 {
+    (void)refusal;
     struct lookup *l = arg;
-    if (!reply || resp_is_error(reply)) {
+    if (!record) {
         refuse(l, 503, NO_REDIS);
-    } else if (!resp_span(reply).size) {
+    } else if (!record->size) {
         refuse(l, 404,
                "This group is not in the stream. It has been trimmed or rewound, or is "
                "still to come.\n");
     } else {
-        buf_add_span(&l->record, resp_span(reply));
+        buf_add_span(&l->record, *record);
         l->decoding = true;
         l->decoded = false;
         uv_queue_work(uv_default_loop(), &l->work, decode, on_decoded);
@@ -84,21 +76,6 @@ static bool read_pair(const char *text, int64_t pair[2])
     const char *dash = strchr(text, '-');
     return dash && text_to_int((struct span){text, (size_t)(dash - text)}, &pair[0]) &&
            text_to_int(span_of(dash + 1), &pair[1]) && pair[1] >= 0;
-}
-
-static void look_up(struct transcripts *t, struct lookup *l, bool is_eval, const int64_t pair[2])
-{
-    struct resp_command command =
-        redis_script(t->redis, 0, store_key(t->run, is_eval ? "evals" : "groups").text);
-    if (is_eval) {
-        resp_add_int(&command, pair[0]);
-        resp_add_int(&command, pair[1]);
-    } else {
-        char *id = mem_printf("%" PRId64 "-%" PRId64, pair[0], pair[1]);
-        resp_add_text(&command, id);
-        free(id);
-    }
-    redis_send_take(t->redis, &command, on_record, l);
 }
 
 void transcripts_serve(struct transcripts *t, struct httpd_request *request, const char *path)
@@ -117,7 +94,8 @@ void transcripts_serve(struct transcripts *t, struct httpd_request *request, con
         httpd_reply_text(request, 429, "Other transcripts are being read. Try again.\n");
     } else {
         l->request = request;
-        look_up(t, l, is_eval, pair);
+        (is_eval ? store_fetch_eval_group : store_fetch_group)(t->redis, t->run, pair[0], pair[1],
+                                                               on_record, l);
     }
 }
 

@@ -7,9 +7,6 @@
 
 struct transcripts;
 
-/* The scripts that the Redis client must have. */
-const char *const *transcripts_scripts(void);
-
 struct transcripts *transcripts_new(struct redis *redis, const char *run);
 
 /* Free the Redis client first. Answers what is pending, and runs the loop until it has. */

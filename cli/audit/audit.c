@@ -10,10 +10,10 @@ enum { MAX_SHOWN_FAULTS = 20 };
 bool audit_open(struct audit *a, struct redis *redis, const char *run, struct error *err)
 {
     *a = (struct audit){.redis = redis, .newest_position = -1};
-    if (!run_state_read(&a->state, redis, run, err))
+    if (!store_read_state(redis, run, &a->state, err))
         return false;
     a->settings = a->state.settings;
-    a->next_seq = (uint64_t)run_state_number(&a->state, "next_seq");
+    a->next_seq = a->state.header.next_seq;
     a->seen = mem_new(a->next_seq, sizeof *a->seen);
     /* qsort and bsearch take no NULL, even for an empty array. */
     a->evals.items = mem_grow(NULL, 0, &a->evals.capacity, sizeof *a->evals.items);

@@ -2,8 +2,7 @@
  * compares their entries with it. */
 #pragma once
 
-#include "cli/inspect/run_state.h"
-#include "proto/store/ledger.h"
+#include "proto/store/state.h"
 
 struct delivery {
     uint64_t seq;

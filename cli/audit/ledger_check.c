@@ -3,9 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/schedule.h"
-#include "cli/inspect/streams.h"
-
-enum { LEDGER_PAGE = 2048 };
+#include "proto/store/streams.h"
 
 static bool note_task(struct audit *a, uint64_t seq, const char *where)
 {
@@ -67,41 +65,38 @@ static void check_place(struct audit *a, const struct ledger_entry *e)
                     e->step, e->index, age);
 }
 
-static bool take_ledger_entry(void *arg, const redisReply *reply, struct error *err)
+static void take_unreadable(void *audit, const char *id)
 {
-    (void)err;
-    struct audit *a = arg;
-    struct ledger_entry e;
-    if (!ledger_entry_parse(&e, reply)) {
-        audit_fault(a, "ledger entry %s cannot be read", e.id);
-    } else if (e.is_rewind) {
-        take_rewind(a, e.step);
-    } else if (note_task(a, e.seq, "in the ledger") && is_example(a, e.seq, e.source, e.example)) {
-        a->outcomes[e.outcome]++;
-        account_for(a, e.source, e.example, !e.again);
-        if (e.outcome != OUTCOME_DELIVERED)
-            return true;
-        struct deliveries *list = a->owed[e.source] ? &a->groups : &a->evals;
-        if (list == &a->groups)
-            check_place(a, &e);
-        list->items = mem_grow(list->items, list->count, &list->capacity, sizeof *list->items);
-        list->items[list->count++] = (struct delivery){
-            e.seq, e.source, e.example, e.version, e.step, hash_rewards(e.rewards), false};
-    }
-    return true;
+    audit_fault(audit, "ledger entry %s cannot be read", id);
 }
 
-static void take_pending(struct audit *a, enum run_part part)
+static void take_entry(void *arg, const struct ledger_entry *e)
 {
-    const redisReply *hash = run_state_part(&a->state, part);
-    for (size_t i = 0; i + 1 < resp_count(hash); i += 2) {
-        uint64_t seq = (uint64_t)resp_int(resp_at(hash, i), 0);
-        struct task_info task = {.source = UINT32_MAX};
-        task_info_parse(&task, resp_text(resp_at(hash, i + 1)));
-        if (part == RUN_OPEN_TASKS)
-            note_task(a, seq, "open");
-        if (is_example(a, seq, task.source, task.example))
-            account_for(a, task.source, task.example, 1);
+    struct audit *a = arg;
+    if (e->is_rewind) {
+        take_rewind(a, e->step);
+    } else if (note_task(a, e->seq, "in the ledger") &&
+               is_example(a, e->seq, e->source, e->example)) {
+        a->outcomes[e->outcome]++;
+        account_for(a, e->source, e->example, !e->again);
+        if (e->outcome != OUTCOME_DELIVERED)
+            return;
+        struct deliveries *list = a->owed[e->source] ? &a->groups : &a->evals;
+        if (list == &a->groups)
+            check_place(a, e);
+        list->items = mem_grow(list->items, list->count, &list->capacity, sizeof *list->items);
+        list->items[list->count++] = (struct delivery){
+            e->seq, e->source, e->example, e->version, e->step, hash_rewards(e->rewards), false};
+    }
+}
+
+static void take_pending(struct audit *a, const struct stored_tasks *tasks, bool are_open)
+{
+    for (const struct stored_task *t = tasks->items; t < tasks->items + tasks->count; t++) {
+        if (are_open)
+            note_task(a, t->seq, "open");
+        if (is_example(a, t->seq, t->info.source, t->info.example))
+            account_for(a, t->info.source, t->info.example, 1);
     }
 }
 
@@ -110,7 +105,7 @@ static void replay_schedule(struct audit *a)
     const struct settings *s = a->settings;
     struct cursor first, last;
     cursor_start(&first, s);
-    cursor_read(&last, s, run_state_part(&a->state, RUN_CURSOR));
+    cursor_resume(&last, s, &a->state.cursor);
     for (size_t i = 0; i < s->source_count; i++) {
         if (s->sources[i].kind != SOURCE_TRAIN)
             continue;
@@ -134,23 +129,23 @@ static void check_accounts(struct audit *a)
                             a->owed[i][example] > 0 ? "gap" : "duplicate", example,
                             s->sources[i].name,
                             a->owed[i][example] > 0 ? "less often" : "more often");
-    if ((int64_t)a->groups.count != run_state_number(&a->state, "delivered"))
+    if ((int64_t)a->groups.count != a->state.header.delivered)
         audit_fault(a, "the run counts %" PRId64 " delivered groups, and the ledger %zu",
-                    run_state_number(&a->state, "delivered"), a->groups.count);
-    if (run_state_number(&a->state, "lost_writes"))
+                    a->state.header.delivered, a->groups.count);
+    if (a->state.header.lost_writes)
         audit_fault(a, "Redis lost %" PRId64 " writes that it had acknowledged",
-                    run_state_number(&a->state, "lost_writes"));
+                    a->state.header.lost_writes);
 }
 
 bool check_ledger(struct audit *a, struct error *err)
 {
     replay_schedule(a);
-    if (!stream_read(a->redis, store_key(a->settings->name, "ledger").text, LEDGER_PAGE,
-                     resp_int(run_state_part(&a->state, RUN_LEDGER_LENGTH), 0),
-                     &(struct stream_bookmark){0}, take_ledger_entry, a, err))
+    struct ledger_reader reader = {
+        .on_entry = take_entry, .on_unreadable = take_unreadable, .arg = a};
+    if (!store_read_ledger(a->redis, a->settings->name, &reader, a->state.ledger_length, err))
         return false;
-    take_pending(a, RUN_OPEN_TASKS);
-    take_pending(a, RUN_QUEUED_TASKS);
+    take_pending(a, &a->state.open, true);
+    take_pending(a, &a->state.queued, false);
     check_accounts(a);
     return true;
 }

@@ -3,33 +3,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/inspect/run_state.h"
-#include "proto/store/ledger.h"
-
-static double total(const struct run_state *state, const char *prefix, const char *name)
-{
-    char *field = mem_printf("%s%s", prefix, name);
-    double value = strtod(resp_text(resp_field(run_state_part(state, RUN_TOTALS), field)), NULL);
-    free(field);
-    return value;
-}
-
-static json_t *count_of(const struct run_state *state, const char *prefix, const char *name)
-{
-    return json_integer((json_int_t)total(state, prefix, name));
-}
+#include "base/text.h"
+#include "proto/store/state.h"
+#include "proto/store/store.h"
 
 static json_t *describe_outcomes(const struct run_state *state)
 {
     json_t *kinds = json_object();
     for (int kind = 0; kind < SOURCE_KINDS; kind++) {
-        char *prefix = mem_printf("%s:", SOURCE_KIND_NAMES[kind]);
         json_t *counts = json_object();
-        for (int outcome = 0; outcome < OUTCOMES; outcome++)
-            json_object_set_new(counts, OUTCOME_NAMES[outcome],
-                                count_of(state, prefix, OUTCOME_NAMES[outcome]));
+        for (int i = 0; i < OUTCOMES; i++) {
+            double count =
+                run_total(state->totals, "%s:%s", SOURCE_KIND_NAMES[kind], OUTCOME_NAMES[i]);
+            json_object_set_new(counts, OUTCOME_NAMES[i], json_integer((json_int_t)count));
+        }
         json_object_set_new(kinds, SOURCE_KIND_NAMES[kind], counts);
-        free(prefix);
     }
     return kinds;
 }
@@ -39,39 +27,35 @@ static json_t *describe_envs(const struct run_state *state)
     json_t *envs = json_array();
     for (size_t i = 0; i < state->settings->source_count; i++) {
         const struct source *source = &state->settings->sources[i];
-        char index[24];
-        snprintf(index, sizeof index, "%zu", i);
-        double rollouts = total(state, "rollouts:", index);
-        json_array_append_new(
-            envs,
-            json_pack("{ss ss sI so?}", "name", source->name, "kind",
-                      SOURCE_KIND_NAMES[source->kind], "rollouts", (json_int_t)rollouts,
-                      "mean_reward",
-                      rollouts > 0 ? json_real(total(state, "reward:", index) / rollouts) : NULL));
+        double rollouts = run_total(state->totals, "rollouts:%zu", i);
+        double reward = run_total(state->totals, "reward:%zu", i);
+        json_array_append_new(envs, json_pack("{ss ss sI so?}", "name", source->name, "kind",
+                                              SOURCE_KIND_NAMES[source->kind], "rollouts",
+                                              (json_int_t)rollouts, "mean_reward",
+                                              rollouts > 0 ? json_real(reward / rollouts) : NULL));
     }
     return envs;
 }
 
 static json_t *describe(const struct run_state *state)
 {
-    static const char *const NUMBERS[] = {"generation", "max_steps", "groups_per_step",
-                                          "delivered",  "trimmed",   "stream_bytes",
-                                          "lost_writes"};
     static const char *const COUNTERS[] = {"input_tokens", "output_tokens", "retries",
                                            "bad_token_replies"};
     const struct settings *s = state->settings;
-    int64_t version = run_state_number(state, "version");
-    json_t *summary = json_pack(
-        "{ss ss ss ss sI so? sb sb sI}", "name", s->name, "state", run_state_text(state, "state"),
-        "reason", run_state_text(state, "reason"), "model", s->model, "step",
-        (json_int_t)settings_full_step(s, run_state_number(state, "delivered")), "version",
-        version < 0 ? NULL : json_integer(version), "trainer", s->paced, "broker",
-        (int)resp_int(run_state_part(state, RUN_HAS_BROKER), 0), "open_tasks",
-        (json_int_t)resp_count(run_state_part(state, RUN_OPEN_TASKS)) / 2);
-    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
-        json_object_set_new(summary, NUMBERS[i], json_integer(run_state_number(state, NUMBERS[i])));
+    const struct run_header *h = &state->header;
+    json_t *summary =
+        json_pack("{ss ss ss ss sI sb sb sI sI sI sO}", "name", s->name, "state",
+                  RUN_PHASE_NAMES[h->phase], "reason", h->reason, "model", s->model, "step",
+                  (json_int_t)settings_full_step(s, h->delivered), "trainer", s->paced, "broker",
+                  state->has_broker, "open_tasks", (json_int_t)state->open.count, "max_steps",
+                  (json_int_t)s->max_steps, "groups_per_step", (json_int_t)s->groups_per_step,
+                  "set_aside", state->set_aside);
+    json_object_update_new(summary, run_header_json(h));
+    if (h->version < 0)
+        json_object_set_new(summary, "version", json_null());
     for (size_t i = 0; i < COUNT_OF(COUNTERS); i++)
-        json_object_set_new(summary, COUNTERS[i], count_of(state, "", COUNTERS[i]));
+        json_object_set_new(summary, COUNTERS[i],
+                            json_integer((json_int_t)run_total(state->totals, "%s", COUNTERS[i])));
     json_object_set_new(summary, "outcomes", describe_outcomes(state));
     json_object_set_new(summary, "envs", describe_envs(state));
     return summary;
@@ -98,6 +82,18 @@ static void print_outcomes(const json_t *summary)
     }
 }
 
+static void print_set_aside(const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *const NAMES[] = {"kind", "url", "cause", "why"};
+        char parts[COUNT_OF(NAMES)][512];
+        for (size_t part = 0; part < COUNT_OF(NAMES); part++)
+            text_copy_printable(parts[part], sizeof parts[part],
+                                json_span(json_object_get(json_array_get(list, i), NAMES[part])));
+        printf("  %-8s %s is set aside (%s): %s\n", parts[0], parts[1], parts[2], parts[3]);
+    }
+}
+
 static void print_text(const json_t *summary)
 {
     const char *state = json_text_at(summary, "state"), *reason = json_text_at(summary, "reason");
@@ -114,6 +110,7 @@ static void print_text(const json_t *summary)
     else if (json_is_true(json_object_get(summary, "trainer")))
         printf("  policy   version %" PRId64 ", generation %" PRId64 "\n",
                number_at(summary, "version"), number_at(summary, "generation"));
+    print_set_aside(json_object_get(summary, "set_aside"));
     print_outcomes(summary);
     size_t index;
     json_t *env;
@@ -132,14 +129,14 @@ static void print_text(const json_t *summary)
     if (number_at(summary, "lost_writes"))
         printf("  lost     %" PRId64 " writes that Redis had acknowledged\n",
                number_at(summary, "lost_writes"));
-    printf("  stream   %s, %.1f MB\n", store_key(json_text_at(summary, "name"), "groups").text,
+    printf("  stream   %s, %.1f MB\n", store_shown_keys(json_text_at(summary, "name")).groups,
            (double)number_at(summary, "stream_bytes") / 1e6);
 }
 
 bool summary_print(struct redis *redis, const char *run, bool as_json, struct error *err)
 {
     struct run_state state;
-    if (!run_state_read(&state, redis, run, err))
+    if (!store_read_state(redis, run, &state, err))
         return false;
     json_t *summary = describe(&state);
     if (as_json)

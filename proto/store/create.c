@@ -4,7 +4,7 @@
 
 #include "base/rng.h"
 #include "base/text.h"
-#include "proto/store/store.h"
+#include "proto/store/calls.h"
 
 enum { UPLOAD_BYTES = 4 << 20 };
 
@@ -32,25 +32,14 @@ struct store_server store_describe_server(struct redis *redis)
     return server;
 }
 
-/* `reply` begins with the run's format, settings and id. */
-static struct settings *read_standing(const char *run, const redisReply *reply, struct error *err)
-{
-    struct settings *s = store_read_settings(run, resp_at(reply, 0), resp_at(reply, 1), err);
-    if (s)
-        text_copy_printable(s->run_id, sizeof s->run_id, resp_span(resp_at(reply, 2)));
-    return s;
-}
-
 bool store_find_run(struct redis *redis, const char *run, struct stored_run *found,
                     struct error *err)
 {
-    redisReply *reply = redis_call(
-        redis, RESP("HMGET", store_key(run, "run").text, "format", "settings", "id", "delivered"),
-        err);
-    bool exists = resp_span(resp_at(reply, 0)).size > 0;
-    *found = (struct stored_run){.delivered = resp_int(resp_at(reply, 3), 0)};
+    redisReply *reply = redis_call(redis, store_get_hash(run, "run"), err);
+    bool exists = resp_field(reply, "format") != NULL;
+    *found = (struct stored_run){.delivered = resp_int(resp_field(reply, "delivered"), 0)};
     if (exists)
-        found->settings = read_standing(run, reply, err);
+        found->settings = store_parse_settings(run, reply, err);
     freeReplyObject(reply);
     return reply && (!exists || found->settings);
 }
@@ -143,11 +132,11 @@ static void add_new_run(struct resp_command *command, const struct settings *s)
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err)
 {
     struct resp_command create = store_script(redis, STORE_CREATE, s->name);
-    resp_add_text(&create, store_script_text(STORE_ANNOUNCE));
-    resp_add_text(&create, store_script_text(STORE_REWIND));
+    resp_add_text(&create, store_script_texts()[STORE_ANNOUNCE]);
+    resp_add_text(&create, store_script_texts()[STORE_REWIND]);
     add_new_run(&create, s);
     redisReply *reply = redis_call(redis, create, err);
-    struct settings *standing = reply ? read_standing(s->name, reply, err) : NULL;
+    struct settings *standing = reply ? store_parse_settings(s->name, reply, err) : NULL;
     freeReplyObject(reply);
     return standing;
 }

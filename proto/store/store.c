@@ -1,109 +1,110 @@
 #include "proto/store/store.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "proto/lua.h"
-
-/* Commits and creation are refused whole when Redis is full. The others must work even then,
- * because they are what frees the memory. */
-static const char REFUSED_WHEN_FULL[] = "#!lua\n";
-static const char ALLOWED_WHEN_FULL[] = "#!lua flags=allow-oom\n";
-static const char READ_ONLY[] = "#!lua flags=no-writes\n";
-
-static const char *const *script_texts(void)
-{
-    static const char *const PARTS[][2] = {
-        [STORE_COMMIT] = {REFUSED_WHEN_FULL, commit_lua},
-        [STORE_BROKER] = {ALLOWED_WHEN_FULL, broker_lua},
-        [STORE_CREATE] = {REFUSED_WHEN_FULL, create_lua},
-        [STORE_REWIND] = {ALLOWED_WHEN_FULL, rewind_lua},
-        [STORE_ANNOUNCE] = {ALLOWED_WHEN_FULL, announce_lua},
-        [STORE_INSPECT] = {READ_ONLY, inspect_lua},
-    };
-    static const char *texts[COUNT_OF(PARTS) + 1];
-    for (size_t i = 0; i < COUNT_OF(PARTS); i++)
-        if (!texts[i])
-            texts[i] = mem_printf("%s%s\n%s", PARTS[i][0], common_lua, PARTS[i][1]);
-    return texts;
-}
+#include "proto/store/calls.h"
 
 struct redis *store_connect(const char *url, struct error *err)
 {
-    return redis_new(url, script_texts(), err);
+    return redis_new(url, store_script_texts(), err);
 }
 
-const char *store_script_text(enum store_script script)
+struct store_shown_keys store_shown_keys(const char *run)
 {
-    return script_texts()[script];
+    struct store_shown_keys keys;
+    snprintf(keys.policy, sizeof keys.policy, "%s", store_key(run, "policy").text);
+    snprintf(keys.groups, sizeof keys.groups, "%s", store_key(run, "groups").text);
+    return keys;
 }
 
-static struct store_key key_of(const char *run, const char *name, const char *suffix)
+struct bytes_fetch {
+    store_bytes_fn on_bytes;
+    void *arg;
+};
+
+/* The reply is a string, or a range of a stream that holds at most one group. */
+static void on_bytes_reply(void *arg, const redisReply *reply)
 {
-    struct store_key key;
-    snprintf(key.text, sizeof key.text, "rollq:{%s}:%s%s", run, name, suffix);
-    return key;
+    const struct bytes_fetch *fetch = arg;
+    struct span bytes =
+        resp_span(resp_count(reply) ? resp_field(resp_at(resp_at(reply, 0), 1), "group") : reply);
+    fetch->on_bytes(fetch->arg, reply && !resp_is_error(reply) ? &bytes : NULL,
+                    store_refusal(reply));
 }
 
-struct store_key store_key(const char *run, const char *name)
+static void fetch_bytes(struct redis *redis, struct resp_command command, store_bytes_fn on_bytes,
+                        void *arg)
 {
-    return key_of(run, name, "");
+    struct bytes_fetch fetch = {on_bytes, arg};
+    redis_send_copy(redis, command, on_bytes_reply, &fetch, sizeof fetch);
 }
 
-struct store_key store_env_key(const char *run, const struct source *source)
+void store_fetch_env(struct redis *redis, const char *run, const struct source *source,
+                     store_bytes_fn on_bytes, void *arg)
 {
-    return key_of(run, "env:", source->env_key);
+    fetch_bytes(redis, RESP("GET", store_env_key(run, source).text), on_bytes, arg);
 }
 
-struct store_key store_examples_key(const char *run, const struct source *source)
+void store_fetch_example(struct redis *redis, const char *run, const struct source *source,
+                         uint32_t example, store_bytes_fn on_bytes, void *arg)
 {
-    return key_of(run, "examples:", source->examples_print);
+    struct resp_command command = RESP("HGET", store_examples_key(run, source).text);
+    resp_add_int(&command, example);
+    fetch_bytes(redis, command, on_bytes, arg);
 }
 
-struct resp_command store_script(const struct redis *redis, enum store_script script,
-                                 const char *run)
+void store_fetch_group(struct redis *redis, const char *run, int64_t step, int64_t index,
+                       store_bytes_fn on_bytes, void *arg)
 {
-    return redis_script(redis, script, store_key(run, "run").text);
+    char id[48];
+    snprintf(id, sizeof id, "%" PRId64 "-%" PRId64, step, index);
+    fetch_bytes(redis, RESP("XRANGE", store_key(run, "groups").text, id, id), on_bytes, arg);
 }
 
-static void add_field(struct resp_command *command, const char *name, int64_t value)
+void store_fetch_eval_group(struct redis *redis, const char *run, int64_t ledger_ms, int64_t seq,
+                            store_bytes_fn on_bytes, void *arg)
 {
-    resp_add_text(command, name);
-    resp_add_int(command, value);
+    struct resp_command command = store_script(redis, STORE_FIND_GROUP, run);
+    resp_add_int(&command, ledger_ms);
+    resp_add_int(&command, seq);
+    fetch_bytes(redis, command, on_bytes, arg);
 }
 
-/* Adds `text` and empties it. */
-static void add_built(struct resp_command *command, struct buf *text)
-{
-    resp_add(command, buf_span(text));
-    buf_free(text);
-}
+struct settings_fetch {
+    const char *run;
+    store_settings_fn on_settings;
+    void *arg;
+};
 
-void store_add_tuning(struct resp_command *command, const struct settings *s)
+static void on_settings_reply(void *arg, const redisReply *hash)
 {
-    struct buf text = {0};
-    json_write(&text, s->json);
-    resp_add_text(command, "settings");
-    add_built(command, &text);
-    add_field(command, "max_steps", s->max_steps);
-    add_field(command, "max_async_level", s->max_async_level);
-    add_field(command, "keep_steps", s->keep_steps);
-    add_field(command, "max_stream_bytes", s->max_stream_bytes);
-}
-
-struct settings *store_read_settings(const char *run, const redisReply *format,
-                                     const redisReply *settings, struct error *err)
-{
-    int64_t number = resp_int(format, 0);
-    if (number == STORE_FORMAT)
-        return settings_parse(resp_span(settings), err);
-    if (number == 0)
-        error_set(err, ERROR_INVALID,
-                  "there is no run \"%s\" in this Redis; check its name and the Redis URL", run);
+    const struct settings_fetch *fetch = arg;
+    struct error err = {0};
+    struct settings *settings = NULL;
+    if (!hash)
+        return;
+    if (resp_is_error(hash))
+        error_set(&err, ERROR_FAILED, "Redis says: %s", resp_text(hash));
     else
-        error_set(err, ERROR_INVALID,
-                  "the run \"%s\" has format %" PRId64 ", and this rollq reads format %d; "
-                  "upgrade rollq",
-                  run, number, STORE_FORMAT);
-    return NULL;
+        settings = store_parse_settings(fetch->run, hash, &err);
+    fetch->on_settings(fetch->arg, settings, &err);
+}
+
+void store_fetch_settings(struct redis *redis, const char *run, store_settings_fn on_settings,
+                          void *arg)
+{
+    struct settings_fetch fetch = {run, on_settings, arg};
+    redis_send_copy(redis, store_get_hash(run, "run"), on_settings_reply, &fetch, sizeof fetch);
+}
+
+int64_t store_rewind(struct redis *redis, const char *run, const char *step, struct error *err)
+{
+    static const char BAD_STEP[] = "BADSTEP ";
+    redisReply *reply = store_call_script(redis, STORE_REWIND, run, step, err);
+    const char *code = reply ? NULL : strstr(err->text, BAD_STEP);
+    if (code)
+        error_set(err, ERROR_INVALID, "%s", code + strlen(BAD_STEP));
+    int64_t generation = resp_int(reply, 0);
+    freeReplyObject(reply);
+    return generation;
 }

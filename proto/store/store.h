@@ -1,43 +1,50 @@
-/* A run's place in Redis: its keys and its scripts. docs/stream-format.md lists the keys. */
+/* The door to a run in Redis. Only this folder builds keys and commands or reads replies, and its
+ * headers give typed values:
+ *
+ *   create.h   putting a run in          state.h    its hash, totals and open tasks
+ *   owner.h    what a broker does to it  streams.h  its groups and its ledger
+ *   commit.h   how a worker ends a task  here       connecting, a worker's reads, and rewinding
+ *
+ * A `store_read_` call blocks, so it is for commands. A `store_fetch_` call needs a ready client
+ * and calls back once, later, with a value that is borrowed. */
 #pragma once
 
 #include "base/net/redis.h"
 #include "proto/settings.h"
 
-enum { STORE_FORMAT = 1 };
-
-enum store_script {
-    STORE_COMMIT,
-    STORE_BROKER,
-    STORE_CREATE,
-    STORE_REWIND,
-    STORE_ANNOUNCE,
-    STORE_INSPECT
-};
-
-/* A client that loads the scripts, numbered as above. */
+/* A client that every call in this folder can use. Fails on a bad URL only. */
 struct redis *store_connect(const char *url, struct error *err);
 
-const char *store_script_text(enum store_script script);
-
-struct store_key {
-    char text[256];
+/* The keys that a trainer uses, to show to the user. */
+struct store_shown_keys {
+    char policy[256], groups[256];
 };
 
-/* "rollq:{RUN}:NAME". */
-struct store_key store_key(const char *run, const char *name);
+struct store_shown_keys store_shown_keys(const char *run);
 
-/* Data is stored under its fingerprint, so writing it twice, or at once, is harmless. */
-struct store_key store_env_key(const char *run, const struct source *source);
-struct store_key store_examples_key(const char *run, const struct source *source);
+/* `bytes` is empty if there is no such thing, and NULL if the connection was lost or Redis refused.
+ * `refusal` is NULL unless it refused. */
+typedef void (*store_bytes_fn)(void *arg, const struct span *bytes, const char *refusal);
 
-/* A call of one of the scripts on `run`; add its arguments. */
-struct resp_command store_script(const struct redis *redis, enum store_script script,
-                                 const char *run);
+/* What store_upload_env was given. */
+void store_fetch_env(struct redis *redis, const char *run, const struct source *source,
+                     store_bytes_fn on_bytes, void *arg);
 
-/* Adds the fields of the run's hash that may change when the run is resumed. */
-void store_add_tuning(struct resp_command *command, const struct settings *s);
+/* As JSON. */
+void store_fetch_example(struct redis *redis, const char *run, const struct source *source,
+                         uint32_t example, store_bytes_fn on_bytes, void *arg);
 
-/* Reads the `format` and `settings` fields of a run's hash. */
-struct settings *store_read_settings(const char *run, const redisReply *format,
-                                     const redisReply *settings, struct error *err);
+/* A group's record. `ledger_ms` is the time in the ID of the task's ledger entry. */
+void store_fetch_group(struct redis *redis, const char *run, int64_t step, int64_t index,
+                       store_bytes_fn on_bytes, void *arg);
+void store_fetch_eval_group(struct redis *redis, const char *run, int64_t ledger_ms, int64_t seq,
+                            store_bytes_fn on_bytes, void *arg);
+
+/* The callback takes `settings`, or gets NULL and `err`. It is not called if the connection is
+ * lost. `run` must last until then. */
+typedef void (*store_settings_fn)(void *arg, struct settings *settings, const struct error *err);
+void store_fetch_settings(struct redis *redis, const char *run, store_settings_fn on_settings,
+                          void *arg);
+
+/* Blocks. `step` is as the user typed it. Returns the new generation, or 0 on failure. */
+int64_t store_rewind(struct redis *redis, const char *run, const char *step, struct error *err);

@@ -26,6 +26,7 @@ local function claim()
   end
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
   redis.call('SET', OWNER, token)
+  redis.call('HDEL', RUN, 'set_aside')
   redis.call('HSET', RUN, unpack(ARGV, 7))
   run = read_run()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
@@ -119,6 +120,14 @@ end
 -- ARGV: how many acknowledged writes Redis has lost.
 function operations.report_loss()
   return redis.call('HINCRBY', RUN, 'lost_writes', ARGV[4])
+end
+
+-- ARGV: a JSON list of the upstreams that workers have set aside.
+function operations.set_aside()
+  if ARGV[4] == '[]' then
+    return redis.call('HDEL', RUN, 'set_aside')
+  end
+  return redis.call('HSET', RUN, 'set_aside', ARGV[4])
 end
 
 function operations.release()

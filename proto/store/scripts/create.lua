@@ -1,4 +1,4 @@
--- Creates the run unless it exists, and returns its format, settings and id as they stand.
+-- Creates the run unless it exists, and returns its hash as it stands.
 --
 -- ARGV: the announce script, the rewind script, then the fields of the run's hash.
 
@@ -15,4 +15,4 @@ if redis.call('EXISTS', RUN) == 0 then
   redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2], 'take_id', 1)
   redis.call('HSET', RUN, unpack(ARGV, 3))
 end
-return redis.call('HMGET', RUN, 'format', 'settings', 'id')
+return redis.call('HGETALL', RUN)

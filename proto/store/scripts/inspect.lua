@@ -1,7 +1,8 @@
--- Reads everything but the streams' entries at one instant, in the order of `enum run_part`.
+-- Reads everything but the streams' entries at one instant. It begins as a broker's claim does,
+-- but leaves out the ID of the newest ledger entry.
 
 return {
-  redis.call('HGETALL', RUN), redis.call('HGETALL', TOTALS), redis.call('HGETALL', CURSOR),
-  redis.call('HGETALL', TASKS), redis.call('HGETALL', AGAIN),
-  redis.call('EXISTS', PREFIX .. 'lock'), redis.call('XLEN', LEDGER), redis.call('XLEN', EVALS),
+  redis.call('HGETALL', RUN), redis.call('HGETALL', CURSOR), redis.call('HGETALL', TASKS),
+  redis.call('HGETALL', AGAIN), '', redis.call('XLEN', LEDGER),
+  redis.call('HGETALL', TOTALS), redis.call('EXISTS', PREFIX .. 'lock'), redis.call('XLEN', EVALS),
 }

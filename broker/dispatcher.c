@@ -1,0 +1,249 @@
+#include "broker/dispatcher.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/net/loop.h"
+
+enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, FAREWELL_MS = 2000 };
+
+static uint64_t beat_ms(const struct dispatcher *d)
+{
+    uint64_t ms = d->options.settings->lease_ms / BEATS_PER_LEASE;
+    return ms < MAX_BEAT_MS ? ms : MAX_BEAT_MS;
+}
+
+static void queue_admission(void *arg, uint64_t seq, const struct task_info *task, uint64_t earlier)
+{
+    struct dispatcher *d = arg;
+    owner_queue_task(&d->owner, seq, task, earlier);
+}
+
+static void withdraw(void *arg, uint64_t seq, enum ending ending, const char *reason)
+{
+    struct dispatcher *d = arg;
+    owner_withdraw(&d->owner, seq, ending, reason);
+}
+
+static void cancel(void *arg, struct member *worker, uint64_t seq)
+{
+    struct dispatcher *d = arg;
+    worker_pool_send(d->pool, worker, &(struct wire_message){.type = WIRE_CANCEL, .seq = seq});
+}
+
+static void dismiss(void *arg, struct member *worker, bool lost)
+{
+    struct dispatcher *d = arg;
+    if (lost)
+        log_warning("the worker %s fell silent; its tasks go to the others", worker->name);
+    worker_pool_forget(d->pool, worker);
+}
+
+static void close_run(void *arg, const char *failure)
+{
+    struct dispatcher *d = arg;
+    owner_end_run(&d->owner, failure);
+}
+
+static void on_admitted(void *arg, uint64_t seq)
+{
+    struct dispatcher *d = arg;
+    struct task_info task;
+    struct member *worker = d->scheduler ? scheduler_holder(d->scheduler, seq, &task) : NULL;
+    if (worker)
+        worker_pool_send(
+            d->pool, worker,
+            &(struct wire_message){
+                .type = WIRE_TASK, .seq = seq, .source = task.source, .example = task.example});
+}
+
+static void on_entry(void *arg, const struct ledger_entry *entry)
+{
+    struct dispatcher *d = arg;
+    if (!d->scheduler)
+        return;
+    scheduler_take_entry(d->scheduler, entry);
+    progress_take_entry(&d->progress, entry, d->owner.heard_ms);
+    monitor_take_entry(d->monitor, entry);
+}
+
+static void end_serving(struct dispatcher *d, bool failed, const char *reason)
+{
+    worker_pool_end(d->pool, failed, reason);
+    owner_set_aside(&d->owner, NULL);
+    d->view = (struct scheduler_view){.delivered = scheduler_position(d->scheduler)->delivered};
+    scheduler_free(d->scheduler);
+    d->scheduler = NULL;
+    d->phase = DISPATCHER_ENDED;
+    d->ended_ms = clock_ms();
+    error_set(&d->failure, failed ? ERROR_FAILED : ERROR_NONE, "the run has failed: %s", reason);
+    log_progress_end();
+    if (d->options.stay)
+        log_write(failed ? LOG_ERROR : LOG_INFO, "%s; staying until stopped",
+                  failed ? d->failure.text : "the run is complete");
+}
+
+static void poll_run(struct dispatcher *d)
+{
+    d->poll_again = d->polling;
+    if (!d->polling)
+        owner_poll(&d->owner);
+    d->polling = true;
+}
+
+static void on_polled(void *arg, const struct poll_answer *answer)
+{
+    struct dispatcher *d = arg;
+    d->polling = false;
+    if (d->phase != DISPATCHER_ENDED && answer->phase != RUN_RUNNING)
+        end_serving(d, answer->phase != RUN_COMPLETE, answer->reason);
+    d->view.version = answer->version;
+    if (d->phase == DISPATCHER_ENDED)
+        return;
+
+    worker_pool_set_policy(d->pool, d->owner.generation, answer->version, answer->model);
+    scheduler_set_version(d->scheduler, answer->version);
+    if (d->phase == DISPATCHER_LOADED)
+        worker_pool_attach(d->pool, d->scheduler);
+    d->phase = DISPATCHER_SERVING;
+    scheduler_dispatch(d->scheduler, OWNER_ENTRIES_PER_POLL);
+    const struct run_position *position = scheduler_position(d->scheduler);
+    owner_admit(&d->owner, position->next_seq, &position->cursor);
+    if (d->poll_again || answer->has_more)
+        poll_run(d);
+}
+
+static void forget_run(void *arg)
+{
+    struct dispatcher *d = arg;
+    if (d->pool)
+        worker_pool_attach(d->pool, NULL);
+    scheduler_free(d->scheduler);
+    d->scheduler = NULL;
+    d->phase = DISPATCHER_UNCLAIMED;
+    d->polling = false;
+}
+
+static bool open_pool(struct dispatcher *d, struct error *err)
+{
+    const char *run = d->options.settings->name;
+    struct worker_pool_options options = d->options.pool;
+    options.welcome = (struct wire_message){.type = WIRE_WELCOME,
+                                            .name = span_of(run),
+                                            .session = d->owner.session,
+                                            .text = span_of(redis_location(d->options.redis)),
+                                            .beat_ms = beat_ms(d),
+                                            .run_id = span_of(d->options.settings->run_id)};
+    d->pool = worker_pool_open(&options, err);
+    if (!d->pool)
+        return false;
+    d->progress.join_command = worker_pool_join_command(d->pool);
+    if (!d->options.quiet_address)
+        log_info("serving the run \"%s\" at %s", run, worker_pool_address(d->pool));
+    return true;
+}
+
+static void restore_tasks(struct dispatcher *d, const struct stored_tasks *tasks,
+                          void (*restore)(struct scheduler *, uint64_t, const struct task_info *))
+{
+    for (size_t i = 0; i < tasks->count; i++)
+        if (tasks->items[i].info.source < d->options.settings->source_count)
+            restore(d->scheduler, tasks->items[i].seq, &tasks->items[i].info);
+}
+
+bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct error *err)
+{
+    d->standing_by = false;
+    if (!d->pool && !open_pool(d, err))
+        return false;
+    const struct run_header *run = &state->header;
+    struct run_position position = {
+        .next_seq = run->next_seq, .delivered = run->delivered, .version = run->version};
+    cursor_resume(&position.cursor, d->options.settings, &state->cursor);
+    struct scheduler_effects effects = {queue_admission, withdraw, cancel, dismiss, close_run, d};
+    d->scheduler = scheduler_new(d->options.settings, &position, &effects, clock_ms());
+    restore_tasks(d, &state->open, scheduler_restore_open);
+    restore_tasks(d, &state->queued, scheduler_restore_queued);
+    d->phase = DISPATCHER_LOADED;
+    poll_run(d);
+    return true;
+}
+
+void dispatcher_stand_by(struct dispatcher *d)
+{
+    d->standing_by = true;
+    worker_pool_free(d->pool);
+    d->pool = NULL;
+}
+
+bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
+{
+    switch (d->phase) {
+    case DISPATCHER_UNCLAIMED:
+        if (d->owner.trouble.kind) {
+            d->view.wait = WAIT_REDIS;
+            d->view.trouble = d->owner.trouble.text;
+            progress_show(&d->progress, &d->view, NULL, now_ms);
+        }
+        return true;
+    case DISPATCHER_LOADED:
+        return true;
+    case DISPATCHER_SERVING:
+        scheduler_tick(d->scheduler, now_ms);
+        d->view = scheduler_view(d->scheduler);
+        progress_show(&d->progress, &d->view, worker_pool_set_aside(d->pool), now_ms);
+        if (now_ms >= d->next_beat_ms) {
+            d->next_beat_ms = now_ms + beat_ms(d);
+            worker_pool_beat(d->pool);
+            owner_set_aside(&d->owner, worker_pool_set_aside(d->pool));
+        }
+        break;
+    case DISPATCHER_ENDED:
+        if (!d->options.stay && (!worker_pool_size(d->pool) || now_ms - d->ended_ms > FAREWELL_MS))
+            return false;
+        break;
+    }
+    poll_run(d);
+    return true;
+}
+
+struct broker_state dispatcher_state(const struct dispatcher *d)
+{
+    struct broker_state state = {.role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,
+                                 .pool = d->pool,
+                                 .set_aside = worker_pool_set_aside(d->pool)};
+    if (d->pool) {
+        state.role = d->phase == DISPATCHER_ENDED ? ROLE_ENDED : ROLE_SERVING;
+        state.view = d->scheduler ? scheduler_view(d->scheduler) : d->view;
+        state.rate = progress_rate(&d->progress, state.view.delivered, clock_ms());
+    }
+    /* The words in an old view may belong to a worker that has gone. */
+    if (!d->scheduler) {
+        state.view.wait = d->owner.trouble.kind ? WAIT_REDIS : WAIT_NOTHING;
+        state.view.trouble = d->owner.trouble.kind ? d->owner.trouble.text : "";
+    }
+    return state;
+}
+
+void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options)
+{
+    *d = (struct dispatcher){
+        .options = *options,
+        .progress = {.settings = options->settings,
+                     .redis_location = redis_location(options->redis)},
+    };
+    owner_open(&d->owner, options->redis, options->settings,
+               &(struct owner_events){forget_run, on_entry, on_polled, on_admitted, d});
+}
+
+void dispatcher_close(struct dispatcher *d)
+{
+    log_progress_end();
+    if (d->pool && worker_pool_malformed(d->pool))
+        log_warning("dropped %" PRIu64 " malformed messages in all",
+                    worker_pool_malformed(d->pool));
+    forget_run(d);
+    worker_pool_free(d->pool);
+    d->pool = NULL;
+    owner_close(&d->owner);
+}

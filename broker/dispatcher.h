@@ -1,0 +1,51 @@
+/* Serves a run while it is held: carries out what the scheduler decides, and feeds it the ledger
+ * and the policy. When the hold is lost, it forgets the run until it is loaded again. */
+#pragma once
+
+#include "broker/monitor/monitor.h"
+#include "broker/progress.h"
+#include "broker/worker_pool.h"
+#include "proto/store/owner.h"
+
+struct dispatcher_options {
+    const struct settings *settings;
+    struct redis *redis;
+    struct worker_pool_options pool; /* The dispatcher adds the welcome. */
+    bool stay, quiet_address;        /* As in broker.h. */
+};
+
+/* Read-only outside dispatcher.c, but for `monitor`. */
+struct dispatcher {
+    struct dispatcher_options options;
+    struct monitor *monitor; /* Is shown each ledger entry. May be NULL. */
+    struct owner owner;
+    enum {
+        DISPATCHER_UNCLAIMED,
+        DISPATCHER_LOADED, /* The scheduler is built, but the policy is not known yet. */
+        DISPATCHER_SERVING,
+        DISPATCHER_ENDED,
+    } phase;
+    struct error failure; /* The run's, if it ended in one. */
+    struct scheduler *scheduler;
+    struct worker_pool *pool;
+    struct progress progress;
+    struct scheduler_view view; /* The latest. */
+    bool standing_by, polling, poll_again;
+    uint64_t next_beat_ms, ended_ms;
+};
+
+void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options);
+
+/* Releases the run, and runs the loop until Redis has answered. dispatcher_state still works. */
+void dispatcher_close(struct dispatcher *d);
+
+/* Begins to serve a run that `d->owner` has just won. Fails if the socket cannot be opened. */
+bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct error *err);
+
+/* Closes the socket, so that workers find the broker that holds the run. */
+void dispatcher_stand_by(struct dispatcher *d);
+
+/* Returns false once the run has ended and the workers have had time to hear of it. */
+bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms);
+
+struct broker_state dispatcher_state(const struct dispatcher *d);

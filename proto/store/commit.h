@@ -1,0 +1,45 @@
+/* How a worker ends a task. Sending a commit again is harmless, as the task has ended by then. */
+#pragma once
+
+#include "base/net/redis.h"
+#include "proto/store/ledger.h"
+
+struct commit {
+    const char *run_id; /* Keeps it out of any later run of the same name. */
+    uint64_t seq;
+    uint32_t source, example;
+    enum ending ending;
+    int64_t version;
+    const char *reason; /* May be NULL. */
+    struct span rewards;
+    struct buf group; /* The record, for a delivery. */
+    struct counter {
+        const char *name;
+        double amount;
+    } counters[8]; /* Added to the run's totals. Ends at a NULL name. */
+};
+
+/* A commit that borrows nothing, ready to be sent any number of times. */
+struct packed_commit {
+    struct buf group;
+    struct resp_command before, after; /* Private: the script's arguments around the group. */
+};
+
+/* Takes `commit->group`. */
+struct packed_commit commit_pack(struct commit *commit);
+void packed_commit_free(struct packed_commit *packed);
+
+enum commit_answer {
+    COMMIT_UNANSWERED, /* The connection was lost, or Redis refused. */
+    COMMIT_ENDED,
+    COMMIT_GONE,  /* The task had ended before. */
+    COMMIT_WAIT,  /* Its step has no room yet. */
+    COMMIT_READY, /* Send it again, with its group. */
+};
+
+/* `refusal` is Redis's words if it refused, otherwise NULL. */
+typedef void (*commit_answer_fn)(void *arg, enum commit_answer answer, const char *refusal);
+
+/* The client must be ready. Without its group, a delivery only asks whether it would go through. */
+void commit_send(struct redis *redis, const char *run, const struct packed_commit *packed,
+                 bool with_group, commit_answer_fn on_answer, void *arg);

@@ -1,0 +1,19 @@
+-- Returns an evaluation group's record, or nil. ARGV: the time of its ledger entry, and its seq.
+--
+-- One script wrote the group and then the ledger entry, so the search goes backwards.
+
+local MAX_LOOKS = 128
+
+local before, seq = ARGV[1], ARGV[2]
+for _ = 1, MAX_LOOKS do
+  local entry = redis.call('XREVRANGE', EVALS, before, '-', 'COUNT', 1)[1]
+  if not entry then
+    return nil
+  end
+  local fields = fields_of(entry[2])
+  if fields.seq == seq then
+    return fields.group
+  end
+  before = '(' .. entry[1]
+end
+return nil
