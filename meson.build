@@ -34,17 +34,19 @@ subdir('worker')
 subdir('broker')
 subdir('sim')
 subdir('cli')
-subdir('tests')
 
 # The last place to look at run time, so that build/rollq works outside the build's environment.
 redis_server = find_program('valkey-server', 'redis-server', required: false)
+build_redis = '-DROLLQ_BUILD_REDIS="@0@"'.format(redis_server.found() ? redis_server.full_path() : '')
+
+subdir('tests')
 
 executable(
   'rollq',
   cli_sources,
   c_args: [
     '-DROLLQ_VERSION="@0@"'.format(meson.project_version()),
-    '-DROLLQ_BUILD_REDIS="@0@"'.format(redis_server.found() ? redis_server.full_path() : ''),
+    build_redis,
   ],
   dependencies: [base, envs, sim, worker, broker],
   install: true,

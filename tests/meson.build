@@ -23,7 +23,18 @@ unit_tests = {
   'rollout': [worker],
   'rubric': [envs],
   'schedule': [broker],
-  'scheduler': [broker, declare_dependency(sources: files('unit/world.c', 'unit/world_store.c'))],
+  'scheduler': [
+    broker,
+    declare_dependency(
+      sources: files(
+        '../cli/supervise/child.c',
+        '../cli/supervise/private_redis.c',
+        'unit/world.c',
+        'unit/world_redis.c',
+      ),
+      compile_args: build_redis,
+    ),
+  ],
   'segments': [worker],
   'series': [broker],
   'settings': [

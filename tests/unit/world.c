@@ -26,8 +26,8 @@ struct worker {
 /* On its way from the broker to Redis. */
 struct write {
     enum { ADMIT, WITHDRAW, CLOSE } kind;
-    uint64_t seq, earlier;
-    struct task_info info;
+    struct admissions admissions;
+    uint64_t seq;
     enum ending ending;
 };
 
@@ -35,10 +35,12 @@ static struct world {
     const struct world_options *options;
     struct rng rng;
     uint64_t now_ms, names;
-    struct settings settings;
-    struct store store;
+    struct settings *settings;
     struct scheduler *scheduler;
-    size_t ledger_read;
+    struct admissions admissions;      /* Of the dispatch in progress. */
+    struct task_info tasks[MAX_TASKS]; /* By seq, as they were admitted. */
+    int64_t announced;                 /* -1 after a rewind. */
+    bool keeps_places, complete;
     struct write writes[MAX_WRITES];
     size_t write_count;
     struct member members[256];
@@ -49,6 +51,32 @@ static struct world {
 static int64_t pick(int64_t bound)
 {
     return (int64_t)rng_below(&w.rng, (uint64_t)bound);
+}
+
+static int64_t full_step(void)
+{
+    return settings_full_step(w.settings, db_header().delivered);
+}
+
+static int64_t delivered_or_open(void)
+{
+    const struct run_state *run = db_state();
+    int64_t count = run->header.delivered;
+    for (size_t i = 0; i < run->open.count; i++)
+        count += w.settings->sources[run->open.items[i].info.source].kind == SOURCE_TRAIN;
+    return count;
+}
+
+/* Whether the next group would fill the last step that an expired example can still reach. */
+static bool next_place_is_kept(void)
+{
+    const struct settings *s = w.settings;
+    const struct run_state *run = db_state();
+    int64_t step = settings_full_step(s, run->header.delivered + 1);
+    bool kept = false;
+    for (const struct stored_task *t = run->open.items; t < run->open.items + run->open.count; t++)
+        kept |= t->info.held && t->info.version + 1 + s->max_off_policy_steps == step;
+    return kept && (run->header.delivered + 1) % s->groups_per_step == 0;
 }
 
 static struct worker *worker_of(const struct member *member)
@@ -68,7 +96,8 @@ static void queue_write(struct write write)
 static void on_admit(void *arg, uint64_t seq, const struct task_info *task, uint64_t earlier)
 {
     (void)arg;
-    queue_write((struct write){.kind = ADMIT, .seq = seq, .earlier = earlier, .info = *task});
+    assert_true(seq < MAX_TASKS && w.admissions.count < MAX_ADMITTED);
+    w.admissions.tasks[w.admissions.count++] = (struct admission){seq, earlier, *task};
 }
 
 static void on_withdraw(void *arg, uint64_t seq, enum ending ending, const char *reason)
@@ -101,41 +130,56 @@ static void on_close(void *arg, const char *failure)
 {
     (void)arg;
     if (failure)
-        fail_msg("seed %" PRIu64 ": %s", w.options->seed, failure);
+        fail_msg("%s", failure);
     queue_write((struct write){.kind = CLOSE});
 }
 
-static void admit_and_send(const struct write *write)
+static void send_task(uint64_t seq)
 {
-    const struct settings *s = &w.settings;
-    store_admit(&w.store, write->seq, &write->info, write->earlier);
-    assert_true(write->info.version >= 0 && write->info.version <= w.store.at.version);
-    if (s->paced && s->oversampling_factor == 1 &&
-        s->sources[write->info.source].kind == SOURCE_TRAIN)
-        assert_true(w.store.at.delivered + store_open_count(&w.store, SOURCE_TRAIN) <=
-                    (w.store.at.version + 1 + s->max_async_level) * s->groups_per_step);
-
     struct task_info task;
-    struct worker *worker = worker_of(scheduler_holder(w.scheduler, write->seq, &task));
+    struct worker *worker = worker_of(scheduler_holder(w.scheduler, seq, &task));
     if (!worker)
         return;
-    int64_t size = s->sources[task.source].group_size;
+    int64_t size = w.settings->sources[task.source].group_size;
     assert_true(worker->member->load <= (int64_t)worker->credit || worker->member->load == size);
     assert_true(worker->held_count < MAX_HELD);
-    worker->held[worker->held_count++] = write->seq;
+    worker->held[worker->held_count++] = seq;
+}
+
+static void admit_and_send(const struct admissions *admissions)
+{
+    const struct settings *s = w.settings;
+    db_admit(admissions);
+    for (size_t i = 0; i < admissions->count; i++) {
+        const struct admission *a = &admissions->tasks[i];
+        assert_true(a->info.version >= 0 && a->info.version <= w.announced);
+        w.tasks[a->seq] = a->info;
+        w.keeps_places |= a->info.held;
+        send_task(a->seq);
+    }
+    if (s->paced && s->oversampling_factor == 1)
+        assert_true(delivered_or_open() <=
+                    (w.announced + 1 + s->max_async_level) * s->groups_per_step);
 }
 
 static void apply_writes(size_t count)
 {
     for (const struct write *write = w.writes; write < w.writes + count; write++) {
-        if (write->kind == ADMIT)
-            admit_and_send(write);
-        if (write->kind == WITHDRAW && write->ending == ENDING_EXPIRED)
-            assert_true(store_full_step(&w.store) - w.store.tasks[write->seq].info.version >
-                        w.settings.max_off_policy_steps);
-        if (write->kind == WITHDRAW)
-            store_give_up(&w.store, write->seq, write->ending);
-        w.store.complete |= write->kind == CLOSE;
+        switch (write->kind) {
+        case ADMIT:
+            admit_and_send(&write->admissions);
+            break;
+        case WITHDRAW:
+            assert_true(write->ending != ENDING_EXPIRED ||
+                        full_step() - w.tasks[write->seq].version >
+                            w.settings->max_off_policy_steps);
+            db_withdraw(write->seq, write->ending);
+            break;
+        case CLOSE:
+            db_close();
+            w.complete = true;
+            break;
+        }
     }
     w.write_count -= count;
     memmove(w.writes, w.writes + count, w.write_count * sizeof w.writes[0]);
@@ -151,14 +195,7 @@ static void start_broker(void)
         w.workers[i].member = NULL;
     struct scheduler_effects effects = {on_admit,   on_withdraw, on_cancel,
                                         on_dismiss, on_close,    NULL};
-    w.scheduler = scheduler_new(&w.settings, &w.store.at, &effects, w.now_ms);
-    w.ledger_read = w.store.ledger_length;
-    for (uint64_t seq = 1; seq < w.store.at.next_seq; seq++) {
-        if (w.store.tasks[seq].state == OPEN)
-            scheduler_restore_open(w.scheduler, seq, &w.store.tasks[seq].info);
-        if (w.store.tasks[seq].state == QUEUED)
-            scheduler_restore_queued(w.scheduler, seq, &w.store.tasks[seq].info);
-    }
+    w.scheduler = db_claim(&effects, w.now_ms);
 }
 
 static void replace_worker(struct worker *worker)
@@ -184,13 +221,18 @@ static void say_hello(struct worker *worker)
 /* Returns whether the worker is done with the task. Every fifth example is slow. */
 static bool work_on(uint64_t seq, bool stormy)
 {
-    if (pick(w.store.tasks[seq].info.example % 5 ? 2 : 10))
+    const struct task_info *task = &w.tasks[seq];
+    if (pick(task->example % 5 ? 2 : 10))
         return false;
-    if (!stormy || pick(8))
-        return store_commit(&w.store, seq);
-    bool is_evaluation = w.store.tasks[seq].info.step > 0;
-    store_give_up(&w.store, seq, is_evaluation || pick(2) ? ENDING_ERROR : ENDING_FILTERED);
-    return true;
+    enum ending ending = ENDING_DELIVERED;
+    if (stormy && !pick(8))
+        ending = task->step > 0 || pick(2) ? ENDING_ERROR : ENDING_ALL_WRONG;
+    if (task->held || !w.keeps_places || !next_place_is_kept())
+        return db_commit(seq, task, ending);
+    int64_t step = full_step();
+    bool done = db_commit(seq, task, ending);
+    assert_int_equal(full_step(), step);
+    return done;
 }
 
 static void run_worker(struct worker *worker, bool stormy)
@@ -203,7 +245,7 @@ static void run_worker(struct worker *worker, bool stormy)
         say_hello(worker);
     member_hear(worker->member, &(struct wire_message){.credit = worker->credit}, w.now_ms);
     for (size_t i = 0; w.options->poisoned && i < worker->held_count; i++) {
-        const struct task_info *task = &w.store.tasks[worker->held[i]].info;
+        const struct task_info *task = &w.tasks[worker->held[i]];
         if (task->source == 0 && task->example == 0)
             replace_worker(worker);
     }
@@ -240,7 +282,8 @@ static void strike(void)
     case 6:
         if (pick(4))
             break;
-        store_rewind(&w.store, pick(store_full_step(&w.store) + 1));
+        db_rewind(pick(full_step() + 1));
+        w.announced = db_header().version;
         start_broker();
         break;
     default:
@@ -255,26 +298,40 @@ static void tick(bool stormy)
         strike();
     for (size_t i = 0; i < WORKERS; i++)
         run_worker(&w.workers[i], stormy);
-    struct run_position *at = &w.store.at;
-    if (w.settings.paced && at->version < store_full_step(&w.store) && pick(2))
-        at->version = at->version < 0 ? store_full_step(&w.store) : at->version + 1;
+    if (w.settings->paced && pick(2)) {
+        int64_t step = full_step();
+        if (w.announced < step) {
+            w.announced = w.announced < 0 ? step : w.announced + 1;
+            db_announce(w.announced);
+        }
+    }
 
-    size_t unread = w.store.ledger_length - w.ledger_read;
-    for (size_t n = stormy ? (size_t)pick((int64_t)unread + 1) : unread; n > 0; n--)
-        scheduler_take_entry(w.scheduler, &w.store.ledger[w.ledger_read++]);
-    scheduler_set_version(w.scheduler, at->version);
+    db_poll(stormy ? pick(5) : MAX_TASKS);
     scheduler_tick(w.scheduler, w.now_ms);
-    scheduler_dispatch(w.scheduler, 1 + (size_t)pick(16));
+    scheduler_dispatch(w.scheduler, 1 + (size_t)pick(MAX_ADMITTED));
+    w.admissions.after = *scheduler_position(w.scheduler);
+    if (w.admissions.count)
+        queue_write((struct write){.kind = ADMIT, .admissions = w.admissions});
+    w.admissions.count = 0;
     apply_writes(stormy ? (size_t)pick((int64_t)w.write_count + 1) : w.write_count);
 }
 
-static void choose_settings(struct settings *s)
+/* The scripts read only the fields that creating the run copies from the structure. */
+static struct settings *choose_settings(void)
 {
-    *s = (struct settings){.seed = w.options->seed,
-                           .source_count = 3,
-                           .lease_ms = LEASE_MS,
-                           .outage_ms = UINT32_MAX,
-                           .max_filtered_in_a_row = INT32_MAX};
+    static const char STORED[] =
+        "{\"name\":\"world\",\"model\":\"m\",\"groups_per_step\":1,\"trainer\":true,\"tuning\":"
+        "{\"base_url\":[],\"max_filtered_in_a_row\":1000000,\"max_stream_bytes\":1000000,"
+        "\"keep_steps\":1000,\"outage_seconds\":1000000}}";
+    struct error err;
+    struct settings *s = settings_parse(span_of(STORED), &err);
+    if (!s) {
+        fail_msg("%s", err.text);
+        abort();
+    }
+    s->seed = w.options->seed;
+    s->lease_ms = LEASE_MS;
+    s->source_count = 3;
     s->groups_per_step = 1 + pick(4);
     s->max_steps = 2 + pick(6);
     s->paced = pick(5) > 0;
@@ -283,32 +340,37 @@ static void choose_settings(struct settings *s)
     s->oversampling_factor = pick(3) ? 1 : 1.5;
     s->max_inflight_rollouts = pick(4) ? INT32_MAX : 2 + pick(8);
     for (size_t i = 0; i < 2; i++)
-        s->sources[i] = (struct source){
-            .group_size = 2, .example_count = 3 + (uint32_t)pick(9), .ratio = 1 + (double)i};
-    s->sources[2] = (struct source){.kind = SOURCE_EVAL, .group_size = 1, .example_count = 2};
+        s->sources[i] = (struct source){.name = "train",
+                                        .group_size = 2,
+                                        .example_count = 3 + (uint32_t)pick(9),
+                                        .ratio = 1 + (double)i};
+    s->sources[2] =
+        (struct source){.name = "eval", .kind = SOURCE_EVAL, .group_size = 1, .example_count = 2};
     s->rounds[SOURCE_EVAL] = (struct round_plan){.interval = 1 + pick(3), .size = 2};
     s->rounds[SOURCE_EVAL].blocking = pick(2);
-    s->rounds[SOURCE_VAL].interval = 1;
+    return s;
 }
 
-const struct store *world_run(const struct world_options *options)
+const struct remains *world_run(const struct world_options *options)
 {
     w.options = options;
     w.rng.state = options->seed;
     w.names = 0;
-    choose_settings(&w.settings);
-    store_init(&w.store, &w.settings);
+    w.announced = 0;
+    w.keeps_places = w.complete = false;
+    struct settings *former = w.settings;
+    w.settings = choose_settings();
+    db_create(w.settings);
+    settings_free(former);
     for (size_t i = 0; i < WORKERS; i++)
         replace_worker(&w.workers[i]);
     start_broker();
-    for (unsigned ticks = 0; !w.store.complete; ticks++) {
+    for (unsigned ticks = 0; !w.complete; ticks++) {
         if (ticks == MAX_TICKS)
-            fail_msg("seed %" PRIu64 ": the run is stuck", options->seed);
+            fail_msg("the run is stuck");
         tick(ticks < options->stormy_ticks);
     }
-    for (uint64_t seq = 1; seq < w.store.at.next_seq; seq++)
-        store_give_up(&w.store, seq, ENDING_SURPLUS);
     scheduler_free(w.scheduler);
     w.scheduler = NULL;
-    return &w.store;
+    return db_remains();
 }

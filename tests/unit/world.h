@@ -1,8 +1,8 @@
-/* A whole run on a fake clock: the real scheduler, with modelled Redis, workers and trainer, under
- * seeded faults. It asserts the scheduler's promises as it goes. */
+/* A whole run on a fake clock: the real scheduler and the real scripts, with modelled workers and
+ * trainer, under seeded faults. It asserts the scheduler's promises as it goes. */
 #pragma once
 
-#include "tests/unit/world_store.h"
+#include "tests/unit/world_redis.h"
 
 struct world_options {
     uint64_t seed;
@@ -10,5 +10,5 @@ struct world_options {
     bool poisoned;         /* Training example 0 kills whichever worker runs it. */
 };
 
-/* Runs until the run is complete, and returns the store, which is valid until the next call. */
-const struct store *world_run(const struct world_options *options);
+/* Runs until the run is complete, and returns db_remains. */
+const struct remains *world_run(const struct world_options *options);
