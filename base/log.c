@@ -4,9 +4,9 @@
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "base/json.h"
-#include "base/net/loop.h"
 #include "base/text.h"
 
 enum { MAX_LINE_BYTES = 2048, REDRAW_MS = 100, PLAIN_PROGRESS_MS = 5000 };
@@ -94,7 +94,7 @@ static size_t terminal_columns(void)
 
 void log_progress(const char *format, ...)
 {
-    uint64_t now_ms = clock_ms();
+    uint64_t now_ms = uv_hrtime() / 1000000;
     if (now_ms < logger.next_progress_ms)
         return;
     char raw[2 * MAX_LINE_BYTES], line[MAX_LINE_BYTES];

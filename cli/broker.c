@@ -1,5 +1,5 @@
 /* rollq broker */
-#include "broker/broker.h"
+#include "broker/process/broker.h"
 
 #include "base/log.h"
 #include "base/net/loop.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "envs/data/source.h"
+#include "envs/episode.h"
 #include "envs/example.h"
 #include "envs/scoring/rubric.h"
 

@@ -4,19 +4,8 @@
 #pragma once
 
 #include "base/chat.h"
-#include "envs/exchange.h"
-
-enum { ENV_MAX_METRICS = 32 };
-
-/* Starts as {0}, and keeps its contents between the calls of one scoring. */
-struct score {
-    double reward;
-    double correctness; /* The metric that says whether the answer is right. */
-    bool has_answer;    /* Whether the parser found one. */
-    struct buf parsed;  /* Its `data` is NULL if the parser gave no text. The caller frees it. */
-    size_t metric_count;
-    struct metric metrics[ENV_MAX_METRICS];
-};
+#include "envs/remote/exchange.h"
+#include "envs/scoring/score.h"
 
 /* The model sees the example's prompt and then `completion`. The engine frees what is here, except
  * `state`. */

@@ -4,58 +4,7 @@
  * the run file is read. What may change on resume is in its `tuning` table, but for `env_key`. */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/json.h"
-
-enum { SETTINGS_MAX_SOURCES = 192, SETTINGS_MAX_GROUP = 1024 };
-
-enum source_kind { SOURCE_TRAIN, SOURCE_EVAL, SOURCE_VAL, SOURCE_KINDS };
-
-extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
-
-/* The C type of each setting_type. A setting that is unset is 0 or NULL. */
-#define SETTING_FIELD(type, field, ...) SETTING_FIELD_##type field;
-#define SETTING_FIELD_INT int64_t
-#define SETTING_FIELD_U32 uint32_t
-#define SETTING_FIELD_U64 uint64_t
-#define SETTING_FIELD_REAL double
-#define SETTING_FIELD_SECONDS uint64_t
-#define SETTING_FIELD_BOOL bool
-#define SETTING_FIELD_TEXT const char *
-#define SETTING_FIELD_NUMBER json_t *
-#define SETTING_FIELD_TABLE json_t *
-#define SETTING_FIELD_ANY json_t *
-
-/* One [[env]] or [[eval.env]], or the validation of an [[env]]. */
-struct source {
-    enum source_kind kind;
-#define SOURCE SETTING_FIELD
-#include "proto/settings.def"
-};
-
-struct round_plan {
-    int64_t size; /* Groups in a round; 0 when there are no rounds. */
-#define ROUNDS SETTING_FIELD
-#include "proto/settings.def"
-};
-
-/* How to reach the inference servers. */
-struct inference {
-#define INFERENCE SETTING_FIELD
-#include "proto/settings.def"
-};
-
-struct settings {
-    json_t *json;    /* Owns every pointer below. */
-    char run_id[33]; /* Of the stored run that these belong to, or empty. */
-#define RUN SETTING_FIELD
-#include "proto/settings.def"
-    struct inference inference;
-    struct source sources[SETTINGS_MAX_SOURCES];
-    size_t source_count;
-    struct round_plan rounds[SOURCE_KINDS];
-};
+#include "proto/settings_fields.h"
 
 /* From the stored form. */
 struct settings *settings_parse(struct span text, struct error *err);

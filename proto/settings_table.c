@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "proto/settings.h"
+#include "proto/settings_fields.h"
 
 enum { MAX_STEPS = 100000000, MAX_BATCH = 1 << 20, MAX_TOKENS = 1 << 24 };
 enum { YEAR_SECONDS = 365 * 86400 };

@@ -3,7 +3,7 @@
 
 #include "base/rng.h"
 #include "sim/chat_request.h"
-#include "sim/sim.h"
+#include "sim/settings.h"
 
 /* Fails, with nothing written, if the request overflows the context. */
 bool completion_write(struct buf *out, const struct sim_settings *settings,

@@ -1,7 +1,7 @@
 #include "cli/inspect/run_command.h"
 
-#include "cli/commands.h"
 #include "cli/common/command.h"
+#include "cli/common/defaults.h"
 #include "cli/supervise/private_redis.h"
 #include "proto/store/store.h"
 

@@ -6,7 +6,7 @@
 #include "base/net/redis_url.h"
 #include "base/net/zsock.h"
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/common/defaults.h"
 #include "cli/run/run_data.h"
 
 void run_arguments_init(struct run_arguments *a)

@@ -26,10 +26,10 @@ static void read_xml_fields(struct fields *f, struct parser *parser)
         parser->fields[i][0] = json_string_value(json_array_get(names, i));
     for (size_t i = 0; parser->fields[i][0]; i++) {
         const char *tag = parser->fields[i][0];
-        if (!*tag || strlen(tag) > PARSER_MAX_TAG_BYTES || strpbrk(tag, "<>/"))
+        if (!*tag || strlen(tag) > XML_MAX_TAG_BYTES || strpbrk(tag, "<>/"))
             fields_refuse(f, names ? "fields" : "answer_field",
                           "must name tags without their brackets, in 1 to %d bytes each",
-                          PARSER_MAX_TAG_BYTES);
+                          XML_MAX_TAG_BYTES);
     }
     if (!parser_has_field(parser, parser->answer_field))
         fields_refuse(f, "fields", "lacks \"%s\"; add it, or set `answer_field` to one of them",

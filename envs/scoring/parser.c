@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "envs/scoring/boxed.h"
-#include "envs/scoring/xml.h"
 
 bool parser_has_field(const struct parser *parser, const char *tag)
 {
@@ -99,7 +98,8 @@ static double format_of_reply(const struct parser *parser, struct span reply)
     if (parser->extract != EXTRACT_XML)
         return has_one_think_block(reply, parser->strict);
     struct span part = answer_part(parser, reply);
-    return parser->strict ? xml_is_well_formed(parser, part) : xml_partial_credit(parser, part);
+    return parser->strict ? xml_is_well_formed(parser->fields, part)
+                          : xml_partial_credit(parser->fields, part);
 }
 
 double parser_format(const struct parser *parser, const struct replies *replies)

@@ -5,8 +5,9 @@
 #pragma once
 
 #include "envs/scoring/replies.h"
+#include "envs/scoring/xml.h"
 
-enum { PARSER_MAX_FIELDS = 8, PARSER_MAX_SPELLINGS = 4, PARSER_MAX_TAG_BYTES = 64 };
+enum { PARSER_MAX_FIELDS = 8 };
 
 enum parser_think {
     THINK_IGNORED,  /* Parser and XMLParser: a think block is text like any other. */
@@ -26,9 +27,7 @@ struct parser {
     enum parser_extract extract;
     bool strict;
     bool unwrap_text; /* Answers are compared without a text macro around them. */
-    /* EXTRACT_XML: each field's tag names, of which the first is the usual one. Both levels end
-     * with NULL. */
-    const char *fields[PARSER_MAX_FIELDS + 1][PARSER_MAX_SPELLINGS + 1];
+    xml_field fields[PARSER_MAX_FIELDS + 1]; /* EXTRACT_XML. A field's first name is the usual. */
     const char *answer_field;
 };
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/fields.h"
-#include "envs/episode.h"
+#include "envs/remote/exchange.h"
 #include "envs/scoring/parser.h"
+#include "envs/scoring/score.h"
 
 enum { RUBRIC_MAX_REWARDS = 16 };
 

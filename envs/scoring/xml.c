@@ -5,8 +5,8 @@
 #include "base/text.h"
 
 struct tags {
-    char open[PARSER_MAX_TAG_BYTES + sizeof "<>"];
-    char close[PARSER_MAX_TAG_BYTES + sizeof "</>"];
+    char open[XML_MAX_TAG_BYTES + sizeof "<>"];
+    char close[XML_MAX_TAG_BYTES + sizeof "</>"];
 };
 
 static struct tags tags_of(const char *name)
@@ -37,14 +37,14 @@ bool xml_occurs_once(struct span text, const char *tag)
     return text_count(text, tags.open) == 1 && text_count(text, tags.close) == 1;
 }
 
-double xml_partial_credit(const struct parser *parser, struct span reply)
+double xml_partial_credit(const xml_field *fields, struct span reply)
 {
     reply = text_trim(reply);
     bool any_closed = false, starts_well = false, ends_well = false;
     size_t count = 0, mentioned = 0;
-    for (; parser->fields[count][0]; count++) {
-        bool is_first = count == 0, is_last = !parser->fields[count + 1][0], has_tag = false;
-        for (const char *const *name = parser->fields[count]; *name; name++) {
+    for (; fields[count][0]; count++) {
+        bool is_first = count == 0, is_last = !fields[count + 1][0], has_tag = false;
+        for (const char *const *name = fields[count]; *name; name++) {
             struct tags tags = tags_of(*name);
             struct span content;
             any_closed |= xml_find(reply, *name, &content);
@@ -77,11 +77,11 @@ static bool take_block(struct span reply, const char *const *names, struct span 
     return false;
 }
 
-bool xml_is_well_formed(const struct parser *parser, struct span reply)
+bool xml_is_well_formed(const xml_field *fields, struct span reply)
 {
     struct span rest = text_trim(reply);
-    for (size_t i = 0; parser->fields[i][0]; i++)
-        if (!take_block(reply, parser->fields[i], &rest))
+    for (size_t i = 0; fields[i][0]; i++)
+        if (!take_block(reply, fields[i], &rest))
             return false;
     return rest.size == 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/fields.h"
-#include "envs/exchange.h"
+#include "envs/remote/exchange.h"
 
 /* Reads the keys that all services share, and this process's value of the key's variable. */
 struct service service_open(struct fields *f, const char *kind);

@@ -1,7 +1,7 @@
 /* A scorer, a classifier or an MCP server, as a pool of one. */
 #pragma once
 
-#include "envs/exchange.h"
+#include "envs/remote/exchange.h"
 #include "worker/engine/pool.h"
 
 /* `service` is borrowed. */

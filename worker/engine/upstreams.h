@@ -1,7 +1,7 @@
 /* Every remote that one engine talks to: the replicas, and a pool for each service's URL. */
 #pragma once
 
-#include "envs/exchange.h"
+#include "envs/remote/exchange.h"
 #include "worker/engine/replicas.h"
 
 struct upstreams {

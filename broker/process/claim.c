@@ -1,4 +1,4 @@
-#include "broker/claim.h"
+#include "broker/process/claim.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "broker/dispatcher.h"
+#include "broker/process/dispatcher.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* Takes the run for a dispatcher: at the start, as a standby, and whenever the hold was lost. */
 #pragma once
 
-#include "broker/dispatcher.h"
+#include "broker/process/dispatcher.h"
 
 /* Starts as {0}, with `dispatcher` set. */
 struct claim {

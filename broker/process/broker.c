@@ -1,7 +1,7 @@
-#include "broker/broker.h"
+#include "broker/process/broker.h"
 
 #include "base/net/loop.h"
-#include "broker/claim.h"
+#include "broker/process/claim.h"
 
 enum {
     TICK_MS = 20, /* Also how soon a trainer's announcement is noticed. */

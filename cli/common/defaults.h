@@ -1,0 +1,10 @@
+/* What several commands must agree on. */
+#pragma once
+
+#define DEFAULT_BROKER_ADDRESS "tcp://127.0.0.1:5570"
+#define DEFAULT_REDIS_URL "redis://127.0.0.1:6379"
+
+/* Set for the children of `rollq run`, which share its terminal and take its $REDIS_URL. */
+#define SUPERVISED_VARIABLE "ROLLQ_SUPERVISED"
+
+enum { DEFAULT_CONCURRENCY = 256, MAX_CONCURRENCY = 100000 };

@@ -1,0 +1,19 @@
+/* How the simulated server behaves. */
+#pragma once
+
+#include <stdint.h>
+
+enum sim_dialect { SIM_VLLM, SIM_SGLANG, SIM_OPENAI };
+
+struct sim_settings {
+    const char *address; /* HOST:PORT. */
+    const char *model;   /* The name that /v1/models lists. Valid UTF-8. */
+    enum sim_dialect dialect;
+    int64_t seed;
+    int64_t reply_tokens;
+    int64_t tool_turns;
+    int64_t context_tokens; /* 0 for no limit. */
+    double delay_ms, jitter_ms;
+    double slow_share, slow_factor;
+    double error_rate;
+};
