@@ -110,3 +110,31 @@ def test_an_unknown_run_or_a_newer_format_is_named(run, command):
     assert 'no run "test"' in run.command(command, status=2).stderr
     run.redis.hset(run.key("run"), "format", 2)
     assert "upgrade rollq" in run.command(command, status=2).stderr
+
+
+def test_status_names_what_is_set_aside_only_while_its_broker_lives(run, start_sim):
+    down = start_sim()
+    down.kill()
+    run.base_url = [down.url, run.base_url]
+    broker, worker = run.start_broker(), run.start_worker()
+
+    def set_aside():
+        return json.loads(run.command("status", "--json").stdout)["set_aside"]
+
+    broker.wait_for(lambda: run.field("set_aside"), "the report")
+    assert [(u["kind"], u["url"], u["cause"]) for u in set_aside()] == [
+        ("replica", down.url, "unreachable")
+    ]
+    assert f"{down.url} is set aside (unreachable): " in run.command("status").stdout
+
+    broker.stop()
+    worker.kill()
+    assert run.field("set_aside") and set_aside() == []
+    assert "set aside" not in run.command("status").stdout
+
+    broker = run.start_broker()
+    broker.wait_for(lambda: not run.field("set_aside"), "the end of the stale report")
+    worker = run.start_worker()
+    broker.wait_for(lambda: run.field("set_aside"), "a new report")
+    worker.stop()
+    broker.wait_for(lambda: not run.redis.hexists(run.key("run"), "set_aside"), "its removal")
