@@ -135,6 +135,7 @@ def test_status_names_what_is_set_aside_only_while_its_broker_lives(run, start_s
     broker = run.start_broker()
     broker.wait_for(lambda: not run.field("set_aside"), "the end of the stale report")
     worker = run.start_worker()
+    run.train(1, 1)  # The new worker finds the replica down only once it has work.
     broker.wait_for(lambda: run.field("set_aside"), "a new report")
     worker.stop()
     broker.wait_for(lambda: not run.redis.hexists(run.key("run"), "set_aside"), "its removal")
