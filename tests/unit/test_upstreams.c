@@ -227,6 +227,30 @@ TEST(a_prompt_that_fits_no_replica_is_too_long)
     assert_int_equal(fleet.outcomes[GROUP_TOO_LONG], 1);
 }
 
+static uint64_t overflow_while_the_peer_is_down(uint64_t down_ms)
+{
+    fleet_start(2, &PLAIN);
+    fleet.replicas[1].is_down = true;
+    fleet_run(4, 4);
+    fleet.replicas[0].context = FLEET_PROMPT_TOKENS;
+    fleet_start_group();
+    fleet_pass(down_ms);
+    fleet.replicas[1].is_down = false;
+    return fleet_run(0, 0);
+}
+
+TEST(a_lone_refusal_waits_for_a_peer_that_has_just_gone)
+{
+    assert_between(overflow_while_the_peer_is_down(20 * SECOND), 0, 10 * SECOND);
+    assert_all_right(5);
+}
+
+TEST(a_lone_refusal_stands_if_the_peer_stays_away)
+{
+    overflow_while_the_peer_is_down(MINUTE);
+    assert_int_equal(fleet.outcomes[GROUP_TOO_LONG], 1);
+}
+
 TEST(a_token_limit_above_the_listed_context_is_fatal_at_once)
 {
     fleet_start(1, &PLAIN);
@@ -317,6 +341,10 @@ int main(void)
                                         NULL, fleet_stop),
         cmocka_unit_test_setup_teardown(generations_wait_out_a_scorers_outage, NULL, fleet_stop),
         cmocka_unit_test_setup_teardown(an_outage_that_lasts_is_fatal_and_names_the_upstream, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(a_lone_refusal_waits_for_a_peer_that_has_just_gone, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(a_lone_refusal_stands_if_the_peer_stays_away, NULL,
                                         fleet_stop),
         cmocka_unit_test_setup_teardown(throttling_spends_no_retries, NULL, fleet_stop),
     };

@@ -5,6 +5,7 @@ enum {
     MAX_DOUBLINGS = 6,
     /* Failures during an outage are forgiven, but this request may be what brings it about. */
     OUTAGES_BEFORE_BLAME = 5,
+    SECOND_OPINION_MS = 45000, /* The longest rest and a trial. */
 };
 
 void setbacks_free(struct setbacks *s)
@@ -120,6 +121,20 @@ static void blame_if_well(const struct setback *t, struct next_step *next)
                         t->why);
 }
 
+/* One upstream's refusal may be its own fault, and a peer that has only just left may soon say. */
+static bool awaits_second_opinion(const struct setbacks *s, struct pool *pool)
+{
+    const struct setback *last = &s->tried[s->count - 1];
+    for (const struct setback *t = s->tried; t < last; t++)
+        if (t->fault == last->fault)
+            return false;
+    uint64_t now_ms = pool_now_ms(pool);
+    for (const struct upstream *u = pool->upstreams; u < pool->upstreams + pool->count; u++)
+        if (health_is_out(&u->health) && now_ms - u->health.since_ms < SECOND_OPINION_MS)
+            return now_ms - s->first_ms < SECOND_OPINION_MS;
+    return false;
+}
+
 void setbacks_decide(struct setbacks *s, struct pool *pool, struct next_step *next)
 {
     next->kind = STEP_WAIT;
@@ -142,6 +157,8 @@ void setbacks_decide(struct setbacks *s, struct pool *pool, struct next_step *ne
     bool is_spent = failures > pool->options->max_retries ||
                     (last && last->fault == FAULT_THROTTLED &&
                      pool_now_ms(pool) - s->first_ms > pool->options->outage_ms);
+    if (last && !has_willing && awaits_second_opinion(s, pool))
+        return;
     if (last && (!has_willing || (is_spent && !has_untried)))
         blame_if_well(last, next);
     else if (may_send)
