@@ -187,11 +187,11 @@ class MockModel:
     `routes` maps other paths to handlers, whose results are sent as JSON. `tls` is a server-side
     ssl.SSLContext."""
 
-    def __init__(self, handler, models=("mock",), routes=None, tls=None):
+    def __init__(self, handler, models=("mock",), routes=None, tls=None, port=None):
         self.handler = handler
         listing = {"object": "list", "data": [{"id": name} for name in models]}
         self.routes = {"/v1/models": lambda body, headers: listing} | (routes or {})
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/v1"
         self.all_requests = []
         self.failures = []  # What handlers raised.

@@ -3,34 +3,26 @@
 import itertools
 
 from .cluster import MAX_STALENESS, WORKERS
+from .victims import MISCONFIGURATIONS, REPLICA_SICKNESSES, SERVICE_SICKNESSES
 
 
-def kill(service):
-    if service and not service.down and not service.frozen:
-        service.kill()
-        return service.restart
+def sicken(choose, sickness):
+    def fault(cluster, rng):
+        victim = choose(cluster, rng)
+        return victim and victim.sicken(sickness)
+
+    return fault
 
 
-def freeze(service):
-    if service and not service.down and not service.frozen:
-        service.freeze()
-        return service.thaw
+def sicken_replica(sickness):
+    def choose(cluster, rng):
+        # Two replicas that are wrong in the same way would bear each other out.
+        replicas = cluster.upstreams.replicas
+        if sickness in MISCONFIGURATIONS and any(r.sickness in MISCONFIGURATIONS for r in replicas):
+            return None
+        return rng.choice(replicas)
 
-
-def kill_worker(cluster, rng):
-    return kill(rng.choice(cluster.workers))
-
-
-def freeze_worker(cluster, rng):
-    return freeze(rng.choice(cluster.workers))
-
-
-def kill_broker(cluster, rng):
-    return kill(cluster.serving_broker())
-
-
-def freeze_broker(cluster, rng):
-    return freeze(cluster.serving_broker())
+    return sicken(choose, sickness)
 
 
 def kill_redis(cluster, rng):
@@ -56,32 +48,35 @@ def lose_commit_reply(cluster, rng):
     return lambda: None
 
 
-def endpoint_storm(cluster, rng):
-    struck, share = rng.sample(cluster.endpoints, rng.randint(1, 2)), rng.choice((0.1, 0.5, 1))
-
-    def set_share(value):
-        for endpoint in struck:
-            endpoint.bad_share = value
-
-    if not any(endpoint.bad_share for endpoint in struck):
-        set_share(share)
-        return lambda: set_share(0)
+def replica_storm(cluster, rng):
+    replicas = cluster.upstreams.replicas
+    struck, share = rng.sample(replicas, rng.randint(1, len(replicas))), rng.choice((0.1, 0.5, 1))
+    cures = [cure for replica in struck if (cure := replica.sicken(f"storm {share}"))]
+    return cures and (lambda: [cure() for cure in cures])
 
 
-FAULTS = [
-    kill_worker,
-    freeze_worker,
-    kill_broker,
-    freeze_broker,
-    kill_redis,
-    cut_connections,
-    lose_commit_reply,
-    endpoint_storm,
-]
+VICTIMS = {
+    "worker": (lambda cluster, rng: rng.choice(cluster.workers), ["down", "frozen"]),
+    "broker": (lambda cluster, rng: cluster.serving_broker(), ["down", "frozen"]),
+    "scorer": (lambda cluster, rng: cluster.upstreams.scorer, SERVICE_SICKNESSES),
+    "tools": (lambda cluster, rng: cluster.upstreams.tools, SERVICE_SICKNESSES),
+}
+FAULTS = {
+    "redis_down": kill_redis,
+    "connections_cut": cut_connections,
+    "commit_reply_lost": lose_commit_reply,
+    "replica_storm": replica_storm,
+    **{f"replica_{sickness}": sicken_replica(sickness) for sickness in REPLICA_SICKNESSES},
+    **{
+        f"{victim}_{sickness}": sicken(choose, sickness)
+        for victim, (choose, sicknesses) in VICTIMS.items()
+        for sickness in sicknesses
+    },
+}
 
 
 def plan_faults(rng, kinds, count, steps):
-    """(step, fault, seed), with every kind about as often. The last steps are left calm, because
+    """(step, name, seed), with every kind about as often. The last steps are left calm, because
     their work is done before the trainer asks for them."""
     faults = list(itertools.islice(itertools.cycle(kinds), count))
     rng.shuffle(faults)

@@ -1,121 +1,108 @@
-"""Plays the trainer, strikes when the plan says so, and reports."""
+"""Four replicas of which one is always sick, against three that are well, on default settings.
+
+The replicas spend their time asleep, so they are the limit and the machine is not."""
 
 import contextlib
-import heapq
+import itertools
+import math
 import random
 import time
 from collections import Counter
-from dataclasses import dataclass, field
 
-import redis
+from pipeline import Run
+from servers import RedisServer
 
-from .cluster import GROUP_SIZE, LEASE_S, MAX_STALENESS, Cluster
-from .faults import FAULTS, lose_commit_reply, plan_faults
-from .witness import Findings, Witness
+from .scenario import GROUP_SIZE
+from .trainer import Stalled, Trainer
+from .victims import REPLICA_SICKNESSES, Upstreams
 
-STALL_LIMIT_S = 90
+# rollq's defaults, as is GROUP_SIZE.
+BATCH_SIZE = 128
+MAX_STALENESS = 8
 
-
-class Stalled(Exception):
-    pass
-
-
-@dataclass
-class Report:
-    findings: Findings
-    faults: Counter = field(default_factory=Counter)
-    outcomes: Counter = field(default_factory=Counter)
-    problems: list = field(default_factory=list)  # Crashes, stalls and false alarms.
-    rollouts: int = 0
-    audit_passed: bool = False
-
-    @property
-    def passed(self):
-        return self.audit_passed and not self.findings and not self.problems
+REPLICAS = 4
+TOKEN_S = 0.0014
+BASELINE_SHARE = 0.1
+TARGET_RATIO = 0.9
 
 
-class Trial:
-    def __init__(self, cluster, plan, log):
-        self.cluster, self.plan, self.log = cluster, plan, log
-        self.witness = Witness(GROUP_SIZE, MAX_STALENESS)
-        self.report = Report(self.witness.findings)
-        self.remedies = []  # A heap, by time.
+def spells(rng, replicas):
+    """Each sickness once in every round, each time on another replica than the last."""
+    victim = None
+    while True:
+        for sickness in rng.sample(REPLICA_SICKNESSES, len(REPLICA_SICKNESSES)):
+            victim = rng.choice([replica for replica in replicas if replica is not victim])
+            yield victim, sickness
+
+
+class TimedRun(Trainer):
+    """The clock and the first spell start once step 1 is full, so starting up is not counted."""
+
+    def __init__(self, run, upstreams, spells, spell_s, log):
+        super().__init__(run, upstreams, MAX_STALENESS, log)
+        self.seconds, self.delivered = Counter(), Counter()  # By sickness.
+        self._spells, self._spell_s = spells, spell_s
+        self._sickness = self._cure = self._since = None
+        self._process = run.start()
+
+    def throughput(self, sickness=None):
+        """In rollouts a second."""
+        if sickness:
+            return self.delivered[sickness] / self.seconds[sickness]
+        return self.delivered.total() / self.seconds.total() if self.seconds else 0
+
+    def _change_spell(self, victim, sickness):
+        now, cure_last = time.monotonic(), self._cure
+        if self._since:
+            self.seconds[self._sickness] += now - self._since
+        self._sickness, self._since = sickness, sickness and now
+        self._cure = victim and victim.sicken(sickness)
+        if victim:
+            self.report.faults[sickness] += 1
+            self.log(f"{time.strftime('%T')} {victim.url}: {sickness}")
+        if cure_last:
+            cure_last()
 
     def tend(self):
-        while self.remedies and self.remedies[0][0] <= time.monotonic():
-            heapq.heappop(self.remedies)[-1]()
-        for service in self.cluster.services:
-            process = service.process
-            if not service.down and not process.running:
-                # A broker that finds no Redis as it starts says so and exits.
-                last_words = process.log.rstrip().rpartition("\n")[2]
-                if process.wait(None) != 1 or "cannot use Redis" not in last_words:
-                    raise Stalled(f"{process}\nended with status {process.wait(None)}")
-                service.restart()
+        super().tend()
+        if not self._process.running and self.run.field("state") != "complete":
+            raise Stalled(f"{self._process}\nhas ended")
+        if self._since and time.monotonic() - self._since >= self._spell_s:
+            self._change_spell(*next(self._spells))
 
-    def until(self, condition, what):
-        deadline = time.monotonic() + STALL_LIMIT_S
-        while time.monotonic() < deadline:
-            self.tend()
-            with contextlib.suppress(redis.ConnectionError):
-                if not self.cluster.redis_down and (result := condition()):
-                    return result
-            time.sleep(0.01)
-        raise Stalled(f"waited {STALL_LIMIT_S} s for {what}")
+    def after_step(self, step):
+        if step == 1:
+            self._change_spell(*next(self._spells))
+        else:
+            self.delivered[self._sickness] += BATCH_SIZE
+        if step == self.run.settings["max_steps"]:
+            self._change_spell(None, None)
 
-    def strike(self, fault, seed):
-        rng = random.Random(seed)
-        pause, duration = rng.uniform(0, 0.05), rng.uniform(0, 1) ** 2 * 2 * LEASE_S
-        time.sleep(pause)
-        remedy = self.until(lambda: fault(self.cluster, rng), f"a victim for {fault.__name__}")
-        heapq.heappush(self.remedies, (time.monotonic() + duration, seed, remedy))
-        self.report.faults[fault.__name__] += 1
-
-    def read_step(self, step):
-        run = self.cluster.run
-        if run.field("state") == "failed":
-            raise Stalled(f"the run failed: {run.field('reason')}")
-        return run.is_full(step) and run.groups(step)
-
-    def train(self, steps):
-        run = self.cluster.run
-        for step in range(1, steps + 1):
-            self.witness.take(self.until(lambda s=step: self.read_step(s), f"step {step}"))
-            if self.witness.findings:
-                return
-            self.until(lambda s=step: run.announce(s) or True, "Redis")
-            while self.plan and self.plan[0][0] == step:
-                self.strike(*self.plan.pop(0)[1:])
-            if step % 20 == 0:
-                self.log(f"step {step}/{steps}, {self.report.faults.total()} faults")
-        self.until(lambda: run.field("state") == "complete", "the end of the run")
-        self.until(lambda: not self.remedies, "the last fault to end")
-        self.witness.reconcile(run.ledger(), int(run.field("next_seq")) - 1, self.cluster.asked)
-
-    def conclude(self):
-        cluster, report, run = self.cluster, self.report, self.cluster.run
-        for service in cluster.services:
-            service.process.kill()
-        for *_, remedy in self.remedies if cluster.redis_down else ():
-            remedy()
-        if run.field("lost_writes"):
-            report.problems.append("a broker reported that Redis had lost writes")
-        if lose_commit_reply.__name__ in report.faults:
-            lost_replies = sum(proxy.lost_replies for proxy in cluster.redis_proxies)
-            report.faults[lose_commit_reply.__name__] = lost_replies
-        report.rollouts, report.outcomes = self.witness.rollouts, run.outcomes()
-        audit = run.command("audit", status=None)
-        report.audit_passed = audit.returncode == 0
-        self.log(audit.stdout + audit.stderr)
+    def wind_down(self):
+        self._change_spell(None, None)
+        if self._process.running:
+            self._process.stop(None)
 
 
-def run_chaos(rollq, seed, faults, steps, batch_size, kinds=FAULTS, edit_script=None, log=print):
+def run_trial(rollq, seed, rollouts, spell_s, log=print):
+    """Returns two TimedRuns that have ended: the baseline, and the one with a sick replica."""
+
+    def play(name, urls, rollouts, spells):
+        steps = 1 + math.ceil(rollouts / BATCH_SIZE)
+        sizes = {"max_steps": steps, "batch_size": BATCH_SIZE, "rollouts_per_example": GROUP_SIZE}
+        run = Run(rollq, redis_server.url, urls, name, env=[upstreams.env], **sizes)
+        timed = TimedRun(run, upstreams, spells, spell_s, log)
+        timed.train()
+        return timed
+
     with contextlib.ExitStack() as cleanup:
-        cluster = Cluster(rollq, cleanup, seed, steps, batch_size, edit_script)
-        trial = Trial(cluster, plan_faults(random.Random(seed), kinds, faults, steps), log)
-        try:
-            trial.train(steps)
-        except Stalled as why:
-            trial.report.problems.append(str(why))
-        trial.conclude()
-        return trial.report
+        (rollq.cwd / "redis").mkdir()
+        redis_server = RedisServer(rollq.cwd / "redis")
+        cleanup.callback(redis_server.kill)
+        redis_server.start()
+        examples = 2 * (rollouts + 2 * BATCH_SIZE) // GROUP_SIZE
+        upstreams = Upstreams(rollq, REPLICAS, TOKEN_S, examples, seed)
+        no_spells = itertools.repeat((None, "well"))
+        baseline = play("baseline", upstreams.urls[:-1], rollouts * BASELINE_SHARE, no_spells)
+        sick_spells = spells(random.Random(seed), upstreams.replicas)
+        return baseline, play("trial", upstreams.urls, rollouts, sick_spells)

@@ -1,17 +1,16 @@
 """Checks the guarantee from the trainer's side, by the public format alone.
 
-It expects a numbered_env with more examples than the run draws, and a model that gives no good
-reply but RIGHT or WRONG. Any other text in a group is the remains of a failure."""
+It expects the scenario's upstreams, and more examples than the run draws."""
 
 import struct
 from collections import Counter
 from dataclasses import dataclass, field
 
 from mock_model import message_ids
-from pipeline import question_number
 
-RIGHT, WRONG = "Surely \\boxed{A}", "Perhaps \\boxed{B}"
-REWARDS = {RIGHT: 1, WRONG: 0}
+from . import scenario
+from .scenario import CONTEXT, GROUP_SIZE, RIGHT, SCORER_WEIGHT, WRONG, example_of
+
 FINAL_OUTCOMES = ("delivered", "failed", "filtered")
 
 
@@ -19,7 +18,8 @@ FINAL_OUTCOMES = ("delivered", "failed", "filtered")
 class Findings:
     lost: list = field(default_factory=list)
     doubled: list = field(default_factory=list)
-    failures_scored: list = field(default_factory=list)
+    false_rewards: list = field(default_factory=list)
+    failed_examples: list = field(default_factory=list)
     too_stale: list = field(default_factory=list)
 
     def __bool__(self):
@@ -31,20 +31,30 @@ def sampled_ids(segment):
     return [id for id, sampled in zip(ids, segment["mask"], strict=True) if sampled]
 
 
-def is_sound(rollout, mean):
-    (message,), (segment,) = rollout["completion"], rollout["segments"]
-    return (
-        rollout["reward"] == REWARDS.get(message["content"])
-        and abs(rollout["advantage"] - (rollout["reward"] - mean)) < 1e-9
-        and sampled_ids(segment) == message_ids(message)
-    )
+def flaw_of(rollout, example, mean):
+    """None if well upstreams could have given this rollout."""
+    messages, segments = rollout["completion"], rollout["segments"]
+    replies = [message for message in messages if message["role"] == "assistant"]
+    results = [message["content"] for message in messages if message["role"] == "tool"]
+    if [sampled_ids(s) for s in segments] != [[id for m in replies for id in message_ids(m)]]:
+        return "does not have the tokens that were sampled"
+    text, length = (replies[-1]["content"] or "") if replies else "", len(segments[0]["mask"])
+    if length != CONTEXT and not (text.endswith((RIGHT, WRONG)) and rollout["stop"] == "answered"):
+        return f"was cut short at {length} tokens ({rollout['stop']})"
+    if results != [scenario.tool_result(example)] * scenario.needs_tool(example):
+        return f"has the tool results {results}"
+    if rollout["reward"] != text.endswith(RIGHT) + SCORER_WEIGHT * scenario.score(text):
+        return f"has the reward {rollout['reward']} for {text!r}"
+    if abs(rollout["advantage"] - (rollout["reward"] - mean)) > 1e-9:
+        return f"has the advantage {rollout['advantage']}"
+    return None
 
 
 class Witness:
-    def __init__(self, group_size, max_staleness):
+    def __init__(self, max_staleness):
         self.findings = Findings()
         self.rollouts = 0
-        self._group_size, self._max_staleness = group_size, max_staleness
+        self._max_staleness = max_staleness
         self._read = {}  # The stream ID, by seq.
         self._examples = set()
 
@@ -53,19 +63,16 @@ class Witness:
         found = self.findings
         for entry in entries:
             group, name = entry["group"], f"group {entry['id']} (task {entry['seq']})"
-            rollouts, example = group["rollouts"], question_number(group["prompt"])
+            rollouts, example = group["rollouts"], example_of(group["prompt"])
             if entry["seq"] in self._read or example in self._examples:
                 found.doubled.append(f"{name} repeats example {example}")
-            if len(rollouts) != self._group_size or example != entry["example"]:
+            if len(rollouts) != GROUP_SIZE or example != entry["example"]:
                 found.lost.append(f"{name} is not the whole of example {entry['example']}")
             if int(entry["id"].partition("-")[0]) - 1 - entry["version"] > self._max_staleness:
                 found.too_stale.append(f"{name} has version {entry['version']}")
             mean = sum(rollout["reward"] for rollout in rollouts) / len(rollouts)
-            found.failures_scored += [
-                f"{name} scores {rollout['completion']}"
-                for rollout in rollouts
-                if not is_sound(rollout, mean)
-            ]
+            flaws = (flaw_of(rollout, example, mean) for rollout in rollouts)
+            found.false_rewards += [f"a rollout of {name} {flaw}" for flaw in flaws if flaw]
             self._read[entry["seq"]] = entry["id"]
             self._examples.add(example)
             self.rollouts += len(rollouts)
@@ -76,6 +83,11 @@ class Witness:
         counts = Counter(entry["seq"] for entry in ledger)
         found.lost += [f"task {n} has no outcome" for n in range(1, admitted + 1) if not counts[n]]
         found.doubled += [f"task {n} has {k} outcomes" for n, k in counts.items() if k > 1]
+        found.failed_examples += [
+            f"example {entry['example']}: {entry['reason']}"
+            for entry in ledger
+            if entry["outcome"] == "failed"
+        ]
 
         delivered = {
             entry["seq"]: f"{entry['step']}-{entry['index']}"
