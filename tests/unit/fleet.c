@@ -18,10 +18,15 @@ struct http_transfer {
     struct server *server;
     http_done_fn on_done;
     void *arg;
-    bool is_work, needs_slot;
+    bool is_work, needs_slot, was_accepted;
     uint64_t left_ms, deadline_ms;
     long status;
     char *body;
+};
+
+struct running_group {
+    struct list link;
+    struct group *group;
 };
 
 static struct {
@@ -30,7 +35,8 @@ static struct {
     uint64_t wake_ms;
     struct rng rng;
     struct env_type type;
-    unsigned running;
+    struct list groups;
+    size_t running;
     size_t aside;
 } world;
 
@@ -45,22 +51,30 @@ static void generate(struct http_transfer *t, struct span body)
     json_t *request = json_parse(body, &(struct error){0});
     assert_non_null(request);
     uint64_t limit = (uint64_t)json_integer_value(json_object_get(request, "max_tokens"));
+    uint64_t prompt = FLEET_PROMPT_TOKENS * json_array_size(json_object_get(request, "messages"));
     json_decref(request);
-    if (s->context && (s->context <= FLEET_PROMPT_TOKENS || limit > s->context)) {
+    if (s->context && (s->context <= prompt || limit > s->context)) {
         t->status = 400;
         t->body = mem_strdup("This model's maximum context length is exceeded");
         return;
     }
     uint64_t wanted =
         fleet.min_tokens + rng_below(&world.rng, fleet.max_tokens - fleet.min_tokens + 1);
+    if (fleet.long_odds && !rng_below(&world.rng, fleet.long_odds))
+        wanted = fleet.long_tokens;
     uint64_t tokens = limit && limit < wanted ? limit : wanted;
-    if (s->context && tokens > s->context - FLEET_PROMPT_TOKENS)
-        tokens = s->context - FLEET_PROMPT_TOKENS;
+    if (s->context && tokens > s->context - prompt)
+        tokens = s->context - prompt;
     t->needs_slot = true;
     t->left_ms += tokens * s->token_ms;
-    t->body = mem_printf("{\"choices\":[{\"message\":" SAYS_HI ",\"finish_reason\":\"%s\"}],"
-                         "\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%" PRIu64 "}}",
-                         tokens < wanted ? "length" : "stop", FLEET_PROMPT_TOKENS, tokens);
+    const char *ids = fleet.job.tokens && !s->omits_tokens
+                          ? "\"prompt_token_ids\":[1],\"token_ids\":[2],"
+                            "\"logprobs\":{\"content\":[{\"logprob\":-1}]},"
+                          : "";
+    t->body =
+        mem_printf("{\"choices\":[{%s\"message\":" SAYS_HI ",\"finish_reason\":\"%s\"}],"
+                   "\"usage\":{\"prompt_tokens\":%" PRIu64 ",\"completion_tokens\":%" PRIu64 "}}",
+                   ids, tokens < wanted ? "length" : "stop", prompt, tokens);
 }
 
 static bool holds(struct span text, const char *part)
@@ -79,6 +93,7 @@ static struct http_transfer *send_request(__attribute__((unused)) struct transpo
     *t = (struct http_transfer){.server = s,
                                 .on_done = on_done,
                                 .arg = arg,
+                                .was_accepted = !s->is_down,
                                 .left_ms = TRIP_MS,
                                 .deadline_ms = fleet.now_ms + request->timeout_ms,
                                 .status = 200};
@@ -125,13 +140,14 @@ static void free_nothing(__attribute__((unused)) struct transport *t)
 {
 }
 
-static void make_progress(struct server *s)
+static void make_progress(void)
 {
-    unsigned busy = 0;
+    unsigned busy[FLEET_MAX_REPLICAS] = {0};
     list_foreach (node, &world.transfers) {
         struct http_transfer *t = (struct http_transfer *)node;
-        if (t->server == s && !s->is_frozen && !s->is_down &&
-            !(t->needs_slot && s->slots && busy++ >= s->slots))
+        const struct server *s = t->server;
+        if (!s->is_frozen && !s->is_down &&
+            !(t->needs_slot && s->slots && busy[s - fleet.replicas]++ >= s->slots))
             t->left_ms -= t->left_ms < STEP_MS ? t->left_ms : STEP_MS;
     }
 }
@@ -146,8 +162,8 @@ static bool deliver_one(void)
         if (t->left_ms) {
             reply.status = 0;
             reply.failure = "no answer";
-            reply.unreachable = t->server->is_down;
-            reply.timed_out = !reply.unreachable;
+            reply.unreachable = t->server->is_down && !t->was_accepted;
+            reply.timed_out = !t->server->is_down;
         }
         list_remove(node);
         t->on_done(t->arg, &reply);
@@ -162,9 +178,7 @@ void fleet_pass(uint64_t ms)
 {
     for (uint64_t end_ms = fleet.now_ms + ms; fleet.now_ms < end_ms;) {
         fleet.now_ms += STEP_MS;
-        for (size_t i = 0; i < FLEET_MAX_REPLICAS; i++)
-            make_progress(&fleet.replicas[i]);
-        make_progress(&fleet.service);
+        make_progress();
         while (deliver_one())
             continue;
         while (world.wake_ms <= fleet.now_ms)
@@ -172,36 +186,67 @@ void fleet_pass(uint64_t ms)
     }
 }
 
-static void on_done(__attribute__((unused)) void *arg, const struct group_result *result)
+static void forget(struct running_group *g)
 {
     world.running--;
+    list_remove(&g->link);
+    free(g);
+}
+
+static void on_done(void *arg, const struct group_result *result)
+{
+    forget(arg);
     fleet.outcomes[result->outcome]++;
     if (result->outcome != GROUP_SCORED)
         error_set(&fleet.reason, ERROR_FAILED, "%s", result->reason);
     for (size_t i = 0; result->outcome == GROUP_SCORED && i < result->count; i++) {
         fleet.truncated += stop_is_truncation(result->rollouts[i]->record.stop);
         fleet.reward += result->rollouts[i]->record.reward;
+        fleet.output_tokens += result->rollouts[i]->record.output_tokens;
     }
 }
 
 struct group *fleet_start_group(void)
 {
+    struct running_group *g = mem_new(1, sizeof *g);
     world.running++;
-    return engine_start(fleet.engine, &fleet.job, FLEET_GROUP_SIZE, on_done, NULL);
+    list_append(&world.groups, &g->link);
+    return g->group = engine_start(fleet.engine, &fleet.job, FLEET_GROUP_SIZE, on_done, g);
+}
+
+void fleet_cancel_newest(void)
+{
+    struct running_group *g = (struct running_group *)world.groups.previous;
+    engine_cancel(g->group);
+    forget(g);
+}
+
+size_t fleet_running(void)
+{
+    return world.running;
+}
+
+bool fleet_is_ready(void)
+{
+    return upstreams_are_ready(engine_upstreams(fleet.engine));
+}
+
+void fleet_seed(uint64_t seed)
+{
+    struct upstreams *all = (struct upstreams *)engine_upstreams(fleet.engine);
+    world.rng.state = all->replicas.pool.jitter.state = all->replicas.pool.next = seed;
+    upstreams_pool_of(all, &FLEET_SERVICE)->jitter.state = seed;
 }
 
 uint64_t fleet_run(unsigned count, unsigned width)
 {
     uint64_t start_ms = fleet.now_ms;
     while (count || world.running) {
-        /* As a worker does, which offers no credit otherwise. */
-        for (;
-             count && world.running < width && upstreams_are_ready(engine_upstreams(fleet.engine));
-             count--)
+        for (; count && world.running < width && fleet_is_ready(); count--)
             fleet_start_group();
         fleet_pass(STEP_MS);
         if (fleet.now_ms - start_ms > DAY_MS)
-            fail_msg("%u groups never ended", count + world.running);
+            fail_msg("%zu groups never ended", count + world.running);
     }
     return fleet.now_ms - start_ms;
 }
@@ -239,6 +284,7 @@ void fleet_start(size_t replicas, const struct episode_type *episode)
                                          .free = free_nothing};
     world.type = (struct env_type){.name = "test", .open = open_env, .episode = episode};
     list_init(&world.transfers);
+    list_init(&world.groups);
     fleet = (struct fleet){
         .min_tokens = 50,
         .max_tokens = 150,
@@ -266,11 +312,14 @@ void fleet_start(size_t replicas, const struct episode_type *episode)
                               &err);
     assert_non_null(fleet.engine);
     engine_set_policy(fleet.engine, 0, "m", NULL);
+    fleet_seed(0);
 }
 
 int fleet_stop(__attribute__((unused)) void **state)
 {
     engine_free(fleet.engine);
+    list_foreach (node, &world.groups)
+        free(node);
     env_free(fleet.job.env);
     json_decref(fleet.job.example);
     json_decref((json_t *)fleet.job.sampling);

@@ -5,7 +5,7 @@
 #include "envs/env_type.h"
 #include "worker/engine/engine.h"
 
-enum { FLEET_MAX_REPLICAS = 4, FLEET_GROUP_SIZE = 4, FLEET_PROMPT_TOKENS = 10 };
+enum { FLEET_MAX_REPLICAS = 8, FLEET_GROUP_SIZE = 4, FLEET_PROMPT_TOKENS = 10 };
 
 /* A test may change any of this at any time. */
 struct server {
@@ -17,6 +17,7 @@ struct server {
     const char *only; /* If set, `status` is for requests that hold this text. */
     uint64_t context; /* 0 for no limit. */
     bool lists_context;
+    bool omits_tokens; /* Otherwise a reply has the ids and logprob of one token. */
 
     unsigned requests, abandoned; /* Without probes and listings. */
     unsigned probes;
@@ -25,6 +26,7 @@ struct server {
 extern struct fleet {
     struct server replicas[FLEET_MAX_REPLICAS], service;
     uint64_t min_tokens, max_tokens; /* Of a reply. */
+    uint64_t long_tokens, long_odds; /* One reply in `long_odds`, if that is set, is this long. */
     struct inference inference;
     struct job job;
     struct engine *engine;
@@ -32,8 +34,9 @@ extern struct fleet {
     struct buf last_request; /* To a replica. */
 
     unsigned outcomes[GROUP_FATAL + 1];
-    unsigned truncated;  /* Rollouts of scored groups. */
-    double reward;       /* Their sum. */
+    unsigned truncated; /* Rollouts of scored groups. */
+    double reward;      /* Their sum. */
+    uint64_t output_tokens;
     struct error reason; /* Of the last group that was not scored. */
     unsigned times_set_aside;
 } fleet;
@@ -43,7 +46,16 @@ extern const struct service FLEET_SERVICE;
 void fleet_start(size_t replicas, const struct episode_type *episode);
 int fleet_stop(void **state);
 
+/* Fixes the replies' lengths and the engine's own random choices. */
+void fleet_seed(uint64_t seed);
+
 struct group *fleet_start_group(void);
+void fleet_cancel_newest(void);
+size_t fleet_running(void);
+
+/* Whether a worker would offer credit. */
+bool fleet_is_ready(void);
+
 void fleet_pass(uint64_t ms);
 
 /* Runs `count` groups, `width` at a time, and returns how long that took. It fails the test after

@@ -299,6 +299,70 @@ TEST(throttling_spends_no_retries)
     assert_all_right(1);
 }
 
+TEST(most_replicas_may_freeze_while_replies_are_short)
+{
+    fleet_start(4, &PLAIN);
+    fleet_run(40, 8);
+    for (size_t i = 0; i < 3; i++)
+        fleet.replicas[i].is_frozen = true;
+    assert_between(fleet_run(8, 8), 0, 30 * SECOND);
+    assert_all_right(48);
+}
+
+TEST(one_outage_of_many_replicas_costs_no_attempt)
+{
+    fleet_start(8, &PLAIN);
+    fleet_run(16, 8);
+    for (size_t i = 0; i < 8; i++)
+        fleet.replicas[i].status = 500;
+    for (size_t i = 0; i < 2; i++)
+        fleet_start_group();
+    fleet_pass(10 * SECOND);
+    for (size_t i = 0; i < 8; i++)
+        fleet.replicas[i].status = 0;
+    fleet_run(0, 0);
+    assert_all_right(18);
+}
+
+TEST(a_trial_that_has_no_work_does_not_keep_the_worker_idle)
+{
+    fleet_start(1, &PLAIN);
+    fleet.job.tokens = true;
+    fleet.min_tokens = fleet.max_tokens = 1;
+    fleet_run(1, 1);
+    fleet.replicas[0].omits_tokens = true;
+    fleet_start_group();
+    fleet_pass(5 * SECOND);
+    assert_string_equal(fleet_cause(0), "no_tokens");
+    fleet_cancel_newest();
+    fleet.replicas[0].omits_tokens = false;
+    assert_between(fleet_run(1, 1), 0, MINUTE);
+    assert_all_right(2);
+}
+
+TEST(a_full_replica_with_a_long_reply_is_not_slow)
+{
+    fleet_start(4, &PLAIN);
+    for (size_t i = 0; i < 4; i++)
+        fleet.replicas[i].slots = 4;
+    fleet.long_tokens = 3000;
+    fleet.long_odds = 200;
+    fleet_run(600, 6);
+    assert_all_right(600);
+    assert_int_equal(fleet.times_set_aside, 0);
+}
+
+TEST(a_shorter_context_does_not_favour_short_replies)
+{
+    fleet_start(2, &PLAIN);
+    fleet.replicas[0].token_ms = fleet.replicas[1].token_ms = 1000;
+    fleet_run(8, 8);
+    fleet.replicas[0].context = FLEET_PROMPT_TOKENS + 100;
+    fleet_run(400, 8);
+    assert_all_right(408);
+    assert_between(fleet.output_tokens / (408 * FLEET_GROUP_SIZE), 98, 101);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +411,16 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_lone_refusal_stands_if_the_peer_stays_away, NULL,
                                         fleet_stop),
         cmocka_unit_test_setup_teardown(throttling_spends_no_retries, NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(most_replicas_may_freeze_while_replies_are_short, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(one_outage_of_many_replicas_costs_no_attempt, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(a_trial_that_has_no_work_does_not_keep_the_worker_idle,
+                                        NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(a_full_replica_with_a_long_reply_is_not_slow, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(a_shorter_context_does_not_favour_short_replies, NULL,
+                                        fleet_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,6 +66,7 @@ static void send_to(struct call *call, struct upstream *u)
     call->sent_ms = transport->now_ms();
     call->serial = ++call->pool->serial;
     call->pardons = u->health.pardons;
+    call->found_failing = u->health.failures;
     call->is_displaced = !call->placement || call->placement->upstream != u;
     call->transfer = transport->send(transport, &call->request, on_reply, call);
     u->load += call->is_displaced;
@@ -195,12 +196,15 @@ static void fail(struct call *call, struct setback setback, uint64_t retry_after
         return;
     }
     if (setback.pardons == u->health.pardons)
-        upstream_report(u, (struct health_event){HEALTH_FAILED, setback.fault, retry_after_ms},
-                        setback.why);
+        upstream_report(
+            u,
+            (struct health_event){HEALTH_FAILED, setback.fault, .retry_after_ms = retry_after_ms},
+            setback.why);
     if ((setback.fault == FAULT_OVERFLOW || setback.fault == FAULT_LIMIT_TOO_HIGH) &&
         context_is_shorter(u))
         upstream_report(u, (struct health_event){HEALTH_OUTDONE, .fault = setback.fault},
                         setback.why);
+    setback.may_have_felled = !call->found_failing;
     setbacks_add(setbacks_of(call), setback, retry_after_ms);
     log_retry(call->pool, &setback);
     proceed(call);
@@ -210,6 +214,7 @@ static void note_answer(const struct call *call, struct upstream *u, struct exte
 {
     uint64_t ms = u->heard_ms - call->sent_ms;
     u->answers++;
+    u->kept_pace_ms = ms <= u->pool->usual_ms ? u->heard_ms : u->kept_pace_ms;
     u->proof = call->serial > u->proof ? call->serial : u->proof;
     u->slowest_ms -= u->slowest_ms / REMEMBERED_ANSWERS;
     u->slowest_ms = ms > u->slowest_ms ? ms : u->slowest_ms;

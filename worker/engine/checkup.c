@@ -6,6 +6,7 @@
 enum {
     QUIET_MS = 5000,
     SILENT_MS = 8000,
+    BUSY_MS = 250, /* A server has surely taken up a request by then. */
     MIN_OVERDUE_MS = 500,
     OVERDUE_FACTOR = 3,
     MIN_RACE_MS = 250,
@@ -77,6 +78,13 @@ static uint64_t oldest_age_ms(const struct upstream *u)
     return oldest ? pool_now_ms(u->pool) - oldest->sent_ms : 0;
 }
 
+/* One that still answers others at the usual pace is only full, and has a long generation. */
+static bool lags(const struct upstream *u)
+{
+    return oldest_age_ms(u) >= u->pool->overdue_ms &&
+           pool_now_ms(u->pool) - u->kept_pace_ms >= u->pool->overdue_ms;
+}
+
 static void stop(struct checkup *c, uint64_t pause_ms)
 {
     drop_errand(&c->probe);
@@ -102,14 +110,16 @@ static void on_probe(void *arg, const struct http_reply *reply)
     bool was_asked_for = u->health.state == HEALTH_SUSPECT || u->health.state == HEALTH_ASIDE;
     acquit(c);
     /* A probe may wait behind long generations, which have a timeout of their own. */
+    bool is_silent = u->health.state == HEALTH_ASIDE && u->health.cause == FAULT_SILENT;
     if (c->pardons != u->health.pardons || fault == FAULT_OUTDATED ||
-        (fault == FAULT_TIMEOUT && u->call_count))
+        (fault == FAULT_TIMEOUT && (u->call_count || is_silent)))
         return;
     if (!fault)
         u->proof = c->probe.serial > u->proof ? c->probe.serial : u->proof;
     upstream_report(u,
                     (struct health_event){was_asked_for || !fault ? HEALTH_PROBED : HEALTH_FAILED,
-                                          fault, http_retry_after_ms(reply->easy)},
+                                          fault,
+                                          .retry_after_ms = http_retry_after_ms(reply->easy)},
                     fault ? why.text : NULL);
 }
 
@@ -128,7 +138,7 @@ static void on_rival(void *arg, const struct http_reply *reply)
         stop(c, 0);
         error_set(&why, ERROR_FAILED, "it had not answered in %.1f s what a peer did in %.1f s",
                   (double)(c->held_ms + ms) / 1000, (double)ms / 1000);
-        if (!health_is_out(&peer->health))
+        if (!health_is_out(&peer->health) && c->upstream->kept_pace_ms < c->probe.sent_ms)
             upstream_report(c->upstream, (struct health_event){HEALTH_OUTDONE, .fault = FAULT_SLOW},
                             why.text);
     }
@@ -179,7 +189,7 @@ static void on_listing(void *arg, const struct http_reply *reply)
     struct checkup *c = arg;
     struct upstream *u = c->upstream;
     uint64_t ms = end_errand(&c->listing, reply);
-    c->all->lists_while_busy |= reply->status && oldest_age_ms(u) >= QUIET_MS + ms;
+    c->all->lists_while_busy |= reply->status && oldest_age_ms(u) >= BUSY_MS + ms;
     if (reply->status == 200)
         u->pool->type->take_listing(u, reply->body);
 }
@@ -217,14 +227,14 @@ static void listen_for(struct checkup *c, uint64_t now_ms)
         list_models(c);
     c->was_out = is_out;
 
-    bool is_quiet = oldest_age_ms(u) >= QUIET_MS && now_ms - u->heard_ms >= QUIET_MS;
-    struct upstream *peer = is_quiet && now_ms >= c->next_listing_ms && !c->listing.transfer
-                                ? pool_pick_peer(pool, u)
-                                : NULL;
-    if (peer) {
+    if (pool->count < 2 || now_ms < c->next_listing_ms || c->listing.transfer)
+        return;
+    /* All are asked, since a peer with no work may be frozen too. */
+    if (oldest_age_ms(u) >= QUIET_MS && now_ms - u->heard_ms >= QUIET_MS)
+        for (size_t i = 0; i < pool->count; i++)
+            list_models(&c->all->each[i]);
+    else if (!c->all->lists_while_busy && oldest_age_ms(u) >= BUSY_MS)
         list_models(c);
-        list_models(&c->all->each[peer - pool->upstreams]);
-    }
 }
 
 /* What only a peer could show, only a peer can clear. */
@@ -242,7 +252,8 @@ static void examine(struct checkup *c, uint64_t now_ms, bool may_find_slow)
     const struct health *health = &u->health;
     bool is_in_doubt = health->state == HEALTH_SUSPECT || health->state == HEALTH_ASIDE;
     if (c->stage != IDLE &&
-        (c->pardons != health->pardons || (c->stage == PROBING && !is_in_doubt)))
+        (c->pardons != health->pardons || (c->stage == PROBING && !is_in_doubt) ||
+         (c->rival.transfer && health_is_out(&c->rival.to->health))))
         stop(c, 0);
     if (c->deadline_ms && now_ms >= c->deadline_ms) {
         if (c->stage == RACING)
@@ -256,7 +267,7 @@ static void examine(struct checkup *c, uint64_t now_ms, bool may_find_slow)
     if (is_in_doubt) {
         if (now_ms >= health->probe_ms && (health->state == HEALTH_SUSPECT || may_return(u)))
             probe(c, must_race ? pool_pick_peer(u->pool, u) : NULL);
-    } else if (may_find_slow && oldest_age_ms(u) >= u->pool->overdue_ms) {
+    } else if (may_find_slow && lags(u)) {
         struct upstream *peer = pool_pick_peer(u->pool, u);
         if (peer)
             probe(c, peer);
@@ -281,7 +292,8 @@ static size_t measure_pace(struct checkups *all)
         slow += u->health.state == HEALTH_ASIDE && u->health.cause == FAULT_SLOW;
     }
     qsort(all->paces, in_use, sizeof *all->paces, compare_paces);
-    uint64_t ms = in_use ? OVERDUE_FACTOR * all->paces[(in_use - 1) / 2] : 0;
+    all->pool->usual_ms = in_use ? all->paces[(in_use - 1) / 2] : 0;
+    uint64_t ms = OVERDUE_FACTOR * all->pool->usual_ms;
     all->pool->overdue_ms = ms > MIN_OVERDUE_MS ? ms : MIN_OVERDUE_MS;
     return slow;
 }
@@ -298,7 +310,9 @@ void checkups_tick(struct checkups *all)
             stop(c, STALL_MS);
             drop_errand(&c->listing);
         }
-        upstream_report(c->upstream, (struct health_event){.kind = HEALTH_TICK}, NULL);
+        bool is_starved = !c->upstream->load && !pool_has_well(pool);
+        upstream_report(c->upstream, (struct health_event){HEALTH_TICK, .is_starved = is_starved},
+                        NULL);
         if (pool->type->write_listing)
             listen_for(c, now_ms);
         examine(c, now_ms, may_find_slow);

@@ -46,7 +46,9 @@ bool context_rules_out(struct upstream *u, struct extent cut)
     error_set(&why, ERROR_FAILED,
               "it cut a reply off at %" PRIu64 " tokens with the prompt, and a peer goes further",
               cut.total);
-    upstream_report(u, (struct health_event){HEALTH_OUTDONE, .fault = FAULT_CUT}, why.text);
+    upstream_report(
+        u, (struct health_event){HEALTH_OUTDONE, .fault = FAULT_CUT, .reply_ms = u->slowest_ms},
+        why.text);
     return true;
 }
 

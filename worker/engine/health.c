@@ -6,7 +6,8 @@ enum {
     OUTDONE_BEFORE_ASIDE = 3, /* For faults that can strike a well upstream by chance. */
     FIRST_REST_MS = 1000,
     MAX_RELAPSES = 5,
-    RELAPSE_MS = 20000,
+    RELAPSE_RESTS = 20,
+    RESTS_PER_REPLY = 4,
     TRIAL_MS = 10000,
 };
 
@@ -26,16 +27,21 @@ static void suspect(struct health *h, struct health_event event, uint64_t now_ms
     h->probe_ms = now_ms + event.retry_after_ms;
 }
 
-/* Each relapse doubles the rest, except that of a trial which cost no generation. */
-static void rest(struct health *h, enum fault cause, uint64_t now_ms)
+/* Each relapse doubles the rest, except that of a trial which cost no generation. A replica that
+ * cuts long replies lets the short ones through, so it must be out for most of the time however
+ * long replies take. */
+static void rest(struct health *h, struct health_event event, uint64_t now_ms)
 {
+    enum fault cause = event.fault;
+    uint64_t rest_ms = cause == FAULT_CUT ? event.reply_ms / RESTS_PER_REPLY : 0;
+    h->rest_ms = rest_ms > FIRST_REST_MS ? rest_ms : FIRST_REST_MS;
     bool was_on_trial = h->state == HEALTH_ON_TRIAL;
     if (was_on_trial ? FAULTS[cause].shows_late : h->needs_trial)
         h->relapses += h->relapses < MAX_RELAPSES;
     enter(h, HEALTH_ASIDE, now_ms);
     h->cause = cause;
     h->needs_trial = true;
-    h->probe_ms = now_ms + ((uint64_t)FIRST_REST_MS << h->relapses);
+    h->probe_ms = now_ms + (h->rest_ms << h->relapses);
     h->pardons++;
 }
 
@@ -54,7 +60,7 @@ static void fail(struct health *h, struct health_event event, uint64_t now_ms)
     const struct fault_kind *kind = &FAULTS[event.fault];
     bool is_streak = h->state == HEALTH_WELL && kind->failures && ++h->failures >= kind->failures;
     if (h->state == HEALTH_ON_TRIAL || (is_streak && !kind->probes))
-        rest(h, event.fault, now_ms);
+        rest(h, event, now_ms);
     else if (is_streak)
         suspect(h, event, now_ms);
 }
@@ -80,13 +86,13 @@ static void fail_probe(struct health *h, struct health_event event, uint64_t now
     }
 }
 
-static void pass_time(struct health *h, uint64_t now_ms)
+static void pass_time(struct health *h, struct health_event event, uint64_t now_ms)
 {
     /* With long replies, waiting for the first would leave a well replica idle. */
-    bool needs_answer = FAULTS[h->cause].shows_late && h->cause != FAULT_SLOW;
+    bool needs_answer = FAULTS[h->cause].shows_late && h->cause != FAULT_SLOW && !event.is_starved;
     if (h->state == HEALTH_ON_TRIAL && !needs_answer && now_ms - h->since_ms >= TRIAL_MS)
         recover(h, now_ms);
-    if (h->state == HEALTH_WELL && now_ms - h->since_ms >= RELAPSE_MS) {
+    if (h->state == HEALTH_WELL && now_ms - h->since_ms >= RELAPSE_RESTS * h->rest_ms) {
         h->needs_trial = false;
         h->relapses = 0;
     }
@@ -112,7 +118,7 @@ void health_advance(struct health *h, struct health_event event, uint64_t now_ms
     case HEALTH_OUTDONE:
         if (h->state != HEALTH_ASIDE && (FAULTS[event.fault].blame == BLAME_DISPUTED ||
                                          ++h->times_outdone >= OUTDONE_BEFORE_ASIDE))
-            rest(h, event.fault, now_ms);
+            rest(h, event, now_ms);
         return;
     case HEALTH_PROBED:
         if (event.fault)
@@ -128,7 +134,7 @@ void health_advance(struct health *h, struct health_event event, uint64_t now_ms
         }
         return;
     case HEALTH_TICK:
-        pass_time(h, now_ms);
+        pass_time(h, event, now_ms);
         return;
     }
 }

@@ -23,10 +23,12 @@ struct health {
     uint64_t since_ms; /* In this state. */
     uint64_t probe_ms; /* When a suspect, or one that is aside, is to be probed. */
     uint64_t pardons;  /* Rises whenever its failures so far are shown not to be the requests'. */
+    unsigned failures; /* Of requests, in a row. */
 
     /* Private. */
-    unsigned failures, times_outdone, failed_probes; /* In a row. */
+    unsigned times_outdone, failed_probes; /* In a row. */
     unsigned relapses;
+    uint64_t rest_ms; /* Before any doubling. */
 };
 
 struct health_event {
@@ -41,6 +43,8 @@ struct health_event {
     } kind;
     enum fault fault;
     uint64_t retry_after_ms;
+    uint64_t reply_ms; /* For FAULT_CUT: how long its replies take. */
+    bool is_starved;   /* For a tick: it has no work, and none will come while it is out. */
 };
 
 void health_advance(struct health *h, struct health_event event, uint64_t now_ms);

@@ -26,8 +26,9 @@ struct upstream {
     uint64_t answers;
     uint64_t proof; /* The serial of the latest request or probe that it answered. */
     uint64_t heard_ms;
-    uint64_t slowest_ms; /* Of its recent answers. */
-    double latency_ms;   /* A moving average. */
+    uint64_t kept_pace_ms; /* When it last gave an answer that took no longer than is usual. */
+    uint64_t slowest_ms;   /* Of its recent answers. */
+    double latency_ms;     /* A moving average. */
 
     uint64_t context;    /* As it lists it; 0 if unknown. */
     struct extent reach; /* The most that it is known to manage. */
@@ -76,10 +77,11 @@ struct pool {
     size_t count;
     size_t max_calls; /* At once on one upstream; 0 for any number. */
 
-    uint64_t serial;     /* Of the last request or probe. */
-    uint64_t overdue_ms; /* A request this old has taken far longer than most upstreams need. */
-    struct list waiting; /* Calls, for an upstream. */
-    struct list paused;  /* Calls, after a fault. */
+    uint64_t serial;            /* Of the last request or probe. */
+    uint64_t usual_ms;          /* The longest that a typical upstream needs for a request. */
+    uint64_t overdue_ms;        /* A request this old has taken far longer. */
+    struct list waiting;        /* Calls, for an upstream. */
+    struct list paused;         /* Calls, after a fault. */
     bool can_pass[FAULT_KINDS]; /* Faults that need action, but which it has been seen without. */
     struct rng jitter;
     uint64_t next_retry_log_ms;

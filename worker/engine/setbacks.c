@@ -44,7 +44,7 @@ void setbacks_add(struct setbacks *s, struct setback setback, uint64_t retry_aft
     setback.why = mem_strdup(setback.why);
     setback.serial = pool->serial;
     setback.failures = FAULTS[fault].blame == BLAME_UPSTREAM;
-    setback.may_have_felled =
+    setback.may_have_felled &=
         fault == FAULT_ERROR || fault == FAULT_TIMEOUT || fault == FAULT_SILENT;
     const struct setback *earlier = find(s, setback.upstream);
     if (earlier && earlier->pardons == setback.pardons) {

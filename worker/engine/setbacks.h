@@ -13,7 +13,7 @@ struct setback {
     uint64_t serial;
     uint64_t pardons; /* The upstream's, when the request was sent. */
     unsigned failures;
-    bool may_have_felled; /* The upstream took the request and then failed. */
+    bool may_have_felled; /* The upstream was sound, took the request and then failed. */
 };
 
 /* Starts as {0}. */
@@ -32,7 +32,7 @@ struct setbacks {
 
 void setbacks_free(struct setbacks *s);
 
-/* Copies `why`. Of `setback`, the upstream, fault, why and pardons are read. */
+/* Copies `why`. Of `setback`, the upstream, fault, why, pardons and may_have_felled are read. */
 void setbacks_add(struct setbacks *s, struct setback setback, uint64_t retry_after_ms);
 
 /* Whether the call may go to `u` now. */
