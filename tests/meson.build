@@ -44,6 +44,7 @@ unit_tests = {
   'socket_set': [base],
   'text': [base],
   'upstreams': [fleet],
+  'upstreams_random': [fleet],
   'wire': [proto],
   'zsock': [base, declare_dependency(link_args: '-Wl,--wrap=zmq_setsockopt,--wrap=zmq_bind')],
 }
