@@ -46,7 +46,9 @@ struct pool *upstreams_pool_of(struct upstreams *all, const struct service *serv
             pool = all->pools[i].pool;
     if (!pool)
         pool = watch(all, service_pool_new(service, &all->options));
-    pool->max_calls = service->max_concurrent;
+    /* Environments that share a server keep to the lowest limit that any of them sets. */
+    if (service->max_concurrent && (!pool->max_calls || service->max_concurrent < pool->max_calls))
+        pool->max_calls = service->max_concurrent;
     return pool;
 }
 
