@@ -29,6 +29,7 @@ enum error_kind {
 struct error {
     enum error_kind kind;
     bool is_absent;  /* A file or a service that the user named is not there. Rewording keeps it. */
+    bool is_placed;  /* The text says where in a settings file. Rewording keeps this too. */
     char text[1024]; /* Valid UTF-8, cut if need be. */
 };
 

@@ -42,6 +42,7 @@ void fields_refuse(struct fields *f, const char *key, const char *format, ...)
 
     char *path = path_of(f, key);
     error_set(f->err, ERROR_INVALID, "`%s` %s", path, problem);
+    f->err->is_placed = f->doc != NULL;
     if (f->doc && line_of(f, path))
         error_add_context(f->err, "%s:%" JSON_INTEGER_FORMAT, f->doc->path, line_of(f, path));
     else if (f->doc)

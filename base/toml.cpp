@@ -74,6 +74,7 @@ void document_parse(document *doc, span text, error *err)
     try {
         doc->root = convert(toml::parse(std::string_view(text.data, text.size)), "", 0, doc->lines);
     } catch (const toml::parse_error &why) {
+        err->is_placed = true;
         error_set(err, ERROR_INVALID, "%s:%u: not valid UTF-8 TOML: %.255s", doc->path,
                   why.source().begin.line, why.what());
     }

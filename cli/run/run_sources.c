@@ -54,12 +54,8 @@ static void open_env(struct reader *r, struct fields *f, const char *id,
         return;
     planned->env = env_open(id, &args, r->folder);
     planned->owns_env = true;
-    /* An unknown id is reported without a place, so give it one. */
-    if (!planned->env && !strstr(f->err->text, ".toml:")) {
-        struct error unplaced = *f->err;
-        f->err->kind = ERROR_NONE;
-        fields_refuse(f, "id", "cannot be used: %s", unplaced.text);
-    }
+    if (!planned->env && !f->err->is_placed)
+        fields_blame(f, "id", "cannot be used:", f->err);
 }
 
 static bool is_taken(const struct reader *r, const char *kind, const json_t *name)
