@@ -11,7 +11,7 @@ import pytest
 from custom_envs import write_env
 from evaluating import eval_command, example_of, saved_rows, write_questions
 from harness import wait_until
-from mock_model import Endless, Status, completion, error, is_probe
+from mock_model import RESET, Endless, Status, completion, error, is_probe
 from pipeline import Run, numbered_env
 from trouble import RIGHT, WRONG, answer_right, is_sanitized, memory_mib, one_step, reasons
 from watching import Site
@@ -139,6 +139,22 @@ def test_generations_wait_for_a_scorer_and_the_mix_holds(rollq, redis_server, st
     broker.wait()
     assert (len(model.requests), reasons(run)) == (320, [])
     assert Counter(group["env"] for group in groups) == {"scored": 64, "ai2-arc": 64}
+
+
+@pytest.mark.parametrize("answer", [RESET, error(404, "no route")], ids=["reset", "404"])
+def test_a_scorer_that_a_worker_has_never_reached_costs_no_attempt(
+    rollq, redis_server, start_model, answer
+):
+    model, scorer = start_model(answer_right), Scorer(start_model, rollq.cwd)
+    run = one_step(rollq, redis_server.url, model.url, env=[scorer.env])
+    broker = run.start_broker("--no-trainer")
+    broker.wait_for_log("waiting for")
+    well = scorer.server.routes["/score"]
+    scorer.server.routes["/score"] = lambda body, headers: answer
+    run.start_worker().wait_for_log(SET_ASIDE)
+    scorer.server.routes["/score"] = well
+    broker.wait()
+    assert run.outcomes() == {"delivered": 4}
 
 
 def test_an_idle_worker_learns_of_an_outage_from_one_group(rollq, redis_server, start_model):

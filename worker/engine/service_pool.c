@@ -7,6 +7,7 @@ struct service_pool {
     const struct service *service;
     struct buf sample;
     bool was_sample_answered;
+    bool is_knocking; /* The probe is a GET, to which any status will do. */
 };
 
 enum fault service_pool_judge(struct pool *pool, const char *const *headers,
@@ -42,15 +43,33 @@ static void write_probe(struct upstream *u, __attribute__((unused)) bool timed, 
     buf_add_span(body, p->service->probe ? span_of(p->service->probe) : buf_span(&p->sample));
     env_exchange_ask(&exchange, p->service, buf_span(body));
     *out = exchange.request;
+    if (p->is_knocking)
+        out->body = (struct span){0};
+}
+
+/* The sample itself may be at fault, so it shows only whether the service is there. A connection
+ * that closes unanswered may be a crash on the sample, or a proxy with nothing behind it. */
+static enum fault judge_presence(struct service_pool *p, enum fault fault, long status,
+                                 struct error *why)
+{
+    bool has_knocked = p->is_knocking;
+    p->is_knocking = !status && (has_knocked || fault == FAULT_ERROR);
+    if (!status)
+        return fault;
+    if (has_knocked || fault == FAULT_ERROR)
+        return FAULT_NONE;
+    if (status != 404 && status != 405 && status / 100 != 3)
+        return fault;
+    error_set(why, ERROR_FAILED, "%s; check `url`", why->text);
+    return FAULT_NOT_FOUND;
 }
 
 static enum fault judge_probe(struct upstream *u, const struct http_reply *reply, struct error *why)
 {
-    const struct service_pool *p = (struct service_pool *)u->pool;
+    struct service_pool *p = (struct service_pool *)u->pool;
     enum fault fault = service_pool_judge(u->pool, p->service->headers, reply, why);
-    /* The sample itself may be at fault, so it shows only whether the service is there. */
-    if (!p->service->probe && !p->was_sample_answered)
-        return fault == FAULT_ERROR ? FAULT_NONE : fault;
+    if (p->is_knocking || (!p->service->probe && !p->was_sample_answered))
+        return judge_presence(p, fault, reply->status, why);
     if (fault || reply->status < 200 || reply->status >= 300)
         return fault ? fault : FAULT_REJECTED;
     json_t *answer = p->service->probe ? json_true() : json_parse(reply->body, why);
@@ -68,6 +87,8 @@ struct pool *service_pool_new(const struct service *service, const struct pool_o
     struct service_pool *p = mem_new(1, sizeof *p);
     p->service = service;
     pool_init(&p->pool, &SERVICE_POOL, options, service->kind, &service->url, 1);
+    /* A route may be missing only while the service restarts. */
+    p->pool.can_pass[FAULT_NOT_FOUND] = true;
     return &p->pool;
 }
 

@@ -3,12 +3,15 @@
 Usage: python -m chaos.service PORT SICKNESS_FILE"""
 
 import sys
+import time
 
 from custom_envs import ScriptedMcp, text_result
 from mock_model import error
 
 from .scenario import TOOL, score, tool_result
 from .serving import serve, sickness_in
+
+SLOW_S = 0.5
 
 
 def scorer(body, headers):
@@ -20,7 +23,15 @@ def look_up(name, arguments):
 
 
 def unless_sick(route, file):
-    return lambda *request: error(503, "not now") if sickness_in(file) else route(*request)
+    def answer(*request):
+        sickness = sickness_in(file)
+        if sickness.startswith("status_"):
+            return error(int(sickness.removeprefix("status_")), "not now")
+        if sickness == "slow":
+            time.sleep(SLOW_S)
+        return route(*request)
+
+    return answer
 
 
 if __name__ == "__main__":

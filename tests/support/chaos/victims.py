@@ -18,7 +18,7 @@ MISCONFIGURATIONS = [
     "no_token_ids",
 ]
 REPLICA_SICKNESSES = ["frozen", "slow", "down", *MISCONFIGURATIONS]
-SERVICE_SICKNESSES = ["frozen", "status_503", "down"]
+SERVICE_SICKNESSES = ["frozen", "slow", "status_503", "status_404", "down"]
 
 
 class Victim:
