@@ -20,7 +20,7 @@ from evaluating import (
     saved_rows,
 )
 from harness import free_port
-from mock_model import completion, error
+from mock_model import completion, error, is_probe
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_the_figures_leave_errors_out(rollq, model):
     }
 
     def handler(body, headers):
-        answer = script[example_of(body)].pop()
+        answer = RIGHT if is_probe(body) else script[example_of(body)].pop()
         return completion(body, "So the", "length") if answer == "cut" else answer
 
     model.handler = handler

@@ -51,7 +51,7 @@ def test_the_page_follows_a_run_and_names_each_wait(browser, rollq, redis_server
     sim.kill()
     run.announce(1)
     browser.wait_for("#state", "Waiting for inference")
-    browser.wait_for("#endpoints .badge", "down")
+    browser.wait_for("#endpoints .badge", "unreachable")
     redis_server.kill()
     browser.wait_for("#state", "Waiting for Redis")
     broker.stop()
