@@ -76,9 +76,10 @@ struct resp_command store_get_hash(const char *run, const char *name)
 
 size_t store_choice(const redisReply *reply, const char *const *names, size_t count)
 {
-    while (--count && !span_is(resp_span(reply), names[count])) {
-    }
-    return count;
+    for (size_t i = 1; i < count; i++)
+        if (span_is(resp_span(reply), names[i]))
+            return i;
+    return 0;
 }
 
 const char *store_refusal(const redisReply *reply)

@@ -2,6 +2,8 @@
  *        read_rows REPO REVISION PATH [SHA256]
  *
  * Prints each row of a data file, or of a file on the Hub, as a line of JSON. */
+#include <signal.h>
+
 #include "base/log.h"
 #include "envs/data/source.h"
 
@@ -18,6 +20,7 @@ int main(int argc, char **argv)
 {
     if (argc != 2 && argc != 4 && argc != 5)
         return ERROR_INVALID;
+    signal(SIGPIPE, SIG_IGN); /* As rollq does. */
     struct error err = {0};
     char *path = argc == 2
                      ? mem_strdup(argv[1])

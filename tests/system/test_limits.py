@@ -51,7 +51,7 @@ def test_groups_held_through_an_outage_are_not_copied_all_at_once(rollq, start_r
 
     def answer(body, headers):
         gate.hold()
-        return " " * MIB + RIGHT
+        return "x" * MIB + RIGHT
 
     server = start_redis(*DURABLE)
     settings = {"broker": {"lease_seconds": 8}, "inference": {"tokens": False}}

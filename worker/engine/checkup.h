@@ -13,6 +13,6 @@
 struct checkups;
 
 struct checkups *checkups_new(struct pool *pool);
-void checkups_free(struct checkups *checkups);
+void checkups_free(struct checkups *all);
 
-void checkups_tick(struct checkups *checkups);
+void checkups_tick(struct checkups *all);

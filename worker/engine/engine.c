@@ -252,9 +252,9 @@ void engine_free(struct engine *engine)
     if (!engine)
         return;
     engine->is_filling = true;
-    while (!list_empty(&engine->groups) || !list_empty(&engine->due)) {
-        struct list *from = list_empty(&engine->due) ? &engine->groups : &engine->due;
-        struct group *g = CONTAINER_OF(from->next, struct group, link);
+    for (struct list *node;
+         (node = list_pop(&engine->due)) || (node = list_pop(&engine->groups));) {
+        struct group *g = CONTAINER_OF(node, struct group, link);
         if (g->phase != CLOSING)
             close_group(g);
         free_group(g);
