@@ -17,7 +17,7 @@ struct copy {
 static void copy_rows(void *arg)
 {
     struct copy *c = arg;
-    /* Signals are the main thread's. */
+    /* Signals are the main thread's, and a reader that stops early must not raise SIGPIPE. */
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);

@@ -20,7 +20,10 @@ int main(int argc, char **argv)
 {
     if (argc != 2 && argc != 4 && argc != 5)
         return ERROR_INVALID;
-    signal(SIGPIPE, SIG_IGN); /* As rollq does. */
+#ifdef __SANITIZE_ADDRESS__
+    /* As a thread ends, ASan unblocks the SIGPIPE that the CSV reader's thread left pending. */
+    signal(SIGPIPE, SIG_IGN);
+#endif
     struct error err = {0};
     char *path = argc == 2
                      ? mem_strdup(argv[1])
