@@ -1,5 +1,7 @@
 #include "worker/engine/call.h"
 
+#include <assert.h>
+
 #include "base/log.h"
 #include "worker/engine/context.h"
 #include "worker/engine/setbacks.h"
@@ -270,9 +272,11 @@ static void on_reply(void *arg, const struct http_reply *reply)
     struct call *call = arg;
     struct pool *pool = call->pool;
     struct upstream *u = call->upstream;
-    u->heard_ms = reply->status ? pool_now_ms(pool) : u->heard_ms;
+    assert(u);
     call->transfer = NULL;
     detach(call);
+    if (reply->status)
+        u->heard_ms = pool_now_ms(pool);
     struct error why;
     struct verdict verdict = call->type->judge(call, u, reply, &why);
     if (verdict.fault == FAULT_OUTDATED)
