@@ -1,5 +1,6 @@
 """Inference servers and scorers that misbehave. None of it may become a reward."""
 
+import contextlib
 import itertools
 import math
 from pathlib import Path
@@ -75,21 +76,39 @@ def test_connections_closed_while_idle_cost_nothing(rollq, redis_server, start_m
     assert "retrying" not in process.log and len(model.requests) == 16
 
 
+def watches_a_connection(pid, port):
+    """Whether one of the process's epoll sets holds a socket connected to that port."""
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    inodes = [int(fields[9]) for fields in sockets if fields[2].endswith(f":{port:04X}")]
+    for descriptor in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if any(f" ino:{inode:x} " in descriptor.read_text() for inode in inodes):
+                return True
+    return False
+
+
 def test_a_connection_closed_while_idle_stops_waking_the_worker(rollq, redis_server, start_model):
-    model = start_model(answer_right)
+    # A reply that is there before libcurl has to wait would leave the connection unwatched.
+    gate = Gate()
+
+    def answer(body, headers):
+        gate.hold()
+        return answer_right(body, headers)
+
+    def is_watched():
+        return watches_a_connection(worker.pid, model.port)
+
+    model = start_model(answer)
     run = one_step(rollq, redis_server.url, model.url, 1, 1, max_steps=2, max_async_level=0)
     run.start_broker()
     worker = run.start_worker()
+    wait_until(lambda: gate.waiting and is_watched(), "the worker to wait for the reply")
+    gate.open()
     run.take(1)
 
-    def watched():
-        return sum(
-            f.read_text().count("tfd:") for f in Path(f"/proc/{worker.pid}/fdinfo").iterdir()
-        )
-
-    before = watched()
+    assert is_watched()
     model.stop()
-    wait_until(lambda: watched() < before, "the worker to stop watching the connection")
+    wait_until(lambda: not is_watched(), "the worker to stop watching the connection")
 
 
 @pytest.mark.parametrize("name", ["refused", "silent", "429", "not JSON"])
