@@ -1,9 +1,33 @@
 #include "base/chat.h"
 
+static const char *const ROLE_NAMES[] = {"assistant", "tool", "user", "system"};
+const char *const STOP_NAMES[] = {"answered", "max_turns", "max_tokens", "context"};
+
 const char *chat_role_name(enum chat_role role)
 {
-    static const char *const NAMES[] = {"assistant", "tool", "user", "system"};
-    return NAMES[role];
+    return ROLE_NAMES[role];
+}
+
+static size_t index_of(struct span name, const char *const *names, size_t count)
+{
+    size_t index = 0;
+    while (index < count && !span_is(name, names[index]))
+        index++;
+    return index;
+}
+
+bool chat_role_parse(struct span name, enum chat_role *role)
+{
+    size_t index = index_of(name, ROLE_NAMES, COUNT_OF(ROLE_NAMES));
+    *role = index < COUNT_OF(ROLE_NAMES) ? (enum chat_role)index : CHAT_USER;
+    return index < COUNT_OF(ROLE_NAMES);
+}
+
+bool stop_parse(struct span name, enum stop *stop)
+{
+    size_t index = index_of(name, STOP_NAMES, COUNT_OF(STOP_NAMES));
+    *stop = index < COUNT_OF(STOP_NAMES) ? (enum stop)index : STOP_ANSWERED;
+    return index < COUNT_OF(STOP_NAMES);
 }
 
 struct message *transcript_add(struct transcript *t, enum chat_role role)

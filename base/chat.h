@@ -30,6 +30,10 @@ struct transcript {
 /* Why a conversation ended. */
 enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT };
 
+extern const char *const STOP_NAMES[];
+
+bool stop_parse(struct span name, enum stop *stop);
+
 static inline bool stop_is_truncation(enum stop stop)
 {
     return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT;
@@ -42,6 +46,7 @@ struct metric {
 };
 
 const char *chat_role_name(enum chat_role role);
+bool chat_role_parse(struct span name, enum chat_role *role);
 
 /* Each returns an empty element, which is valid until the next one is added. */
 struct message *transcript_add(struct transcript *t, enum chat_role role);

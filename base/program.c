@@ -28,3 +28,14 @@ char *program_find(const char *name, const char *built_with)
     free(self);
     return !found && access(built_with, X_OK) == 0 ? mem_strdup(built_with) : found;
 }
+
+char *program_named(const char *name, const char *folder)
+{
+    if (!strchr(name, '/'))
+        return program_find(name, "");
+    char *path = folder ? file_resolve(folder, name) : mem_strdup(name);
+    if (access(path, X_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}

@@ -67,6 +67,8 @@ static bool on_example(void *arg, json_t *example, struct error *err)
         return true;
     json_t *line = json_pack("{sI}", "example", (json_int_t)listing->count++);
     json_object_update(line, example);
+    if (!listing->kept)
+        json_object_del(line, "row");
     if (listing->kept)
         json_array_append(listing->kept, line);
     else
@@ -93,8 +95,9 @@ static int run_show(int argc, char **argv)
 /* A user's own file has had no other test, so the split that was not asked for is read too. */
 static bool check_other_split(const struct selection *s, struct error *err)
 {
-    return !env_is_custom(s->env) || env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN,
-                                              on_example, &(struct listing){.limit = 0}, err);
+    return !(env_is_custom(s->env) || env_is_hosted(s->env)) ||
+           env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN, on_example,
+                    &(struct listing){.limit = 0}, err);
 }
 
 static void print_tools(const struct env *env)
@@ -110,7 +113,11 @@ static void print_tools(const struct env *env)
 
 static void check(const struct selection *s, struct error *err)
 {
-    struct listing listing = {.limit = s->limit, .kept = json_array()};
+    /* Python may be slow to score, or call a paid judge. */
+    enum { HOSTED_EXAMPLES = 5 };
+    struct listing listing = {.limit = s->limit < 0 && env_is_hosted(s->env) ? HOSTED_EXAMPLES
+                                                                             : s->limit,
+                              .kept = json_array()};
     if (env_check_services(s->env, err) && env_load(s->env, s->split, on_example, &listing, err) &&
         check_other_split(s, err) && check_rewards(s->env, listing.kept, err))
         print_tools(s->env);

@@ -16,7 +16,7 @@ struct arguments {
     const char *sampling;
     int64_t max_tokens; /* Negative when not given. */
     double temperature; /* Likewise. */
-    bool save, verbose, without_effect;
+    bool save, verbose, independent;
     const char *output_root, *resume;
     double outage_seconds;
     struct target target;
@@ -48,8 +48,8 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
         {0, "outage-seconds", "SECONDS", "How long to wait for a server that went down (600)",
          .number = &a->outage_seconds, .min = 0, .max = MAX_OUTAGE_SECONDS},
         {'v', "verbose", NULL, "Log each rollout's reward or error", .on = &a->verbose},
-        {'i', "independent-scoring", NULL, "No effect: rollouts are always scored singly",
-         .on = &a->without_effect},
+        {'i', "independent-scoring", NULL, "Score each rollout alone, even with group rewards",
+         .on = &a->independent},
         {0},
     };
     const struct usage usage = {
@@ -151,6 +151,7 @@ static void evaluate(const struct arguments *a, const struct plan *plan, struct 
             .archive = saving ? &archive : NULL,
             .concurrency = choose_concurrency(a, plan),
             .outage_seconds = a->outage_seconds,
+            .in_groups = env_scores_groups(plan->env) && !a->independent,
             .verbose = a->verbose,
         };
         double seconds;

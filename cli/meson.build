@@ -36,7 +36,6 @@ cli_sources = files(
   'score.c',
   'sim.c',
   'status.c',
-  'supervise/child.c',
   'supervise/private_redis.c',
   'supervise/supervisor.c',
   'target/endpoint_file.c',

@@ -100,7 +100,16 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     add_switch(&worker, "--stay", true);
     add_switch(&worker, "--log-json", a->log_json);
 
+    json_t *allowances = json_array();
+    for (size_t i = 0; i < file->source_count; i++)
+        if (file->sources[i].owns_env)
+            env_list_code(file->sources[i].env, allowances);
+    for (size_t i = 0; i < json_array_size(allowances) && worker.count + 2 <= FLAGS_MAX_REPEATS;
+         i++)
+        add_option(&worker, "--allow", json_string_value(json_array_get(allowances, i)));
+
     int status = supervise(broker.items, worker.items, (size_t)o->workers);
+    json_decref(allowances);
     free(concurrency);
     free(reachable);
     free(private_address);

@@ -32,8 +32,8 @@ static void print_score(const struct score *score)
     for (size_t i = 0; i < score->metric_count; i++)
         json_object_set_new(metrics, score->metrics[i].name, json_real(score->metrics[i].value));
     json_t *parsed = score->parsed.data ? json_of_span(buf_span(&score->parsed)) : json_null();
-    print_line_take(
-        json_pack("{so sf so}", "parsed", parsed, "reward", score->reward, "metrics", metrics));
+    print_line_take(json_pack("{so sf so sO*}", "parsed", parsed, "reward", score->reward,
+                              "metrics", metrics, "notes", score->notes));
 }
 
 static void score_one(struct rescoring *r, const json_t *example,
@@ -47,7 +47,7 @@ static void score_one(struct rescoring *r, const json_t *example,
         print_failure(why.text);
         r->failed_now++;
     }
-    buf_free(&score.parsed);
+    score_free(&score);
 }
 
 static bool on_row(void *arg, struct row *row)

@@ -10,7 +10,7 @@
 int command_worker(int argc, char **argv)
 {
     struct worker_options options = {.redis_url = getenv("REDIS_URL")};
-    struct flag_list brokers = {0};
+    struct flag_list brokers = {0}, allowed = {0};
     int64_t concurrency = DEFAULT_CONCURRENCY, held_bytes = 1 << 30;
     double grace_s = 25, patience_s = 900;
     const char *key_folder = NULL, *http = NULL;
@@ -24,6 +24,8 @@ int command_worker(int argc, char **argv)
          .text = &options.redis_url},
         {0, "keys", "FOLDER", "Holds worker.key and broker.pub from `rollq keygen`",
          .text = &key_folder},
+        {0, "allow", "ID", "A Python package, file or folder that runs may use; repeat it",
+         .list = &allowed},
         {0, "grace", "SECONDS", "Time to finish tasks after SIGTERM (default 25)",
          .number = &grace_s, .max = 86400},
         {0, "patience", "SECONDS", "Give up when no broker answers for this long (default 900)",
@@ -66,6 +68,7 @@ int command_worker(int argc, char **argv)
         return log_failure(&err);
     }
     options.brokers = brokers.items;
+    options.allowed = allowed.items;
     options.keys = keys;
     options.max_rollouts = access_fit_concurrency((size_t)concurrency);
     options.max_held_bytes = (size_t)held_bytes;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "envs/env.h"
+#include "envs/hosted/code.h"
 #include "envs/registry.h"
 
 enum { MAX_NAME_BYTES = 64 };
@@ -41,6 +42,13 @@ struct env *env_open_type_take(const struct env_type *type, struct document defi
 
     struct fields own = *args;
     own.table = env->args;
+    if (type->takes_any_args) {
+        type->open(env, &own);
+        if (!args->err->kind)
+            return env;
+        env_free(env);
+        return NULL;
+    }
     env->data = data_source_from_args(&own, folder);
     env->downloads = env->data.kind == DATA_HUB;
     type->open(env, &own);
@@ -71,8 +79,10 @@ struct env *env_open(const char *id, struct fields *args, const char *folder)
         return NULL;
     if (file_has_extension(id, ".toml"))
         return open_file(id, args, folder);
-    const struct env_type *type = registry_find(id, args->err);
-    return type ? env_open_type_take(type, (struct document){0}, args, folder) : NULL;
+    const struct env_type *type = file_has_extension(id, ".py") ? NULL : registry_find(id);
+    struct document code = {.root = type ? NULL : code_open(id, folder, args->err)};
+    return type || code.root ? env_open_type_take(type ? type : &HOSTED_TYPE, code, args, folder)
+                             : NULL;
 }
 
 void env_free(struct env *env)
@@ -99,9 +109,30 @@ bool env_is_custom(const struct env *env)
     return env->type == &CUSTOM_TYPE;
 }
 
+bool env_is_hosted(const struct env *env)
+{
+    return env->type == &HOSTED_TYPE;
+}
+
+bool env_scores_groups(const struct env *env)
+{
+    return env->scores_groups;
+}
+
+void env_list_code(const struct env *env, json_t *allowances)
+{
+    if (env->type->list_code)
+        env->type->list_code(env, allowances);
+}
+
+bool env_warm(struct env *env, env_ready_fn on_ready, void *arg)
+{
+    return env->type->warm && env->type->warm(env, on_ready, arg);
+}
+
 const char *env_url_arg(const struct env *env)
 {
-    return env->type->url_arg;
+    return env->url_arg;
 }
 
 bool env_downloads(const struct env *env)

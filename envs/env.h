@@ -16,8 +16,9 @@ bool env_describe(size_t index, const char **name, const char **summary);
 #define ENV_NAME_RULE "1 to 64 letters, digits, '.', '_' or '-'"
 bool env_is_valid_name(const char *name);
 
-/* Finds the environment that `id` names, a built-in one or a TOML file, and checks `args`, which it
- * closes; problems go to `args->err`. Paths are relative to `folder`. Loads no data. */
+/* Finds the environment that `id` names, a built-in one, a TOML or Python file, or else a Python
+ * package, and checks `args`, which it closes; problems go to `args->err`. Paths are relative to
+ * `folder`. Loads no data. */
 struct env *env_open(const char *id, struct fields *args, const char *folder);
 void env_free(struct env *env);
 
@@ -26,6 +27,12 @@ const char *env_name(const struct env *env);
 
 /* Whether a TOML file defines it. */
 bool env_is_custom(const struct env *env);
+
+/* Whether it runs in a host. */
+bool env_is_hosted(const struct env *env);
+
+/* Whether a score may depend on the rest of the group. Known after env_check_scorers. */
+bool env_scores_groups(const struct env *env);
 
 /* The argument that says where a service is, and so may change on resume, or NULL. */
 const char *env_url_arg(const struct env *env);
@@ -56,7 +63,16 @@ bool env_check_scorers(struct env *env, struct error *err);
  * env_load. The bytes hold no path and no secret, and are the same for the same data and
  * arguments. */
 void env_freeze(const struct env *env, struct buf *out);
-struct env *env_thaw(struct span frozen, struct error *err);
+
+/* `allowed` has the worker's --allow flags, and ends with NULL or is NULL. */
+struct env *env_thaw(struct span frozen, const char *const *allowed, struct error *err);
+
+/* Appends the values of --allow that a worker on this machine needs. */
+void env_list_code(const struct env *env, json_t *allowances);
+
+/* Starts the processes of one that was thawed. If it has any it returns true, and calls `on_ready`
+ * later, unless it is freed first. */
+bool env_warm(struct env *env, env_ready_fn on_ready, void *arg);
 
 /* As env_freeze, when env_check_services or env_load has failed: the tools or the corpus are then
  * those in `earlier`, which env_freeze wrote. */

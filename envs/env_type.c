@@ -89,12 +89,18 @@ bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span an
         json_object_set_new(info, "invented", json_true());
     json_t *example = mem_check(
         json_pack("{so so so}", "prompt", prompt, "answer", json_of_span(answer), "info", info));
+    bool ok = example_emit(sink, example, err);
+    json_decref(example);
+    return ok;
+}
+
+bool example_emit(struct example_sink *sink, json_t *example, struct error *err)
+{
     bool ok = true;
     if (sink->count != sink->max_examples) {
         sink->count++;
         ok = sink->on_example(sink->arg, example, err);
     }
-    json_decref(example);
     sink->has_stopped = ok && sink->is_partial && sink->count == sink->max_examples;
     return sink->has_stopped ? error_fail(err, "no more examples are needed") : ok;
 }

@@ -12,11 +12,14 @@ struct env {
     json_t *args; /* A copy, so strings read from the arguments last as long as this. */
     struct document definition; /* For one from a file. Its `path` is NULL once thawed. */
     struct data_source data;
-    void *state; /* `state_size` bytes, zeroed. */
+    const char *const *allowed; /* During `thaw`: what the worker may import, as for code_find. */
+    void *state;                /* `state_size` bytes, zeroed. */
 
     /* For `open` to fill in. `rubric.parser.strict` is set afterwards, from the arguments. */
     struct rubric rubric;
     const char *name;        /* Starts as the type's. */
+    const char *url_arg;     /* See env_url_arg. */
+    bool scores_groups;      /* See env_scores_groups. */
     bool downloads;          /* Starts as whether `data` is absent. */
     json_t *tools;           /* Owned. */
     unsigned max_turns;      /* Starts as 1. */
@@ -38,7 +41,7 @@ struct env_type {
     const char *name;
     const char *summary;
     size_t state_size;
-    const char *url_arg; /* See env_url_arg. */
+    bool takes_any_args; /* None is read or refused for it. */
 
     /* Reads the type's own arguments (`data` and `strict` are read for it) and builds the rubric.
      * Problems go to `args->err`. It touches no file, as it also runs on every worker. */
@@ -56,6 +59,10 @@ struct env_type {
      * must copy what it keeps. A type with `list_tools` writes them first, on one line. */
     void (*freeze)(const struct env *env, struct buf *out);
     bool (*thaw)(struct env *env, struct span corpus, struct error *err);
+
+    /* For one with Python code: as env_warm and env_list_code. */
+    bool (*warm)(struct env *env, env_ready_fn on_ready, void *arg);
+    void (*list_code)(const struct env *env, json_t *allowances);
 
     /* For a type that is defined in a file: a new copy of the definition with only what a worker
      * needs, and the removal from such a copy of the keys that say how a service is reached. */
@@ -101,3 +108,6 @@ void tool_write_error(struct buf *result, const char *problem);
  * `err` set, `load` must return false too. */
 bool example_emit_take(struct example_sink *sink, json_t *prompt, struct span answer, json_t *info,
                        struct error *err);
+
+/* The same for a whole example, which is borrowed. */
+bool example_emit(struct example_sink *sink, json_t *example, struct error *err);

@@ -7,7 +7,7 @@
 #include "envs/remote/exchange.h"
 #include "envs/scoring/score.h"
 
-/* The model sees the example's prompt and then `completion`. The engine frees what is here, except
+/* The model sees `prompt` and then `completion`. The engine frees what is here, except
  * `state`. */
 struct episode {
     struct env *env;
@@ -18,11 +18,18 @@ struct episode {
 
     /* From the engine. */
     bool is_last_turn; /* No reply may follow the one that `step` is given. */
-    enum stop stop;    /* For `score`. */
+    bool is_cut;       /* That reply reached the token limit. */
+    uint64_t last_input_tokens, last_output_tokens; /* Of that reply. */
     uint64_t input_tokens, output_tokens;
+    enum stop stop; /* For `score`. A `step` that ends the episode may set it. */
+    /* A heap block of the environment's own, or NULL. A group's episodes share it, and it lasts
+     * when the group starts again. */
+    void **shared;
 
     /* From the environment. */
-    json_t *tools;   /* Borrowed, or NULL. Starts as the environment's; `start` may change it. */
+    json_t *prompt; /* Borrowed. Starts as the example's; `start` may change it. */
+    json_t
+        *tools; /* Borrowed, or NULL. Starts as the environment's; may change with `history` too. */
     json_t *history; /* A new list of messages, which replaces all that the model has seen. */
     bool has_ended;
     struct score score;
@@ -33,14 +40,17 @@ struct episode {
 struct episode_type {
     enum env_status (*start)(struct episode *e, struct error *err);
 
-    /* Answers the reply that ends `completion`. A reply that was cut off gets no step. */
+    /* Answers the reply that ends `completion`. */
     enum env_status (*step)(struct episode *e, struct error *err);
 
-    /* Fills in the score of `group[index]`. Every member has stopped, and each is scored apart. */
+    /* Is called for each member once all have stopped. Between them, the calls fill in every score.
+     */
     enum env_status (*score)(struct episode *const *group, size_t size, size_t index,
                              struct error *err);
 
     /* Follows every `start`, whatever came between. Its remote calls get one try. It is not called
      * again after one that fails or is dropped, so it frees `state` first. */
     enum env_status (*close)(struct episode *e);
+
+    bool steps_after_cut; /* Otherwise a reply that was cut off ends the episode at once. */
 };

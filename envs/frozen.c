@@ -7,7 +7,10 @@
 static json_t *new_header(const struct env *env)
 {
     json_t *header = json_pack("{ss so}", "name", env_name(env), "args", json_copy(env->args));
-    json_object_del(json_object_get(header, "args"), "data");
+    if (env_is_hosted(env))
+        json_object_set_new(header, "kind", json_string(env->type->name));
+    else
+        json_object_del(json_object_get(header, "args"), "data");
     if (env->definition.root)
         json_object_set_new(header, "definition", env->type->portable_definition(env));
     return header;
@@ -62,8 +65,8 @@ void env_refreeze(const struct env *env, struct span earlier, bool has_tools, bo
 void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_HEX_SIZE])
 {
     json_t *header = new_header(env);
-    if (env->type->url_arg)
-        json_object_del(json_object_get(header, "args"), env->type->url_arg);
+    if (env->url_arg)
+        json_object_del(json_object_get(header, "args"), env->url_arg);
     if (env->type->forget_reach)
         env->type->forget_reach(json_object_get(header, "definition"));
     struct buf line = {0};
@@ -83,18 +86,22 @@ static struct env *open_header(struct span line, struct error *err)
     const char *name = json_text_at(header, "name");
     struct fields args = fields_of_json(json_object_get(header, "args"), "args", err);
     struct document definition = {.root = json_incref(json_object_get(header, "definition"))};
-    const struct env_type *type =
-        definition.root ? &CUSTOM_TYPE : registry_find(name ? name : "", err);
+    const struct env_type *defined = json_object_get(header, "kind") ? &HOSTED_TYPE : &CUSTOM_TYPE;
+    const struct env_type *type = definition.root ? defined : registry_find(name ? name : "");
+    if (!type)
+        error_set(err, ERROR_INVALID, "this release has no environment \"%s\"", name ? name : "");
     struct env *env = type ? env_open_type_take(type, definition, &args, ".") : NULL;
     json_decref(header);
     return env;
 }
 
-struct env *env_thaw(struct span frozen, struct error *err)
+struct env *env_thaw(struct span frozen, const char *const *allowed, struct error *err)
 {
     size_t corpus_at = line_size(frozen);
     struct span corpus = span_slice(frozen, corpus_at, frozen.size);
     struct env *env = open_header(span_slice(frozen, 0, corpus_at), err);
+    if (env)
+        env->allowed = allowed;
     if (env && (!env->type->thaw || env->type->thaw(env, corpus, err)))
         return env;
     env_free(env);

@@ -20,6 +20,7 @@ subdir('bio_search')
 subdir('contract_nli')
 subdir('custom')
 subdir('holmes')
+subdir('hosted')
 subdir('scifact')
 subdir('services')
 

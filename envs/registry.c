@@ -45,7 +45,7 @@ static bool same_name(const char *a, const char *b)
     return !*a && !*b;
 }
 
-static void refuse(const char *id, const char *name, struct error *err)
+bool registry_suggest(const char *name, struct error *err)
 {
     const char *names[COUNT_OF(TYPES)];
     size_t count = 0;
@@ -53,15 +53,12 @@ static void refuse(const char *id, const char *name, struct error *err)
         names[count] = TYPES[count]->name;
     const char *nearest = text_nearest(name, names, count);
     if (nearest)
-        error_set(err, ERROR_INVALID, "unknown environment \"%s\"; did you mean %s?", id, nearest);
-    else
-        error_set(err, ERROR_INVALID,
-                  "unknown environment \"%s\"; `rollq env list` names the built-in ones, and your "
-                  "own is the path of its .toml file",
-                  id);
+        error_add_context(err, "unknown environment \"%s\"; did you mean %s? As a Python package",
+                          name, nearest);
+    return false;
 }
 
-const struct env_type *registry_find(const char *id, struct error *err)
+const struct env_type *registry_find(const char *id)
 {
     const char *slash = strchr(id, '/');
     const char *start = slash ? slash + 1 : id;
@@ -69,8 +66,6 @@ const struct env_type *registry_find(const char *id, struct error *err)
     const struct env_type *const *type = TYPES;
     while (*type && !same_name(name, (*type)->name))
         type++;
-    if (!*type)
-        refuse(id, name, err);
     free(name);
     return *type;
 }

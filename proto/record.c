@@ -5,8 +5,6 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "segments are copied as they are");
 
-const char *const STOP_NAMES[] = {"answered", "max_turns", "max_tokens", "context"};
-
 static void put_text(msgpack_packer *p, const char *key, struct span value)
 {
     pack_text(p, key);
@@ -71,9 +69,26 @@ static void encode_message(msgpack_packer *p, const struct message *m)
     }
 }
 
-static void encode_rollout(msgpack_packer *p, const struct rollout_record *r, bool with_segments)
+static void put_tools(msgpack_packer *p, const json_t *tools)
 {
-    msgpack_pack_map(p, 8U + with_segments);
+    if (tools)
+        put_json(p, "tools", tools);
+    else
+        put_array(p, "tools", 0);
+}
+
+static void encode_rollout(msgpack_packer *p, const struct rollout_record *r,
+                           const struct rollout_record *first, bool with_segments)
+{
+    bool has_prompt = r->prompt != first->prompt && !json_equal(r->prompt, first->prompt);
+    bool has_tools = r->tools != first->tools && !json_equal(r->tools, first->tools);
+    msgpack_pack_map(p, 8U + with_segments + has_prompt + has_tools + (r->notes != NULL));
+    if (has_prompt)
+        put_json(p, "prompt", r->prompt);
+    if (has_tools)
+        put_tools(p, r->tools);
+    if (r->notes)
+        put_json(p, "notes", r->notes);
     put_real(p, "reward", r->reward);
     put_real(p, "advantage", r->advantage);
     put_map(p, "metrics", r->metric_count);
@@ -108,11 +123,8 @@ static void encode_group(msgpack_packer *p, const struct group_record *group)
     put_count(p, "seq", group->seq);
     put_text(p, "env", span_of(group->env));
     put_count(p, "example", group->example);
-    put_json(p, "prompt", json_object_get(group->content, "prompt"));
-    if (group->tools)
-        put_json(p, "tools", group->tools);
-    else
-        put_array(p, "tools", 0);
+    put_json(p, "prompt", group->rollouts[0]->prompt);
+    put_tools(p, group->rollouts[0]->tools);
     put_json(p, "answer", json_object_get(group->content, "answer"));
     put_json(p, "info", json_object_get(group->content, "info"));
     put_text(p, "model", span_of(group->model));
@@ -120,7 +132,7 @@ static void encode_group(msgpack_packer *p, const struct group_record *group)
     put_text(p, "logprob_mode", span_of(group->logprob_mode));
     put_array(p, "rollouts", group->rollout_count);
     for (size_t i = 0; i < group->rollout_count; i++)
-        encode_rollout(p, group->rollouts[i], group->with_segments);
+        encode_rollout(p, group->rollouts[i], group->rollouts[0], group->with_segments);
 }
 
 /* Measured first, because a buffer that doubles as it fills leaves a busy worker's heap in holes.

@@ -13,13 +13,13 @@ struct segment {
     struct buf logprobs;
 };
 
-extern const char *const STOP_NAMES[];
-
 struct rollout_record {
     double reward;
     double advantage;
     const struct metric *metrics;
     size_t metric_count;
+    const json_t *notes;          /* Texts by name, or NULL. */
+    const json_t *prompt, *tools; /* Recorded only where they differ from the group's. */
     struct transcript completion;
     enum stop stop;
     int64_t first_version, last_version;
@@ -32,14 +32,13 @@ struct group_record {
     uint64_t seq;
     const char *env;
     uint32_t example;
-    const json_t *content; /* The example: `prompt`, `answer` and `info`. */
-    const json_t *tools;   /* May be NULL. */
+    const json_t *content; /* The example, for its `answer` and `info`. */
     const json_t *sampling;
     const char *model;
     const char *logprob_mode;
     bool with_segments;
     const struct rollout_record *const *rollouts;
-    size_t rollout_count;
+    size_t rollout_count; /* At least 1. The first gives the group its prompt and tools. */
 };
 
 void record_encode(struct buf *out, const struct group_record *group);

@@ -27,7 +27,6 @@ unit_tests = {
     broker,
     declare_dependency(
       sources: files(
-        '../cli/supervise/child.c',
         '../cli/supervise/private_redis.c',
         'unit/world.c',
         'unit/world_redis.c',

@@ -18,7 +18,6 @@ static void encode(struct commit *commit, const struct settings *s,
                                       .env = source->name,
                                       .example = commit->example,
                                       .content = group->job->example,
-                                      .tools = env_tools(group->job->env),
                                       .sampling = source->sampling,
                                       .model = group->model,
                                       .logprob_mode = s->logprob_mode,
@@ -79,10 +78,15 @@ void result_fill(struct result *result, const struct settings *s, const struct g
         commit->ending = ENDING_TOO_LONG;
         commit->reason = result->reason.data;
         break;
+    case GROUP_HOPELESS:
+        commit->ending = ENDING_FAILED;
+        commit->reason = group->reason;
+        break;
+    case GROUP_LOST:
     case GROUP_ERROR:
     case GROUP_FATAL:
         /* What stops the whole run is not the example's fault, and costs it no attempt. */
-        commit->ending = group->outcome == GROUP_ERROR ? ENDING_ERROR : ENDING_CANCELLED;
+        commit->ending = group->outcome == GROUP_FATAL ? ENDING_CANCELLED : ENDING_ERROR;
         commit->reason = group->reason;
         break;
     }

@@ -1,11 +1,13 @@
 #include "worker/run_cache.h"
 
 void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
-                    struct span run_id, void (*on_settled)(void *arg), void *arg)
+                    struct span run_id, const char *const *allowed, void (*on_settled)(void *arg),
+                    void *arg)
 {
     *cache = (struct run_cache){.run_id = span_dup(run_id),
                                 .redis = redis,
                                 .run = run,
+                                .allowed = allowed,
                                 .on_settled = on_settled,
                                 .arg = arg};
 }
@@ -29,12 +31,26 @@ static void continue_or_fail(struct run_cache *cache, bool ok)
     cache->on_settled(cache->arg);
 }
 
+static void on_warm(void *arg, const struct error *err)
+{
+    struct run_cache *cache = arg;
+    if (cache->failure.kind)
+        return;
+    cache->failure = *err;
+    if (err->kind)
+        cache->on_settled(cache->arg);
+    else if (--cache->warming == 0 && cache->next_source == cache->settings->source_count)
+        run_cache_fetch(cache);
+}
+
 static void on_env(void *arg, const struct span *frozen, const char *refusal)
 {
     struct run_cache *cache = arg;
-    struct env *env = frozen ? env_thaw(*frozen, &cache->failure) : NULL;
-    if (env)
+    struct env *env = frozen ? env_thaw(*frozen, cache->allowed, &cache->failure) : NULL;
+    if (env) {
         cache->envs[cache->next_source++] = env;
+        cache->warming += env_warm(env, on_warm, cache);
+    }
     if (refusal)
         error_set(&cache->failure, ERROR_FAILED, "Redis says: %s", refusal);
     if (frozen || refusal)
@@ -73,8 +89,9 @@ void run_cache_fetch(struct run_cache *cache)
         }
         cache->envs[source] = cache->envs[owner];
     }
-    cache->ready = true;
-    cache->on_settled(cache->arg);
+    cache->ready = !cache->warming;
+    if (cache->ready)
+        cache->on_settled(cache->arg);
 }
 
 void run_cache_free(struct run_cache *cache)

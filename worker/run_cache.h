@@ -14,6 +14,8 @@ struct run_cache {
     /* Private. */
     struct redis *redis;
     const char *run;
+    const char *const *allowed;
+    size_t warming; /* Environments whose processes are starting. */
     size_t next_source;
     void (*on_settled)(void *arg);
     void *arg;
@@ -22,7 +24,8 @@ struct run_cache {
 /* `on_settled` is called when the cache is ready or has failed. It fails if Redis holds another
  * run than `run_id`, unless that is empty. */
 void run_cache_init(struct run_cache *cache, struct redis *redis, const char *run,
-                    struct span run_id, void (*on_settled)(void *arg), void *arg);
+                    struct span run_id, const char *const *allowed, void (*on_settled)(void *arg),
+                    void *arg);
 
 /* Starts or continues. Call it each time Redis becomes ready. */
 void run_cache_fetch(struct run_cache *cache);

@@ -68,7 +68,7 @@ static void start_group(struct task *t, const struct span *text, const char *ref
     const struct source *source = &settings->sources[t->source];
     struct error err;
     json_t *example = text ? json_parse_quickly(*text) : NULL;
-    if (json_array_size(json_object_get(example, "prompt"))) {
+    if (json_is_array(json_object_get(example, "prompt"))) {
         struct job job = {
             .env = s->cache.envs[t->source],
             .example = example,
@@ -267,7 +267,8 @@ struct session *session_new(const struct session_options *options, struct error 
     s->model = mem_strdup("");
     s->redis = redis;
     s->outbox = outbox_new(redis, s->run);
-    run_cache_init(&s->cache, redis, s->run, options->run_id, on_cache_settled, s);
+    run_cache_init(&s->cache, redis, s->run, options->run_id, options->allowed, on_cache_settled,
+                   s);
     seq_map_init(&s->tasks);
     list_init(&s->fetching);
     redis_watch(redis, on_redis_change, s);

@@ -10,6 +10,7 @@ struct session_options {
     const char *run;
     struct span run_id; /* The broker's, or empty if it does not say. */
     const char *redis_url;
+    const char *const *allowed; /* Borrowed. As for env_thaw. */
     size_t max_rollouts;
     size_t max_held_bytes; /* Of finished groups, beyond which no work is taken. */
 

@@ -159,6 +159,7 @@ static void open_session(struct worker *w, const struct wire_message *welcome)
         .run = run,
         .run_id = welcome->run_id,
         .redis_url = w->options->redis_url ? w->options->redis_url : redis_url,
+        .allowed = w->options->allowed,
         .max_rollouts = w->options->max_rollouts,
         .max_held_bytes = w->options->max_held_bytes,
         .on_news = on_news,

@@ -31,7 +31,8 @@ struct shard {
     size_t active;
 };
 
-struct http_transfer {
+struct transfer {
+    struct http_transfer handle;
     struct list link; /* In `waiting` before it starts, then perhaps `paused`, then `spare`. */
     struct http_client *client;
     struct shard *shard; /* NULL until it starts. */
@@ -52,7 +53,7 @@ struct http_client {
     size_t shard_count;
     struct list waiting;
     struct list paused;
-    struct http_transfer *unpaused; /* The one that may go on beyond MAX_ARRIVING_BYTES. */
+    struct transfer *unpaused; /* The one that may go on beyond MAX_ARRIVING_BYTES. */
     size_t arriving_bytes;
     struct list spare;
     size_t spare_count;
@@ -61,13 +62,13 @@ struct http_client {
     size_t spare_body_count;
 };
 
-static void free_transfer(struct http_transfer *t)
+static void free_transfer(struct transfer *t)
 {
     curl_easy_cleanup(t->easy);
     free(t);
 }
 
-static void recycle(struct http_transfer *t)
+static void recycle(struct transfer *t)
 {
     struct http_client *client = t->client;
     if (t->body.data && t->body.capacity <= LARGE_BODY_BYTES &&
@@ -89,7 +90,7 @@ static void recycle(struct http_transfer *t)
 
 static void start_waiting(uv_idle_t *handle);
 
-static void detach(struct http_transfer *t)
+static void detach(struct transfer *t)
 {
     struct http_client *client = t->client;
     list_remove(&t->link);
@@ -107,13 +108,14 @@ static void detach(struct http_transfer *t)
     }
 }
 
-void http_cancel(struct http_transfer *transfer)
+static void cancel(struct http_transfer *handle)
 {
+    struct transfer *transfer = (struct transfer *)handle;
     detach(transfer);
     recycle(transfer);
 }
 
-static void complete(struct http_transfer *t, CURLcode result)
+static void complete(struct transfer *t, CURLcode result)
 {
     detach(t);
     memset(buf_reserve(&t->body, HTTP_BODY_PADDING), 0, HTTP_BODY_PADDING);
@@ -145,7 +147,7 @@ static void drive(void *shard_arg, curl_socket_t fd, int events)
     for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count));) {
         char *transfer;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
-        complete((struct http_transfer *)transfer, message->data.result);
+        complete((struct transfer *)transfer, message->data.result);
     }
 }
 
@@ -197,8 +199,7 @@ static void start_waiting(uv_idle_t *handle)
 {
     struct http_client *client = (struct http_client *)handle;
     for (int i = 0; i < STARTS_PER_TURN && !list_empty(&client->waiting); i++) {
-        struct http_transfer *t =
-            CONTAINER_OF(list_pop(&client->waiting), struct http_transfer, link);
+        struct transfer *t = CONTAINER_OF(list_pop(&client->waiting), struct transfer, link);
         if (t->shard) {
             curl_easy_pause(t->easy, CURLPAUSE_CONT);
             continue;
@@ -213,7 +214,7 @@ static void start_waiting(uv_idle_t *handle)
 
 static size_t receive(char *data, size_t size, size_t count, void *transfer)
 {
-    struct http_transfer *t = transfer;
+    struct transfer *t = transfer;
     size_t bytes = size * count;
     t->too_large = bytes > t->max_reply_bytes - t->body.size;
     if (t->too_large)
@@ -235,14 +236,14 @@ static size_t receive(char *data, size_t size, size_t count, void *transfer)
     return bytes;
 }
 
-static struct http_transfer *obtain_transfer(struct http_client *client)
+static struct transfer *obtain_transfer(struct http_client *client)
 {
     if (client->spare_count) {
         client->spare_count--;
-        return CONTAINER_OF(list_pop(&client->spare), struct http_transfer, link);
+        return CONTAINER_OF(list_pop(&client->spare), struct transfer, link);
     }
 
-    struct http_transfer *t = mem_new(1, sizeof *t);
+    struct transfer *t = mem_new(1, sizeof *t);
     t->client = client;
     t->easy = mem_check(curl_easy_init());
     curl_easy_setopt(t->easy, CURLOPT_PRIVATE, t);
@@ -258,7 +259,7 @@ static struct http_transfer *obtain_transfer(struct http_client *client)
     return t;
 }
 
-static void add_header(struct http_transfer *t, const char *line)
+static void add_header(struct transfer *t, const char *line)
 {
     t->headers = mem_check(curl_slist_append(t->headers, line));
 }
@@ -266,7 +267,7 @@ static void add_header(struct http_transfer *t, const char *line)
 struct http_transfer *http_send(struct http_client *client, const struct http_request *request,
                                 http_done_fn on_done, void *arg)
 {
-    struct http_transfer *t = obtain_transfer(client);
+    struct transfer *t = obtain_transfer(client);
     t->max_reply_bytes = request->max_reply_bytes;
     t->too_large = false;
     t->on_done = on_done;
@@ -287,7 +288,8 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     curl_easy_setopt(t->easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
     list_append(&client->waiting, &t->link);
     uv_idle_start(&client->starter, start_waiting);
-    return t;
+    t->handle.cancel = cancel;
+    return &t->handle;
 }
 
 const char *http_reply_header(const struct http_reply *reply, const char *name)
@@ -324,7 +326,7 @@ void http_client_free(struct http_client *client)
     if (!client)
         return;
     list_foreach (node, &client->spare)
-        free_transfer(CONTAINER_OF(node, struct http_transfer, link));
+        free_transfer(CONTAINER_OF(node, struct transfer, link));
     for (size_t i = 0; i < client->shard_count; i++) {
         curl_multi_cleanup(client->shards[i]->multi);
         timer_free(client->shards[i]->timer);

@@ -15,6 +15,7 @@ struct http_request {
     const char *const *headers; /* "Name: value" lines ending with NULL, or NULL. */
     uint64_t timeout_ms;
     size_t max_reply_bytes;
+    struct rpc *process; /* If set, it is for rpc_send, and `url` is only a name. */
 };
 
 /* Valid during the callback only. */
@@ -41,7 +42,10 @@ uint64_t http_retry_after_ms(void *easy);
 typedef void (*http_done_fn)(void *arg, const struct http_reply *reply);
 
 struct http_client;
-struct http_transfer;
+
+struct http_transfer {
+    void (*cancel)(struct http_transfer *transfer);
+};
 
 /* `ca_file` replaces the system's certificate authorities; it may be NULL. */
 struct http_client *http_client_new(const char *ca_file);
@@ -52,7 +56,6 @@ void http_client_free(struct http_client *client);
 /* `on_done` is called once, later, unless the transfer is cancelled first. */
 struct http_transfer *http_send(struct http_client *client, const struct http_request *request,
                                 http_done_fn on_done, void *arg);
-void http_cancel(struct http_transfer *transfer);
 
 /* Sends one request and runs the loop until `on_done` has been called. For commands only. */
 void http_send_and_wait(const char *ca_file, const struct http_request *request,

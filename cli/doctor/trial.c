@@ -49,8 +49,12 @@ static void post(struct trial *t, const char *path, struct span body, struct buf
 {
     const struct inference *inference = &t->target->inference;
     char *url = url_join(target_url(t->target), path);
-    struct http_request request = {url, body, (const char *const *)t->target->headers,
-                                   inference->timeout_ms, inference->max_reply_bytes};
+    struct http_request request = {url,
+                                   body,
+                                   (const char *const *)t->target->headers,
+                                   inference->timeout_ms,
+                                   inference->max_reply_bytes,
+                                   NULL};
     http_send_and_wait(inference->ca_file, &request, on_reply, &(struct post){t, answer});
     free(url);
     if (t->fault && path[0] == '/')

@@ -127,7 +127,7 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
                     &transcript_add(&completion, CHAT_ASSISTANT)->content);
         ok = score_and_wait(scoring, json_array_get(examples, i), &completion, &score, err);
         add_score(totals, &score, i);
-        buf_free(&score.parsed);
+        score_free(&score);
         transcript_free(&completion);
     }
     scoring_free(scoring);
@@ -136,15 +136,18 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
 
 static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
 {
+    json_t *names = totals[BARE_GOLD].metrics;
     const char *name;
     json_t *sum;
     printf("%-*s  reward", NAME_WIDTH, "reply");
-    json_object_foreach (totals[GOLD].metrics, name, sum)
+    json_object_foreach (names, name, sum)
         printf("  %6s", name);
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++) {
+        if (!totals[trick].metrics)
+            continue;
         printf("\n%-*s  %6.3f", NAME_WIDTH, TRICK_NAMES[trick],
                totals[trick].reward / (double)count);
-        json_object_foreach (totals[GOLD].metrics, name, sum)
+        json_object_foreach (names, name, sum)
             printf("  %*.3f", strlen(name) < 6 ? 6 : (int)strlen(name),
                    json_number_value(json_object_get(totals[trick].metrics, name)) / (double)count);
     }
@@ -167,6 +170,9 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     struct totals totals[TRICK_COUNT] = {0};
     bool ok = true;
     for (enum trick trick = 0; trick < TRICK_COUNT && ok; trick++) {
+        /* The form that a Python environment wants is unknown. */
+        if (env_is_hosted(env) && trick != BARE_GOLD && trick != EMPTY)
+            continue;
         totals[trick].metrics = json_object();
         ok = try_trick(env, trick, examples, &guesses, &totals[trick], err);
     }
@@ -174,8 +180,9 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     if (ok) {
         printf("%s: means over %zu example%s\n\n", env_name(env), count, count == 1 ? "" : "s");
         print_table(totals, count);
-        print_guesses(&guesses);
     }
+    if (ok && !env_is_hosted(env))
+        print_guesses(&guesses);
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
         json_decref(totals[trick].metrics);
     buf_free(&guesses.joined);

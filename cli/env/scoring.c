@@ -41,7 +41,7 @@ static void on_scored(void *arg, const struct group_result *result)
     s->is_done = true;
     s->is_scored = result->outcome == GROUP_SCORED;
     *s->score = *score;
-    score->parsed = (struct buf){0};
+    *score = (struct score){0};
     if (!s->is_scored)
         error_set(s->err, ERROR_FAILED, "%s", result->reason);
 }

@@ -67,7 +67,8 @@ static void start_next(struct slot *slot)
         e->done = e->running == 0;
         return;
     }
-    e->unstarted--;
+    size_t size = e->options.in_groups ? e->unstarted : 1;
+    e->unstarted -= size;
     e->running++;
     *slot = (struct slot){e, e->next_example - 1, seconds_since_epoch(), clock_ms()};
     struct job job = {
@@ -76,7 +77,7 @@ static void start_next(struct slot *slot)
         .sampling = plan->sampling,
         .max_turns = env_max_turns(plan->env),
     };
-    engine_start(e->engine, &job, 1, on_rollout_done, slot);
+    engine_start(e->engine, &job, size, on_rollout_done, slot);
 }
 
 static bool save_metadata(struct evaluation *e, struct error *err)
@@ -102,11 +103,12 @@ static void show_progress(const struct evaluation *e)
     buf_free(&note);
 }
 
-static bool record(struct slot *slot, const struct group_result *result, struct error *err)
+static bool record(struct slot *slot, const struct group_result *result, size_t index,
+                   struct error *err)
 {
     struct evaluation *e = slot->evaluation;
     json_t *output =
-        output_of_result(result, slot->example, slot->start, seconds_since(slot->start_ms));
+        output_of_result(result, index, slot->example, slot->start, seconds_since(slot->start_ms));
     bool saved = !e->options.archive || archive_append(e->options.archive, output, err);
     if (saved)
         tally_add(e->options.tally, output);
@@ -114,7 +116,7 @@ static bool record(struct slot *slot, const struct group_result *result, struct 
     if (result->outcome != GROUP_SCORED && (e->options.verbose || e->options.tally->failed == 1))
         log_warning("a rollout of example %zu failed: %s", slot->example, result->reason);
     else if (e->options.verbose)
-        log_info("example %zu: reward %.3f", slot->example, result->rollouts[0]->record.reward);
+        log_info("example %zu: reward %.3f", slot->example, result->rollouts[index]->record.reward);
     return saved && (clock_ms() < e->metadata_due_ms || save_metadata(e, err));
 }
 
@@ -126,11 +128,12 @@ static void on_rollout_done(void *arg, const struct group_result *result)
     e->running--;
     if (e->done)
         return;
-    if (result->outcome == GROUP_FATAL) {
+    if (result->outcome == GROUP_FATAL)
         stop_early(e, result->reason);
-    } else if (!record(slot, result, &why)) {
-        stop_early(e, why.text);
-    } else {
+    for (size_t i = 0; i < result->count && !e->done; i++)
+        if (!record(slot, result, i, &why))
+            stop_early(e, why.text);
+    if (!e->done) {
         show_progress(e);
         start_next(slot);
     }
@@ -148,7 +151,8 @@ static void run_rollouts(struct evaluation *e)
     struct stop_signals *signals = stop_signals_new(on_signal, e);
     engine_set_policy(e->engine, 0, e->plan->model, NULL);
     show_progress(e);
-    for (size_t i = 0; i < e->options.concurrency; i++) {
+    size_t size = e->options.in_groups ? e->plan->rollouts_per_example : 1;
+    for (size_t i = 0; i * size < e->options.concurrency; i++) {
         slots[i].evaluation = e;
         start_next(&slots[i]);
     }

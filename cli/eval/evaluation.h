@@ -11,6 +11,7 @@ struct evaluation_options {
     struct archive *archive; /* NULL when nothing is saved. */
     size_t concurrency;
     double outage_seconds;
+    bool in_groups; /* The rollouts of an example are scored together. */
     bool verbose;
 };
 

@@ -54,7 +54,7 @@ static json_t *describe_plan(const struct plan *plan)
                                plan->base_url, "num_examples", (json_int_t)plan_examples(plan),
                                "rollouts_per_example", (json_int_t)plan->rollouts_per_example,
                                "sampling_args", plan->sampling, "version_info", version,
-                               "state_columns", "tools", output_tools(plan->env)));
+                               "state_columns", "tools", output_tools(env_tools(plan->env))));
 }
 
 bool metadata_write(const char *folder, const struct tally *t, double seconds, struct error *err)

@@ -1,8 +1,7 @@
 #include "cli/eval/output.h"
 
-json_t *output_tools(const struct env *env)
+json_t *output_tools(const json_t *tools)
 {
-    const json_t *tools = env_tools(env);
     json_t *flat = json_array_size(tools) ? json_array() : json_null();
     for (size_t i = 0; i < json_array_size(tools); i++)
         json_array_append(flat, json_object_get(json_array_get(tools, i), "function"));
@@ -36,11 +35,14 @@ static json_t *saved_messages(const struct transcript *completion)
 }
 
 /* verifiers' names, in which a single-turn environment always ends on its limit of one turn. */
-static const char *stop_condition(const struct group_result *result)
+static const char *stop_condition(const struct group_result *result,
+                                  const struct rollout_record *record)
 {
     if (result->outcome != GROUP_SCORED)
         return "has_error";
-    switch (result->rollouts[0]->record.stop) {
+    if (json_text_at(record->notes, "stop_condition"))
+        return json_text_at(record->notes, "stop_condition");
+    switch (record->stop) {
     case STOP_CONTEXT:
         return "prompt_too_long";
     case STOP_MAX_TURNS:
@@ -49,7 +51,9 @@ static const char *stop_condition(const struct group_result *result)
     case STOP_MAX_TOKENS:
         break;
     }
-    return env_tools(result->job->env) ? "no_tools_called" : "max_turns_reached";
+    if (env_is_hosted(result->job->env))
+        return "done";
+    return record->tools ? "no_tools_called" : "max_turns_reached";
 }
 
 static json_t *saved_error(const struct group_result *result)
@@ -69,25 +73,29 @@ static json_t *saved_metrics(const struct rollout_record *record)
     return metrics;
 }
 
-json_t *output_of_result(const struct group_result *result, size_t example_id, double start,
-                         double duration)
+json_t *output_of_result(const struct group_result *result, size_t index, size_t example_id,
+                         double start, double duration)
 {
-    const struct rollout_record *record = &result->rollouts[0]->record;
+    const struct rollout_record *record = &result->rollouts[index]->record;
     const json_t *example = result->job->example;
     json_t *answer = json_object_get(example, "answer"), *info = json_object_get(example, "info");
     bool scored = result->outcome == GROUP_SCORED;
     json_t *metrics = scored ? saved_metrics(record) : json_object();
     json_t *output = mem_check(json_pack(
         "{sI sO so sO* sO* so so s{sf sf} sb sb ss so so s{sI sI}}", "example_id",
-        (json_int_t)example_id, "prompt", json_object_get(example, "prompt"), "completion",
+        (json_int_t)example_id, "prompt",
+        record->prompt ? record->prompt : json_object_get(example, "prompt"), "completion",
         saved_messages(&record->completion), "answer", json_string_length(answer) ? answer : NULL,
         "info", json_object_size(info) ? info : NULL, "reward",
         scored ? json_real(record->reward) : json_null(), "error", saved_error(result), "timing",
         "start_time", start, "total", duration, "is_completed", true, "is_truncated",
-        scored && stop_is_truncation(record->stop), "stop_condition", stop_condition(result),
-        "metrics", metrics, "tool_defs", output_tools(result->job->env), "token_usage",
+        scored && stop_is_truncation(record->stop), "stop_condition",
+        stop_condition(result, record), "metrics", metrics, "tool_defs",
+        output_tools(record->prompt ? record->tools : env_tools(result->job->env)), "token_usage",
         "input_tokens", (json_int_t)record->input_tokens, "output_tokens",
         (json_int_t)record->output_tokens));
+    if (scored && record->notes)
+        json_object_set_new(output, "notes", json_deep_copy(record->notes));
     json_object_update_missing(output, metrics);
     return output;
 }

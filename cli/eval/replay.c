@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "cli/eval/output.h"
 
-static bool is_same_example(const json_t *output, const json_t *example)
+/* A Python environment may write its prompt as it starts. */
+static bool is_same_example(const struct env *env, const json_t *output, const json_t *example)
 {
-    return json_equal(json_object_get(output, "prompt"), json_object_get(example, "prompt")) &&
+    return (env_is_hosted(env) ||
+            json_equal(json_object_get(output, "prompt"), json_object_get(example, "prompt"))) &&
            span_equal(json_span(json_object_get(output, "answer")),
                       json_span(json_object_get(example, "answer")));
 }
@@ -21,7 +23,7 @@ static bool check_output(const json_t *output, const struct tally *tally, struct
                              plan_examples(tally->plan));
     if (!json_is_number(json_object_get(output, "reward")))
         return error_invalid(err, "`reward` must be a number");
-    if (!is_same_example(output, json_array_get(tally->plan->examples, id)))
+    if (!is_same_example(tally->plan->env, output, json_array_get(tally->plan->examples, id)))
         return error_invalid(err,
                              "example %zu now has another prompt or answer, so the data has "
                              "changed; leave out -R",

@@ -7,12 +7,12 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/net/loop.h"
 #include "base/net/redis.h"
 #include "base/program.h"
 #include "base/text.h"
-#include "cli/supervise/child.h"
 
 /* Both cover the loading or saving of a large run. */
 enum { START_LIMIT_MS = 600000, STOP_LIMIT_MS = 60000, MAX_URL_BYTES = 256 };
@@ -56,7 +56,7 @@ static bool launch(struct private_redis *r, struct error *err)
     const char *argv[] = {program, "--bind",    "127.0.0.1", "--port", port,
                           "--dir", r->folder,   "--save",    "",       "--appendonly",
                           "yes",   "--logfile", "redis.log", NULL};
-    pid_t pid = child_start(program, argv, err);
+    pid_t pid = child_start(program, argv, NULL, err);
     r->pid = pid > 0 ? pid : 0;
     fcntl(r->lock, F_SETFD, FD_CLOEXEC);
     free(port);

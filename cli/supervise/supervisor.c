@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/log.h"
 #include "base/net/loop.h"
 #include "base/program.h"
-#include "cli/supervise/child.h"
 
 enum {
     RESTARTS_PER_MINUTE = 20,
@@ -27,7 +27,7 @@ static int start(struct supervised *child)
 {
     struct error err;
     char *self = program_self();
-    pid_t pid = child_start(self, child->argv, &err);
+    pid_t pid = child_start(self, child->argv, NULL, &err);
     free(self);
     child->pid = pid > 0 ? pid : 0;
     return child->pid ? KEEP_GOING : log_failure(&err);

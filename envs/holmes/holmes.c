@@ -122,7 +122,6 @@ const struct env_type HOLMES_TYPE = {
     .name = "WhoDunItHolmes",
     .summary = "Name a mystery's culprit in the manner of Sherlock Holmes (WhoDunIt)",
     .state_size = sizeof(struct holmes),
-    .url_arg = "classifier_url",
     .open = holmes_open,
     .load = holmes_load,
     .check_scorers = holmes_check_scorers,

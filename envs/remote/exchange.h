@@ -9,13 +9,20 @@ enum env_status {
     ENV_DONE,
     ENV_CALL,
     ENV_REFUSED, /* The reply is of no use and changed nothing, so the request may be made again. */
-    ENV_FAILED,  /* The rollout gets no reward. For both, `err` says why. */
+    ENV_FAILED,  /* The rollout gets no reward. From ENV_REFUSED on, `err` says why. */
+    ENV_HOPELESS, /* The same, by a fault that has repeated, so the example gets no further try. */
+    ENV_LOST,     /* Its state is gone through no fault of the example's. The group starts again. */
 };
 
-/* A user's HTTP service: its address, its key and the limits on calls to it. */
+/* `err->kind` is set if it cannot be made ready. */
+typedef void (*env_ready_fn)(void *arg, const struct error *err);
+
+/* A user's service, over HTTP or in a child process: its address, its key and the limits on calls
+ * to it. */
 struct service {
-    const char *kind; /* "scorer", "classifier" or "MCP server", for messages. */
-    const char *url;
+    const char *kind; /* Such as "scorer" or "host", for messages. */
+    const char *url;  /* Or the name of a process. */
+    struct rpc *process;
     uint64_t timeout_ms;
     size_t max_reply_bytes;
     unsigned max_concurrent;  /* From one process. */
@@ -25,6 +32,8 @@ struct service {
     const char *headers[3]; /* For every request, the key's line included. Ends with NULL. */
     /* A body that a well service accepts, or NULL if any request may be repeated to find out. */
     const char *probe;
+    /* A request that it may have acted on is not made again: the environment gets the failure. */
+    bool keeps_state;
 };
 
 /* Zeroed before the first call for each tool call and each scoring, and reset after the last. */
@@ -42,8 +51,8 @@ static inline void env_exchange_ask(struct env_exchange *exchange, const struct 
                                     struct span body)
 {
     exchange->service = s;
-    exchange->request =
-        (struct http_request){s->url, body, s->headers, s->timeout_ms, s->max_reply_bytes};
+    exchange->request = (struct http_request){
+        s->url, body, s->headers, s->timeout_ms, s->max_reply_bytes, s->process};
 }
 
 static inline void env_exchange_reset(struct env_exchange *exchange)

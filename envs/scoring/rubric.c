@@ -32,6 +32,17 @@ bool score_add_metric(struct score *score, const char *name, double value, struc
     return true;
 }
 
+bool score_add_named(struct score *score, json_t *names, const char *name, double value,
+                     struct error *err)
+{
+    if (!json_object_get(names, name) && json_object_size(names) == RUBRIC_MAX_NAMES)
+        return error_fail(err, "an environment can have at most %d names of metrics",
+                          RUBRIC_MAX_NAMES);
+    if (!json_object_get(names, name))
+        json_object_set_new(names, name, json_string(name));
+    return score_add_metric(score, json_text_at(names, name), value, err);
+}
+
 /* Returns whether the parser gave any text, even an empty one. */
 static bool parse(const struct attempt *attempt, struct span *parsed)
 {

@@ -6,7 +6,7 @@
 #include "envs/scoring/parser.h"
 #include "envs/scoring/score.h"
 
-enum { RUBRIC_MAX_REWARDS = 16 };
+enum { RUBRIC_MAX_REWARDS = 16, RUBRIC_MAX_NAMES = 256 };
 
 /* What a reward looks at. */
 struct attempt {
@@ -59,6 +59,10 @@ enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
 
 /* Fails if `value` is not finite, the name is taken or there are too many metrics. */
 bool score_add_metric(struct score *score, const char *name, double value, struct error *err);
+
+/* The same for a name from outside, of which a copy is kept in the object `names`. */
+bool score_add_named(struct score *score, json_t *names, const char *name, double value,
+                     struct error *err);
 
 /* Measures that several environments share. */
 double reward_exact(const struct attempt *attempt);

@@ -4,8 +4,6 @@
 
 #define DEFAULT_NAME "score"
 
-enum { MAX_NAMES = 256 };
-
 static bool ask(void *scorer, const struct attempt *attempt, struct env_exchange *exchange)
 {
     const struct scorer *s = scorer;
@@ -34,14 +32,6 @@ static double score_of(const json_t *value)
     return json_is_true(value) ? 1 : json_number_value(value);
 }
 
-/* A copy of `name` that lasts as long as the scorer, or NULL if there are too many. */
-static const char *keep_name(struct scorer *s, const char *name)
-{
-    if (!json_object_get(s->names, name) && json_object_size(s->names) < MAX_NAMES)
-        json_object_set_new(s->names, name, json_string(name));
-    return json_text_at(s->names, name);
-}
-
 /* Each of these returns what is wrong with the reply, or NULL. */
 static const char *weigh(const struct scorer *s, const json_t *scores, double *value)
 {
@@ -67,8 +57,7 @@ static const char *add_metrics(struct scorer *s, json_t *scores, struct score *s
             return "sent a score whose name is not " ENV_NAME_RULE;
         if (strcmp(name, DEFAULT_NAME) == 0)
             continue;
-        const char *kept = keep_name(s, name);
-        if (!kept || !score_add_metric(score, kept, score_of(value), &(struct error){0}))
+        if (!score_add_named(score, s->names, name, score_of(value), &(struct error){0}))
             return "sent too many named scores, or one with the name of another metric";
     }
     return NULL;

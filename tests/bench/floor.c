@@ -33,7 +33,7 @@ static void send_next(struct floor *f)
     const char *end = memchr(f->rest.data, '\n', f->rest.size);
     struct span body = {f->rest.data, (size_t)(end - f->rest.data)};
     f->rest = span_slice(f->rest, body.size + 1, f->rest.size);
-    http_send(f->client, &(struct http_request){f->url, body, NULL, TIMEOUT_MS, MAX_BYTES},
+    http_send(f->client, &(struct http_request){f->url, body, NULL, TIMEOUT_MS, MAX_BYTES, NULL},
               on_reply, f);
 }
 

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(env_score(samples[i].env, samples[i].example, &completion,
                           &(struct env_exchange){0}, &score, &err) == ENV_DONE);
         REQUIRE(score.reward >= 0 && score.reward <= 3 && text_is_utf8(buf_span(&score.parsed)));
-        buf_free(&score.parsed);
+        score_free(&score);
     }
     transcript_free(&completion);
     return 0;

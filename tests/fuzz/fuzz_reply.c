@@ -40,7 +40,7 @@ static void converse(const struct job *job, struct span lines)
     struct rollout r;
     struct turn turn = {0};
     struct error why;
-    rollout_start(&r, job, buf_span(&opening), &why);
+    rollout_start(&r, job, buf_span(&opening), NULL, &why);
     for (size_t at = 0, end; at < lines.size && r.need == NEED_MODEL; at = end + 1) {
         end = text_find(lines, "\n", at);
         end = end == TEXT_NOT_FOUND ? lines.size : end;
@@ -58,7 +58,7 @@ static void converse(const struct job *job, struct span lines)
     struct episode *group[] = {&r.episode};
     if (r.need == NEED_GROUP)
         rollout_score(&r, group, 1, 0, &why);
-    if (r.need == NEED_NOTHING)
+    if (r.need == NEED_NOTHING && rollout_settle(&r, &why))
         check_record(&r, job);
     rollout_free(&r);
     buf_free(&opening);

@@ -21,7 +21,7 @@ static struct env *load_and_thaw(const char *id, json_t *table, struct error *er
     if (loaded && env_load(loaded, ENV_TRAIN, ignore_example, NULL, err)) {
         struct buf frozen = {0};
         env_freeze(loaded, &frozen);
-        thawed = env_thaw(buf_span(&frozen), err);
+        thawed = env_thaw(buf_span(&frozen), NULL, err);
         buf_free(&frozen);
     }
     env_free(loaded);

@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -58,6 +59,12 @@ def free_port():
             holder.close()
             return port
     raise AssertionError("every port in this process's block is taken")
+
+
+def made_python(name):
+    path = ROOT / ".tools/pythons" / name / "bin/python"
+    assert path.exists(), f"there is no {path}; make it with `./run pythons {name}`"
+    return path
 
 
 def tcp_address(port):
@@ -138,6 +145,8 @@ class Rollq:
         self.binary = binary
         self.env = {k: v for k, v in os.environ.items() if not PRIVATE_VARIABLES.match(k)}
         self.env["XDG_CACHE_HOME"] = str(scratch / "cache")
+        self.env["ROLLQ_PYTHON"] = sys.executable
+        self.env["PYTHONPATH"] = str(ROOT / "client")
         self.cwd = cwd
         self._scratch = scratch
         self._processes = []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Rollq
+from harness import ROOT, Rollq, made_python
 from mock_model import MockModel
 from servers import RedisServer, Sim
 from trouble import HeldModel
@@ -41,6 +41,17 @@ def shared():
     if not folder:
         pytest.skip("ROLLQ_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def use_python(rollq):
+    """use_python(name) gives hosts the Python of tests/pythons/NAME.txt, and returns its path."""
+
+    def use(name):
+        rollq.env["ROLLQ_PYTHON"] = path = made_python(name)
+        return path
+
+    return use
 
 
 @pytest.fixture

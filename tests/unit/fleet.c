@@ -13,7 +13,8 @@ struct fleet fleet;
 const struct service FLEET_SERVICE = {
     .kind = "scorer", .url = "http://service", .timeout_ms = 60000, .max_concurrent = 8};
 
-struct http_transfer {
+struct transfer {
+    struct http_transfer handle;
     struct list link;
     struct server *server;
     http_done_fn on_done;
@@ -45,7 +46,7 @@ static uint64_t now_ms(void)
     return fleet.now_ms;
 }
 
-static void generate(struct http_transfer *t, struct span body)
+static void generate(struct transfer *t, struct span body)
 {
     const struct server *s = t->server;
     json_t *request = json_parse(body, &(struct error){0});
@@ -77,6 +78,20 @@ static void generate(struct http_transfer *t, struct span body)
                    ids, tokens < wanted ? "length" : "stop", prompt, tokens);
 }
 
+static void free_transfer(struct transfer *t)
+{
+    list_remove(&t->link);
+    free(t->body);
+    free(t);
+}
+
+static void cancel(struct http_transfer *handle)
+{
+    struct transfer *t = (struct transfer *)handle;
+    t->server->abandoned += t->is_work;
+    free_transfer(t);
+}
+
 static bool holds(struct span text, const char *part)
 {
     return text_find(text, part, 0) != TEXT_NOT_FOUND;
@@ -89,19 +104,20 @@ static struct http_transfer *send_request(__attribute__((unused)) struct transpo
     bool is_service = strcmp(request->url, FLEET_SERVICE.url) == 0;
     struct server *s =
         is_service ? &fleet.service : &fleet.replicas[request->url[strlen("http://r")] - '0'];
-    struct http_transfer *t = mem_new(1, sizeof *t);
-    *t = (struct http_transfer){.server = s,
-                                .on_done = on_done,
-                                .arg = arg,
-                                .was_accepted = !s->is_down,
-                                .left_ms = TRIP_MS,
-                                .deadline_ms = fleet.now_ms + request->timeout_ms,
-                                .status = 200};
+    struct transfer *t = mem_new(1, sizeof *t);
+    *t = (struct transfer){.handle = {cancel},
+                           .server = s,
+                           .on_done = on_done,
+                           .arg = arg,
+                           .was_accepted = !s->is_down,
+                           .left_ms = TRIP_MS,
+                           .deadline_ms = fleet.now_ms + request->timeout_ms,
+                           .status = 200};
     list_append(&world.transfers, &t->link);
     if (!request->body.data) {
         t->body = mem_printf("{\"data\":[{\"max_model_len\":%" PRIu64 "}]}",
                              s->lists_context ? s->context : 0);
-        return t;
+        return &t->handle;
     }
     t->is_work = !holds(request->body, "Hello");
     ++*(t->is_work ? &s->requests : &s->probes);
@@ -115,20 +131,7 @@ static struct http_transfer *send_request(__attribute__((unused)) struct transpo
         t->body = mem_strdup(s->body ? s->body : "{}");
     else
         generate(t, request->body);
-    return t;
-}
-
-static void free_transfer(struct http_transfer *t)
-{
-    list_remove(&t->link);
-    free(t->body);
-    free(t);
-}
-
-static void cancel(struct http_transfer *t)
-{
-    t->server->abandoned += t->is_work;
-    free_transfer(t);
+    return &t->handle;
 }
 
 static void wake(__attribute__((unused)) struct transport *t, uint64_t after_ms)
@@ -144,7 +147,7 @@ static void make_progress(void)
 {
     unsigned busy[FLEET_MAX_REPLICAS] = {0};
     list_foreach (node, &world.transfers) {
-        struct http_transfer *t = (struct http_transfer *)node;
+        struct transfer *t = CONTAINER_OF(node, struct transfer, link);
         const struct server *s = t->server;
         if (!s->is_frozen && !s->is_down &&
             !(t->needs_slot && s->slots && busy[s - fleet.replicas]++ >= s->slots))
@@ -155,7 +158,7 @@ static void make_progress(void)
 static bool deliver_one(void)
 {
     list_foreach (node, &world.transfers) {
-        struct http_transfer *t = (struct http_transfer *)node;
+        struct transfer *t = CONTAINER_OF(node, struct transfer, link);
         if (t->left_ms && !t->server->is_down && fleet.now_ms < t->deadline_ms)
             continue;
         struct http_reply reply = {.status = t->status, .body = padded(span_of(t->body))};
@@ -277,11 +280,8 @@ void fleet_start(size_t replicas, const struct episode_type *episode)
 {
     struct error err = {0};
     memset(&world, 0, sizeof world);
-    world.transport = (struct transport){.now_ms = now_ms,
-                                         .send = send_request,
-                                         .cancel = cancel,
-                                         .wake = wake,
-                                         .free = free_nothing};
+    world.transport = (struct transport){
+        .now_ms = now_ms, .send = send_request, .wake = wake, .free = free_nothing};
     world.type = (struct env_type){.name = "test", .open = open_env, .episode = episode};
     list_init(&world.transfers);
     list_init(&world.groups);

@@ -64,7 +64,7 @@ static enum env_status close_episode(struct episode *e)
     return ask_once(e, "\"close\"") ? ENV_CALL : ENV_DONE;
 }
 
-static const struct episode_type GAME = {start, step, score, close_episode};
+static const struct episode_type GAME = {start, step, score, close_episode, false};
 
 static int set_up(__attribute__((unused)) void **state)
 {

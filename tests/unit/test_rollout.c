@@ -29,7 +29,7 @@ static void start(void)
     request_write_opening(&opening, json_object_get(job.example, "prompt"), env_tools(job.env),
                           NULL, true);
     rollout_free(&r);
-    rollout_start(&r, &job, buf_span(&opening), &why);
+    rollout_start(&r, &job, buf_span(&opening), NULL, &why);
 }
 
 static int set_up(__attribute__((unused)) void **state)
@@ -63,8 +63,10 @@ static int tear_down(__attribute__((unused)) void **state)
 static void score_if_stopped(void)
 {
     static struct episode *const group[] = {&r.episode};
-    if (r.need == NEED_GROUP)
-        rollout_score(&r, group, 1, 0, &why);
+    if (r.need != NEED_GROUP)
+        return;
+    rollout_score(&r, group, 1, 0, &why);
+    assert_true(rollout_settle(&r, &why));
 }
 
 static void take(const char *text, enum need next)

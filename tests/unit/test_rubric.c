@@ -101,13 +101,13 @@ TEST(a_frozen_environment_keeps_its_arguments_but_no_path)
     assert_string_equal(one.data, other.data);
 
     struct trial t = trial_new();
-    struct env *env = env_thaw(buf_span(&one), &t.err);
+    struct env *env = env_thaw(buf_span(&one), NULL, &t.err);
     assert_non_null(env);
     assert_int_equal(env_score(env, t.example, &t.completion, &t.exchange, &t.score, &t.err),
                      ENV_DONE);
     assert_true(t.score.reward == 1);
 
-    assert_null(env_thaw(span_slice(buf_span(&one), 0, 10), &t.err));
+    assert_null(env_thaw(span_slice(buf_span(&one), 0, 10), NULL, &t.err));
     assert_contains(t.err.text, "cannot restore");
     env_free(env);
     trial_free(&t);

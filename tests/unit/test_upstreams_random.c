@@ -60,7 +60,7 @@ static enum env_status close_episode(struct episode *e)
     return ask_once(e);
 }
 
-static const struct episode_type EPISODE = {start, step, score, close_episode};
+static const struct episode_type EPISODE = {start, step, score, .close = close_episode};
 
 static struct server sickened(struct server s)
 {

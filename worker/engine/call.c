@@ -109,7 +109,7 @@ void call_start(struct call *call)
 static void detach(struct call *call)
 {
     if (call->transfer)
-        call->pool->options->transport->cancel(call->transfer);
+        call->transfer->cancel(call->transfer);
     if (call->upstream) {
         call->upstream->load -= call->is_displaced;
         call->upstream->call_count--;

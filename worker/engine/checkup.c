@@ -57,7 +57,7 @@ static void run_errand(struct checkup *c, struct errand *e, struct upstream *to,
 static void drop_errand(struct errand *e)
 {
     if (e->transfer)
-        e->to->pool->options->transport->cancel(e->transfer);
+        e->transfer->cancel(e->transfer);
     e->transfer = NULL;
     buf_free(&e->body);
 }

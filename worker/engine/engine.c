@@ -2,7 +2,7 @@
 
 #include "worker/model/access.h"
 
-enum { TICK_MS = 50 };
+enum { TICK_MS = 50, MAX_RESTARTS = 16 };
 
 struct engine {
     struct engine_options options;
@@ -32,6 +32,9 @@ struct group {
     size_t size, unfinished; /* The latter, in this phase. */
     enum group_outcome outcome;
     char *reason;
+    unsigned restarts;
+    bool will_restart; /* After this closing. */
+    void *env_memory;
     group_done_fn on_done;
     void *arg;
     struct rollout **rollouts;
@@ -51,7 +54,8 @@ static void fill_slots(struct engine *engine)
         struct error why;
         m->has_slot = true;
         engine->active++;
-        rollout_start(&m->runner.rollout, &shared->job, buf_span(&shared->opening), &why);
+        rollout_start(&m->runner.rollout, &shared->job, buf_span(&shared->opening),
+                      &((struct group *)shared)->env_memory, &why);
         runner_proceed(&m->runner, why.text);
     }
     engine->is_filling = false;
@@ -130,20 +134,66 @@ static void free_group(struct group *g)
     json_decref(g->shared.job.example);
     runner_group_free(&g->shared);
     free(g->reason);
+    free(g->env_memory);
     free((void *)g->rollouts);
     free((void *)g->episodes);
     free(g);
 }
 
+static void generate(struct group *g)
+{
+    g->phase = GENERATING;
+    g->unfinished = g->size;
+    list_append(&g->engine->groups, &g->link);
+    for (size_t i = 0; i < g->size; i++) {
+        g->members[i].runner = (struct runner){.group = &g->shared};
+        list_append(&g->engine->waiting, &g->members[i].link);
+    }
+    fill_slots(g->engine);
+}
+
+/* It takes the newest policy, as nothing that was sampled is kept. */
+static void restart(struct group *g)
+{
+    for (size_t i = 0; i < g->size; i++)
+        rollout_free(g->rollouts[i]);
+    policy_set(&g->shared.policy, 0, NULL, NULL);
+    buf_free(&g->shared.first.text);
+    free(g->reason);
+    g->reason = NULL;
+    g->outcome = GROUP_SCORED;
+    g->will_restart = false;
+    g->shared.effort.retries++;
+    g->shared.totals->effort.retries++;
+    generate(g);
+}
+
+static void settle(struct group *g)
+{
+    struct error why;
+    for (size_t i = 0; i < g->size && g->outcome == GROUP_SCORED; i++) {
+        if (!rollout_settle(g->rollouts[i], &why)) {
+            g->outcome = GROUP_ERROR;
+            g->reason = mem_strdup(why.text);
+        }
+    }
+}
+
 static void begin_next_phase(struct group *g)
 {
     const struct runner_group *shared = &g->shared;
-    if (g->phase == CLOSING) {
+    if (g->will_restart) {
+        restart(g);
+    } else if (g->phase == CLOSING) {
         free_group(g);
+    } else if (g->outcome == GROUP_LOST && g->restarts++ < MAX_RESTARTS) {
+        g->will_restart = true;
+        close_group(g);
     } else if (g->phase == GENERATING && g->outcome == GROUP_SCORED) {
         list_append(&g->engine->groups, &g->link);
         score(g);
     } else {
+        settle(g);
         g->on_done(g->arg, &(struct group_result){g->outcome, g->reason, &shared->job, g->rollouts,
                                                   g->size, shared->policy.version,
                                                   shared->policy.model, shared->effort});
@@ -178,27 +228,26 @@ struct group *engine_start(struct engine *engine, const struct job *job, size_t 
     g->engine = engine;
     g->on_done = on_done;
     g->arg = arg;
-    g->size = g->unfinished = size;
+    g->size = size;
     g->rollouts = mem_new(size, sizeof(struct rollout *));
     g->episodes = mem_new(size, sizeof(struct episode *));
     json_incref(job->example);
     if (!job->completion)
         request_write_opening(&g->shared.opening, json_object_get(job->example, "prompt"),
                               env_tools(job->env), job->sampling, job->tokens);
-    list_append(&engine->groups, &g->link);
     for (size_t i = 0; i < size; i++) {
-        g->members[i].runner.group = &g->shared;
         g->rollouts[i] = &g->members[i].runner.rollout;
         g->episodes[i] = &g->rollouts[i]->episode;
-        list_append(&engine->waiting, &g->members[i].link);
     }
-    fill_slots(engine);
+    generate(g);
     return g;
 }
 
 void engine_cancel(struct group *group)
 {
-    close_group(group);
+    if (!group->will_restart)
+        close_group(group);
+    group->will_restart = false;
 }
 
 void engine_set_policy(struct engine *engine, int64_t version, const char *model,

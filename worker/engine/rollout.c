@@ -10,28 +10,32 @@ void rollout_free(struct rollout *r)
     if (r->job && !r->job->completion)
         transcript_free(&r->episode.completion);
     json_decref(r->episode.history);
-    buf_free(&r->episode.score.parsed);
+    score_free(&r->episode.score);
     segments_free(&r->record);
     buf_free(&r->request.text);
+}
+
+static bool has_usual_opening(const struct episode *e)
+{
+    return !e->history && e->tools == env_tools(e->env) &&
+           e->prompt == json_object_get(e->example, "prompt");
 }
 
 bool rollout_is_at_opening(const struct rollout *r)
 {
     const struct episode *e = &r->episode;
-    return !r->request.text.data && !e->completion.count && !e->history &&
-           e->tools == env_tools(e->env);
+    return !r->request.text.data && !e->completion.count && has_usual_opening(e);
 }
 
 static void open_request(struct rollout *r)
 {
     struct episode *e = &r->episode;
     buf_truncate(&r->request.text, 0);
-    if (!e->history && e->tools == env_tools(e->env)) {
+    if (has_usual_opening(e)) {
         request_start(&r->request, r->opening);
         return;
     }
-    request_write_opening(&r->request.text,
-                          e->history ? e->history : json_object_get(e->example, "prompt"), e->tools,
+    request_write_opening(&r->request.text, e->history ? e->history : e->prompt, e->tools,
                           r->job->sampling, r->job->tokens);
     r->request.open_size = r->request.text.size;
     r->messages_written = e->history ? e->completion.count : 0;
@@ -51,21 +55,21 @@ struct span rollout_body(struct rollout *r, const struct request_closing *closin
 
 static void stop(struct rollout *r, enum stop reason)
 {
-    r->record.stop = r->episode.stop = reason;
+    r->record.stop = r->episode.stop =
+        r->was_cut && !stop_is_truncation(reason) ? STOP_MAX_TOKENS : reason;
     r->need = NEED_GROUP;
     buf_free(&r->request.text);
 }
 
-static void settle_reward(struct rollout *r, struct error *why)
+bool rollout_settle(struct rollout *r, struct error *why)
 {
     const struct score *score = &r->episode.score;
     bool overridden = r->job->truncation_reward && stop_is_truncation(r->record.stop);
     r->record.reward = overridden ? json_number_value(r->job->truncation_reward) : score->reward;
     r->record.metrics = score->metrics;
     r->record.metric_count = score->metric_count;
-    r->need = isfinite(r->record.reward) ? NEED_NOTHING : NEED_TO_FAIL;
-    if (r->need == NEED_TO_FAIL)
-        error_set(why, ERROR_FAILED, "the reward is not a finite number");
+    r->record.notes = score->notes;
+    return isfinite(r->record.reward) || error_fail(why, "the reward is not a finite number");
 }
 
 static enum env_status call_episode(struct rollout *r, struct error *why)
@@ -94,6 +98,9 @@ static bool advance(struct rollout *r, const struct http_reply *reply, struct er
     enum env_status status = call_episode(r, why);
     e->exchange.reply = NULL;
     r->record.completion = e->completion;
+    r->record.prompt = e->prompt;
+    r->record.tools = e->tools;
+    r->failure = status;
     if (status == ENV_REFUSED && reply)
         return false;
     if (status != ENV_DONE) {
@@ -101,22 +108,24 @@ static bool advance(struct rollout *r, const struct http_reply *reply, struct er
         return true;
     }
     env_exchange_reset(&e->exchange);
-    if (r->phase == PHASE_CLOSE)
+    if (r->phase == PHASE_CLOSE || r->phase == PHASE_SCORE)
         r->need = NEED_NOTHING;
-    else if (r->phase == PHASE_SCORE)
-        settle_reward(r, why);
     else if (e->has_ended || e->is_last_turn)
-        stop(r, e->has_ended ? STOP_ANSWERED : STOP_MAX_TURNS);
+        stop(r, e->has_ended ? e->stop : STOP_MAX_TURNS);
     else
         r->need = NEED_MODEL;
     return true;
 }
 
-void rollout_start(struct rollout *r, const struct job *job, struct span opening, struct error *why)
+void rollout_start(struct rollout *r, const struct job *job, struct span opening, void **shared,
+                   struct error *why)
 {
     *r = (struct rollout){.job = job, .opening = opening, .phase = PHASE_START};
-    r->episode =
-        (struct episode){.env = job->env, .example = job->example, .tools = env_tools(job->env)};
+    r->episode = (struct episode){.env = job->env,
+                                  .example = job->example,
+                                  .shared = shared,
+                                  .prompt = json_object_get(job->example, "prompt"),
+                                  .tools = env_tools(job->env)};
     if (job->completion) {
         r->episode.completion = *job->completion;
         stop(r, STOP_ANSWERED);
@@ -130,8 +139,9 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
     struct episode *e = &r->episode;
     if (r->job->tokens)
         segments_add(&r->record, reply);
-    r->record.input_tokens = e->input_tokens += reply_input_tokens(reply);
-    r->record.output_tokens = e->output_tokens += reply_output_tokens(reply);
+    r->record.input_tokens = e->input_tokens += e->last_input_tokens = reply_input_tokens(reply);
+    r->record.output_tokens = e->output_tokens += e->last_output_tokens =
+        reply_output_tokens(reply);
     e->is_last_turn = ++r->turns == r->job->max_turns;
 
     struct message *message = transcript_add(&e->completion, CHAT_ASSISTANT);
@@ -142,7 +152,8 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
             buf_printf(&message->calls[i].id, "call_%u_%zu", r->turns, i);
     r->record.completion = e->completion;
     r->phase = PHASE_STEP;
-    if (reply->finish == FINISH_STOP)
+    r->was_cut |= e->is_cut = reply->finish != FINISH_STOP;
+    if (!e->is_cut || env_episode_type(e->env)->steps_after_cut)
         advance(r, NULL, why);
     else
         stop(r, STOP_MAX_TOKENS);

@@ -31,6 +31,7 @@ enum need {
 /* Starts as {0}. */
 struct rollout {
     enum need need;
+    enum env_status failure; /* Of NEED_TO_FAIL. */
     struct episode episode;
     struct rollout_record record; /* Borrows from the episode. */
 
@@ -42,6 +43,7 @@ struct rollout {
     struct request request;
     size_t messages_written; /* Of the completion. */
     unsigned turns;
+    bool was_cut;
     struct episode *const *group;
     size_t group_size, index;
 };
@@ -56,8 +58,8 @@ struct span rollout_body(struct rollout *r, const struct request_closing *closin
 
 /* Each of the rest sets `why` if it leaves the need at NEED_TO_FAIL. */
 
-/* `opening` comes from request_write_opening, and is borrowed. */
-void rollout_start(struct rollout *r, const struct job *job, struct span opening,
+/* `opening` comes from request_write_opening, and is borrowed. `shared` is as in an episode. */
+void rollout_start(struct rollout *r, const struct job *job, struct span opening, void **shared,
                    struct error *why);
 
 /* Takes the message of a whole, checked reply. */
@@ -72,6 +74,9 @@ bool rollout_take_remote(struct rollout *r, const struct http_reply *reply, stru
 /* `group`, whose member `index` is its own episode, is borrowed. */
 void rollout_score(struct rollout *r, struct episode *const *group, size_t size, size_t index,
                    struct error *why);
+
+/* Once the whole group is scored, completes the record. Fails if the reward is unusable. */
+bool rollout_settle(struct rollout *r, struct error *why);
 
 /* Whatever it was waiting for, it then needs a remote call or nothing. */
 void rollout_close(struct rollout *r);

@@ -204,7 +204,10 @@ void runner_proceed(struct runner *r, const char *why)
         call_start(&r->call);
         return;
     case NEED_TO_FAIL:
-        g->on_rest(r, GROUP_ERROR, why);
+        if (r->rollout.failure == ENV_LOST)
+            g->on_rest(r, GROUP_LOST, why);
+        else
+            g->on_rest(r, r->rollout.failure == ENV_HOPELESS ? GROUP_HOPELESS : GROUP_ERROR, why);
         return;
     case NEED_GROUP:
     case NEED_NOTHING:

@@ -30,6 +30,8 @@ struct totals {
 enum group_outcome {
     GROUP_SCORED,
     GROUP_ERROR,    /* A rollout failed for good, so none of them counts. */
+    GROUP_HOPELESS, /* The same, and another try would do no better. */
+    GROUP_LOST,     /* Its episodes' state was lost, every time that it started again. */
     GROUP_TOO_LONG, /* The prompt alone does not fit the context. */
     GROUP_FATAL,    /* No group can succeed until someone acts. */
 };

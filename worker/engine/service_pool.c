@@ -10,8 +10,8 @@ struct service_pool {
     bool is_knocking; /* The probe is a GET, to which any status will do. */
 };
 
-enum fault service_pool_judge(struct pool *pool, const char *const *headers,
-                              const struct http_reply *reply, struct error *why)
+static enum fault judge(const struct pool *pool, const char *const *headers,
+                        const struct http_reply *reply, struct error *why)
 {
     enum fault fault = fault_of_http(reply, headers, why);
     if (fault == FAULT_DENIED)
@@ -19,6 +19,20 @@ enum fault service_pool_judge(struct pool *pool, const char *const *headers,
                   why->text, pool->kind);
     /* These may mean something in the service's own protocol, such as a forgotten session. */
     return fault == FAULT_NOT_FOUND || fault == FAULT_REJECTED ? FAULT_NONE : fault;
+}
+
+enum fault service_pool_judge(struct pool *pool, const char *const *headers,
+                              const struct http_reply *reply, struct error *why)
+{
+    bool may_have_acted = !reply->status && !reply->unreachable && !reply->untrusted;
+    return may_have_acted && service_pool_service(pool)->keeps_state
+               ? FAULT_NONE
+               : judge(pool, headers, reply, why);
+}
+
+const struct service *service_pool_service(const struct pool *pool)
+{
+    return ((const struct service_pool *)pool)->service;
 }
 
 void service_pool_offer_sample(struct pool *pool, struct span body)
@@ -67,7 +81,7 @@ static enum fault judge_presence(struct service_pool *p, enum fault fault, long 
 static enum fault judge_probe(struct upstream *u, const struct http_reply *reply, struct error *why)
 {
     struct service_pool *p = (struct service_pool *)u->pool;
-    enum fault fault = service_pool_judge(u->pool, p->service->headers, reply, why);
+    enum fault fault = judge(u->pool, p->service->headers, reply, why);
     if (p->is_knocking || (!p->service->probe && !p->was_sample_answered))
         return judge_presence(p, fault, reply->status, why);
     if (fault || reply->status < 200 || reply->status >= 300)

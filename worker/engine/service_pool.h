@@ -1,4 +1,4 @@
-/* A scorer, a classifier or an MCP server, as a pool of one. */
+/* A scorer, a classifier, an MCP server or a host's process, as a pool of one. */
 #pragma once
 
 #include "envs/remote/exchange.h"
@@ -7,6 +7,7 @@
 /* `service` is borrowed. */
 struct pool *service_pool_new(const struct service *service, const struct pool_options *options);
 void service_pool_free(struct pool *pool);
+const struct service *service_pool_service(const struct pool *pool);
 
 /* The fault in a reply, or FAULT_NONE if it is for the environment to read. */
 enum fault service_pool_judge(struct pool *pool, const char *const *headers,

@@ -1,6 +1,7 @@
 #include "worker/engine/transport.h"
 
 #include "base/net/loop.h"
+#include "base/net/rpc.h"
 
 struct network {
     struct transport transport;
@@ -11,6 +12,8 @@ struct network {
 static struct http_transfer *send_request(struct transport *t, const struct http_request *request,
                                           http_done_fn on_done, void *arg)
 {
+    if (request->process)
+        return rpc_send(request->process, request, on_done, arg);
     return http_send(((struct network *)t)->http, request, on_done, arg);
 }
 
@@ -36,11 +39,8 @@ static void free_network(struct transport *t)
 struct transport *transport_new(const char *ca_file)
 {
     struct network *n = mem_new(1, sizeof *n);
-    n->transport = (struct transport){.now_ms = clock_ms,
-                                      .send = send_request,
-                                      .cancel = http_cancel,
-                                      .wake = wake,
-                                      .free = free_network};
+    n->transport = (struct transport){
+        .now_ms = clock_ms, .send = send_request, .wake = wake, .free = free_network};
     n->http = http_client_new(ca_file);
     n->timer = timer_new(on_timer, n);
     return &n->transport;

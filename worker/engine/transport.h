@@ -5,10 +5,9 @@
 
 struct transport {
     uint64_t (*now_ms)(void);
-    /* As http_send and http_cancel. */
+    /* As http_send, or rpc_send for a request to a process. */
     struct http_transfer *(*send)(struct transport *t, const struct http_request *request,
                                   http_done_fn on_done, void *arg);
-    void (*cancel)(struct http_transfer *transfer);
     /* Has `on_wake` called once, later. Replaces any earlier request. */
     void (*wake)(struct transport *t, uint64_t after_ms);
     void (*free)(struct transport *t);

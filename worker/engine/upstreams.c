@@ -38,11 +38,17 @@ void upstreams_tick(struct upstreams *all)
     }
 }
 
+static bool is_same_service(const struct service *a, const struct service *b)
+{
+    return a->process == b->process && a->keeps_state == b->keeps_state &&
+           strcmp(a->url, b->url) == 0;
+}
+
 struct pool *upstreams_pool_of(struct upstreams *all, const struct service *service)
 {
     struct pool *pool = NULL;
     for (size_t i = 1; i < all->pool_count && !pool; i++)
-        if (strcmp(all->pools[i].pool->upstreams->url, service->url) == 0)
+        if (is_same_service(service_pool_service(all->pools[i].pool), service))
             pool = all->pools[i].pool;
     if (!pool)
         pool = watch(all, service_pool_new(service, &all->options));

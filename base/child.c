@@ -1,4 +1,4 @@
-#include "cli/supervise/child.h"
+#include "base/child.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -11,7 +11,8 @@
 
 enum { CANNOT_RUN = 127, WAIT_POLL_MS = 2 };
 
-pid_t child_start(const char *program, const char *const *argv, struct error *err)
+pid_t child_start(const char *program, const char *const *argv, const struct child_setting *setting,
+                  struct error *err)
 {
     pid_t parent = getpid(), pid = fork();
     if (pid < 0)
@@ -24,7 +25,10 @@ pid_t child_start(const char *program, const char *const *argv, struct error *er
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (getppid() == parent)
+    bool is_set = !setting || (dup2(setting->input, STDIN_FILENO) >= 0 &&
+                               dup2(setting->output, STDOUT_FILENO) >= 0 &&
+                               (!setting->folder || chdir(setting->folder) == 0));
+    if (is_set && getppid() == parent)
         execv(program, (char *const *)argv);
     _exit(CANNOT_RUN);
 }
@@ -36,6 +40,12 @@ bool child_ended(pid_t pid, int *status)
         return false;
     *status = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
     return true;
+}
+
+bool child_has_ended(pid_t pid)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == pid;
 }
 
 int child_wait(pid_t pid, uint64_t patience_ms)

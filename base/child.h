@@ -6,12 +6,22 @@
 
 #include "base/error.h"
 
+struct child_setting {
+    int input, output;
+    const char *folder; /* May be NULL. */
+};
+
 /* The child has a session of its own, so that a Ctrl-C reaches only us and we choose the order in
- * which things stop. `argv` ends with NULL. Returns -1 on failure. */
-pid_t child_start(const char *program, const char *const *argv, struct error *err);
+ * which things stop. `argv` ends with NULL. Without a `setting` it shares ours. Returns -1 on
+ * failure. */
+pid_t child_start(const char *program, const char *const *argv, const struct child_setting *setting,
+                  struct error *err);
 
 /* Whether it has ended. `*status` is then its exit status, or 128 plus the signal. */
 bool child_ended(pid_t pid, int *status);
+
+/* The same, but it is still to be waited for. */
+bool child_has_ended(pid_t pid);
 
 /* Waits for it to end, and kills it once `patience_ms` have passed. Returns as above. */
 int child_wait(pid_t pid, uint64_t patience_ms);

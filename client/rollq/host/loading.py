@@ -1,0 +1,82 @@
+"""Answers `initialize`: finds what rollq asks for, and which kind it is."""
+
+import functools
+import sys
+from types import ModuleType
+from typing import Protocol
+
+from .code import load_code, pip_command
+from .episodes import Episodes
+from .interface import Environment, Json, Refused
+
+PROTOCOL = 1
+
+
+class Methods(Protocol):
+    """Each name in METHODS is an async method that takes a request's parameters."""
+
+    @property
+    def METHODS(self) -> tuple[str, ...]: ...
+
+    def describe(self) -> Json: ...
+
+    async def shut_down(self) -> None: ...
+
+
+def _is_from_verifiers(made: object) -> bool:
+    return any(base.__module__.startswith("verifiers.") for base in type(made).__mro__)
+
+
+def _environment_of(module: ModuleType, args: Json) -> Environment:
+    if "verifiers.v1" in sys.modules:
+        from .kinds import taskset
+
+        if taskset.is_in(module):
+            return taskset.adapt(module, args)
+    if not hasattr(module, "load_environment"):
+        raise Refused(f"{module.__file__} defines no load_environment")
+    make = functools.partial(module.load_environment, **args)
+    made = make()
+    if isinstance(made, Environment):
+        return made
+    if _is_from_verifiers(made):
+        from .kinds import verifiers
+
+        return verifiers.adapt(made, module, args)
+    from .kinds import gym
+
+    return gym.adapt(made, make)
+
+
+def _load_environment(request: Json) -> tuple[Methods, str]:
+    code = request["code"]
+    if code.get("package") == "openenv":
+        from .kinds import openenv
+
+        return Episodes(openenv.connect(request["args"])), "openenv"
+    module, found = load_code(code, request.get("fingerprint"))
+    return Episodes(_environment_of(module, request["args"])), found
+
+
+def _load(request: Json) -> tuple[Methods, str]:
+    if request["kind"] == "environment":
+        return _load_environment(request)
+    from . import rewards
+
+    return rewards.load(request)
+
+
+def load(request: Json) -> tuple[Methods, Json]:
+    if request.get("protocol") != PROTOCOL:
+        raise Refused(
+            "the `rollq` Python package is from another release than the program; "
+            "install both from one"
+        )
+    try:
+        methods, found = _load(request)
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").partition(".")[0]
+        raise Refused(
+            f"{error}; install the package that has it, perhaps with: {pip_command(missing)}"
+        ) from error
+    return methods, {"fingerprint": found} | methods.describe()

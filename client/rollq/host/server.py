@@ -1,0 +1,80 @@
+"""JSON-RPC over two pipes, a message to a line, with every request a task on one event loop."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+from typing import Any, BinaryIO
+
+from .errors import describe
+from .interface import Json, Lost, Refused
+from .loading import Methods, load
+from .values import plain
+
+MAX_LINE_BYTES = 256 << 20
+
+_encoder = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=plain
+)
+
+
+def _line(request: Json, **outcome: Any) -> bytes:
+    text = _encoder.encode({"jsonrpc": "2.0", "id": request.get("id"), **outcome})
+    return text.encode(errors="replace") + b"\n"
+
+
+async def _answer(methods: Methods, request: Json, writer: asyncio.WriteTransport) -> None:
+    name = request["method"]
+    try:
+        if name != "ping" and name not in methods.METHODS:
+            raise Refused(f"the host has no method `{name}`")
+        result = (
+            None if name == "ping" else await getattr(methods, name)(**request.get("params", {}))
+        )
+        line = _line(request, result=result)
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        was_closed = task and getattr(task, "cancelling", lambda: True)()
+        line = _line(request, error=describe(Lost("it was closed") if was_closed else error))
+    except BaseException as error:  # An environment may call sys.exit.
+        line = _line(request, error=describe(error))
+    if not writer.is_closing():
+        writer.write(line)
+
+
+async def _serve(methods: Methods, requests: BinaryIO, replies: BinaryIO) -> None:
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(MAX_LINE_BYTES)
+    pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), requests)
+    writer, _ = await loop.connect_write_pipe(asyncio.Protocol, replies)
+    loop.add_signal_handler(signal.SIGTERM, pipe.close)
+    tasks: set[asyncio.Task[None]] = set()
+    while (line := await reader.readline()).endswith(b"\n"):
+        task = loop.create_task(_answer(methods, json.loads(line), writer))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+    await asyncio.sleep(0)  # The last requests may open episodes.
+    await methods.shut_down()
+
+
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
+    """Returns once `requests` has ended and everything is closed."""
+    line = requests.readline()
+    if not line:
+        return
+    greeting = json.loads(line)
+    methods = None
+    try:
+        methods, description = load(greeting["params"])
+        line = _line(greeting, result=description)
+    except BaseException as error:
+        line = _line(greeting, error=describe(error))
+    with contextlib.suppress(BrokenPipeError):
+        while line:
+            line = line[os.write(replies.fileno(), line) :]
+    if methods:
+        # asyncio.run would wait for any task that an environment keeps from being cancelled.
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        loop.run_until_complete(_serve(methods, requests, replies))

@@ -1,0 +1,151 @@
+#include "envs/hosted/code.h"
+
+#include <ctype.h>
+#include <fts.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/sha256.h"
+#include "base/text.h"
+
+enum { MAX_FILE_BYTES = 16 << 20, MAX_FOLDER_DEPTH = 4 };
+
+static const char *last_part(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static struct span bare_id(const char *id)
+{
+    return (struct span){last_part(id), strcspn(last_part(id), "@")};
+}
+
+/* As verifiers finds it. NULL if it can be no module's name. The caller frees it. */
+static char *module_of(const char *id)
+{
+    char *module = span_dup(bare_id(id));
+    bool is_valid =
+        *module && *module != '.' && *id != '.' && *id != '/' && text_count(span_of(id), "/") < 2;
+    for (char *c = module; *c; c++) {
+        *c = *c == '-' ? '_' : *c;
+        is_valid &= isalnum((unsigned char)*c) || *c == '_' || *c == '.';
+    }
+    if (is_valid)
+        return module;
+    free(module);
+    return NULL;
+}
+
+static json_t *open_file(const char *path, struct error *err)
+{
+    struct buf text = {0};
+    char digest[SHA256_HEX_SIZE], *folder = file_folder_of(path),
+                                  *real = realpath(*folder ? folder : ".", NULL);
+    json_t *code = NULL;
+    if (file_read(path, MAX_FILE_BYTES, &text, err)) {
+        sha256_of(buf_span(&text), digest);
+        code = json_pack("{ss++ ss}", "file", real, "/", last_part(path), "digest", digest);
+        if (!code)
+            error_set(err, ERROR_INVALID, "the path of %s is not UTF-8; move the file",
+                      last_part(path));
+    }
+    buf_free(&text);
+    free(folder);
+    free(real);
+    return code;
+}
+
+json_t *code_open(const char *id, const char *folder, struct error *err)
+{
+    json_t *code = NULL;
+    bool is_file = file_has_extension(id, ".py");
+    char *name = is_file ? file_resolve(folder, id) : module_of(id);
+    if (is_file)
+        code = open_file(name, err);
+    else if (!name || !(code = json_pack("{ss ss}", "package", name, "id", id)))
+        error_set(err, ERROR_INVALID,
+                  "\"%s\" is neither a .py file nor the name of a Python package", id);
+    free(name);
+    return code;
+}
+
+char *code_name(const json_t *code)
+{
+    struct span file = span_of(last_part(json_span(json_object_get(code, "file")).data));
+    if (file.size > strlen(".py"))
+        return span_dup(span_slice(file, 0, file.size - strlen(".py")));
+    return span_dup(bare_id(json_span(json_object_get(code, "id")).data));
+}
+
+const char *code_allowance(const json_t *code)
+{
+    return json_text_at(code, json_object_get(code, "file") ? "file" : "package");
+}
+
+json_t *code_portable(const json_t *code)
+{
+    json_t *copy = mem_check(json_copy((json_t *)code));
+    if (json_text_at(code, "file"))
+        json_object_set_new(copy, "file", json_string(last_part(json_text_at(code, "file"))));
+    return copy;
+}
+
+/* Several environments may have a file of the same name, so the digest chooses. */
+static json_t *find_file(const json_t *portable, const char *allowed, bool *has_namesake)
+{
+    char *roots[] = {(char *)allowed, NULL};
+    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    json_t *code = NULL;
+    for (FTSENT *entry; walk && !code && (entry = fts_read(walk));) {
+        if (entry->fts_level == MAX_FOLDER_DEPTH || (entry->fts_level && entry->fts_name[0] == '.'))
+            fts_set(walk, entry, FTS_SKIP);
+        if (entry->fts_info != FTS_F || !file_has_extension(entry->fts_path, ".py") ||
+            !span_is(json_span(json_object_get(portable, "file")), last_part(entry->fts_path)))
+            continue;
+        *has_namesake = true;
+        code = open_file(entry->fts_path, &(struct error){0});
+        if (!json_equal(json_object_get(code, "digest"), json_object_get(portable, "digest"))) {
+            json_decref(code);
+            code = NULL;
+        }
+    }
+    if (walk)
+        fts_close(walk);
+    return code;
+}
+
+/* A package brings its submodules. */
+static json_t *find_package(const json_t *portable, const char *allowed)
+{
+    bool is_path =
+        file_has_extension(allowed, ".py") || (strchr(allowed, '/') && access(allowed, F_OK) == 0);
+    char *module = is_path ? NULL : module_of(allowed);
+    struct span wanted = json_span(json_object_get(portable, "package"));
+    bool fits = module && text_starts_with(wanted, module) &&
+                (wanted.size == strlen(module) || wanted.data[strlen(module)] == '.');
+    free(module);
+    return fits ? json_pack("{ss sO*}", "package", wanted.data, "id",
+                            json_object_get(portable, "id"))
+                : NULL;
+}
+
+json_t *code_find(const json_t *portable, const char *const *allowed, struct error *err)
+{
+    bool is_file = json_object_get(portable, "file"), has_namesake = false;
+    json_t *code = NULL;
+    for (; allowed && *allowed && !code; allowed++)
+        code = is_file ? find_file(portable, *allowed, &has_namesake)
+                       : find_package(portable, *allowed);
+    const char *name = code_allowance(portable) ? code_allowance(portable) : "";
+    if (!code && has_namesake)
+        error_set(err, ERROR_INVALID,
+                  "this worker's %s is not the code that the run was made with; copy that here, or "
+                  "start a new run",
+                  name);
+    else if (!code)
+        error_set(err, ERROR_INVALID,
+                  "the run needs the Python code %s, which this worker may not import; start it "
+                  "with --allow %s%s",
+                  name, is_file ? "PATH/TO/" : "", name);
+    return code;
+}

@@ -1,0 +1,1 @@
+envs_sources += files('code.c', 'episode.c', 'host.c', 'hosted.c')
