@@ -63,7 +63,7 @@ def free_port():
 
 def made_python(name):
     path = ROOT / ".tools/pythons" / name / "bin/python"
-    assert path.exists(), f"there is no {path}; make it with `./run pythons {name}`"
+    assert path.exists(), f"there is no {path}; `./run pythons` makes it"
     return path
 
 
