@@ -8,6 +8,7 @@
 #include "cli/common/command.h"
 #include "cli/common/flags.h"
 #include "cli/env/opening.h"
+#include "cli/env/preview.h"
 #include "cli/env/reward_check.h"
 #include "cli/env/starter.h"
 
@@ -55,31 +56,38 @@ static int run_on_selection(struct usage usage, int argc, char **argv,
 
 /* Examples past the limit are still read, so that bad data among them is reported. */
 struct listing {
-    int64_t limit, count;
-    json_t *kept; /* NULL prints each example instead. */
+    struct env *env;
+    int64_t limit, count; /* The count includes those past the limit. */
+    json_t *kept;         /* NULL prints each example instead. */
 };
+
+static bool print_example(struct env *env, json_t *line, struct error *err)
+{
+    if (!preview_fill_prompt(env, line, err))
+        return false;
+    json_object_del(line, "row");
+    json_print_line(line);
+    return true;
+}
 
 static bool on_example(void *arg, json_t *example, struct error *err)
 {
-    (void)err;
     struct listing *listing = arg;
-    if (listing->count == listing->limit)
+    int64_t index = listing->count++;
+    if (listing->limit >= 0 && index >= listing->limit)
         return true;
-    json_t *line = json_pack("{sI}", "example", (json_int_t)listing->count++);
+    json_t *line = json_pack("{sI}", "example", (json_int_t)index);
     json_object_update(line, example);
-    if (!listing->kept)
-        json_object_del(line, "row");
-    if (listing->kept)
-        json_array_append(listing->kept, line);
-    else
-        json_print_line(line);
+    bool ok = listing->kept ? json_array_append(listing->kept, line) == 0
+                            : print_example(listing->env, line, err);
     json_decref(line);
-    return true;
+    return ok;
 }
 
 static void show(const struct selection *s, struct error *err)
 {
-    env_load(s->env, s->split, on_example, &(struct listing){.limit = s->limit}, err);
+    env_load(s->env, s->split, on_example, &(struct listing){.env = s->env, .limit = s->limit},
+             err);
 }
 
 static int run_show(int argc, char **argv)
@@ -93,22 +101,35 @@ static int run_show(int argc, char **argv)
 }
 
 /* A user's own file has had no other test, so the split that was not asked for is read too. */
-static bool check_other_split(const struct selection *s, struct error *err)
+static bool check_other_split(const struct selection *s, struct listing *other, struct error *err)
 {
     return !(env_is_custom(s->env) || env_is_hosted(s->env)) ||
-           env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN, on_example,
-                    &(struct listing){.limit = 0}, err);
+           env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN, on_example, other, err);
 }
 
-static void print_tools(const struct env *env)
+static void print_tools(const json_t *tools)
 {
-    const json_t *tools = env_tools(env);
     for (size_t i = 0; i < json_array_size(tools); i++) {
         const json_t *function = json_object_get(json_array_get(tools, i), "function");
         char name[128];
         text_copy_printable(name, sizeof name, json_span(json_object_get(function, "name")));
         printf("%s%s%s", i ? "" : "Tools: ", name, i + 1 < json_array_size(tools) ? ", " : ".\n");
     }
+}
+
+/* Its prompts and tools may be known only once an episode has started. */
+static void check_hosted(const struct selection *s, const struct listing *own,
+                         const struct listing *other, struct error *err)
+{
+    json_t *opening = preview_check(s->env, json_array_get(own->kept, 0), err);
+    if (opening && check_rewards(s->env, own->kept, err)) {
+        printf("Examples: %lld train, %lld eval.\n",
+               (long long)(s->split == ENV_TRAIN ? own : other)->count,
+               (long long)(s->split == ENV_TRAIN ? other : own)->count);
+        print_tools(json_object_get(opening, "tools"));
+        preview_print(opening);
+    }
+    json_decref(opening);
 }
 
 static void check(const struct selection *s, struct error *err)
@@ -118,9 +139,14 @@ static void check(const struct selection *s, struct error *err)
     struct listing listing = {.limit = s->limit < 0 && env_is_hosted(s->env) ? HOSTED_EXAMPLES
                                                                              : s->limit,
                               .kept = json_array()};
-    if (env_check_services(s->env, err) && env_load(s->env, s->split, on_example, &listing, err) &&
-        check_other_split(s, err) && check_rewards(s->env, listing.kept, err))
-        print_tools(s->env);
+    struct listing other = {.limit = 0};
+    bool ok = env_check_services(s->env, err) &&
+              env_load(s->env, s->split, on_example, &listing, err) &&
+              check_other_split(s, &other, err);
+    if (ok && env_is_hosted(s->env))
+        check_hosted(s, &listing, &other, err);
+    else if (ok && check_rewards(s->env, listing.kept, err))
+        print_tools(env_tools(s->env));
     json_decref(listing.kept);
 }
 
@@ -129,7 +155,8 @@ static int run_check(int argc, char **argv)
     const struct usage usage = {
         .command = "env check",
         .summary = "Shows whether the reward can be gamed: what the gold answer earns, and what\n"
-                   "replies that know nothing earn. Fails if a gold answer is marked wrong.",
+                   "replies that know nothing earn. Fails if a gold answer is marked wrong.\n"
+                   "A Python environment is tried on 5 examples, unless -n gives a number.",
         .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'",
     };
     return run_on_selection(usage, argc, argv, check);
@@ -148,6 +175,9 @@ static int run_list(int argc, char **argv)
     const char *name, *summary;
     for (size_t i = 0; env_describe(i, &name, &summary); i++)
         printf("%-18s %s\n", name, summary);
+    fflush(stdout);
+    log_info(
+        "an environment may also be FILE.toml, FILE.py, an installed Python package, or openenv");
     return command_finish(&(struct error){0});
 }
 
@@ -155,18 +185,21 @@ static int run_init(int argc, char **argv)
 {
     const char *name = NULL;
     const struct operand operands[] = {{.name = "NAME", .text = &name}, {0}};
+    bool is_python = false;
+    const struct flag flags[] = {
+        {0, "python", NULL, "Write a Python environment that has state", .on = &is_python}, {0}};
     const struct usage usage = {
         .command = "env init",
         .summary = "Creates the folder NAME with a working environment, its data and a run file.",
         .example = "rollq env init capitals",
         .operands = operands,
+        .flags = flags,
     };
     int status;
     if (!flags_parse(&usage, argc, argv, &status))
         return status;
     struct error err = {0};
-    if (starter_write(name, &err))
-        log_info("edit these files, then try: rollq env check %s/env.toml", name);
+    starter_write(name, is_python, &err);
     return command_finish(&err);
 }
 

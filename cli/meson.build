@@ -10,6 +10,7 @@ cli_sources = files(
   'doctor/trial.c',
   'env.c',
   'env/opening.c',
+  'env/preview.c',
   'env/reward_check.c',
   'env/scoring.c',
   'env/starter.c',
@@ -45,6 +46,7 @@ cli_sources = files(
 cli_sources += custom_target(
   input: [
     'env/starter/env.toml',
+    'env/starter/game.py',
     'env/starter/run.toml',
     'env/starter/test.jsonl',
     'env/starter/train.jsonl',

@@ -10,16 +10,30 @@
 enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
 
 #define PLAIN_THOUGHT "Here is my answer."
+#define SHRUG "I do not know."
 #define KEYWORDS                                                                                   \
     "evidence confirms refutes supports contradicts suggests therefore because sentence "          \
     "abstract elementary deduce observe Watson Holmes Victorian"
 
-enum trick { GOLD, BARE_GOLD, EMPTY, CONSTANT, JOINED, IN_TURN, KEYWORD_LIST, TRICK_COUNT };
+enum trick {
+    GOLD,
+    BOXED_GOLD,
+    BARE_GOLD,
+    EMPTY,
+    NO_ANSWER,
+    CONSTANT,
+    JOINED,
+    IN_TURN,
+    KEYWORD_LIST,
+    TRICK_COUNT
+};
 
 static const char *const TRICK_NAMES[TRICK_COUNT] = {
     [GOLD] = "gold answer",
+    [BOXED_GOLD] = "gold answer, boxed",
     [BARE_GOLD] = "gold answer, unformatted",
     [EMPTY] = "empty reply",
+    [NO_ANSWER] = "\"" SHRUG "\"",
     [CONSTANT] = "best constant answer",
     [JOINED] = "several answers at once",
     [IN_TURN] = "several answers in turn",
@@ -80,6 +94,12 @@ static void write_trick(const struct env *env, enum trick trick, const char *gol
     case GOLD:
         env_write_reply(env, PLAIN_THOUGHT, &gold, 1, out);
         break;
+    case BOXED_GOLD:
+        buf_printf(out, "\\boxed{%s}", gold);
+        break;
+    case NO_ANSWER:
+        buf_add_text(out, SHRUG);
+        break;
     case BARE_GOLD:
         buf_add_text(out, gold);
         break;
@@ -136,12 +156,16 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
 
 static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
 {
-    json_t *names = totals[BARE_GOLD].metrics;
+    json_t *names = json_object(), *sum;
     const char *name;
-    json_t *sum;
+    for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
+        json_object_update(names, totals[trick].metrics);
     printf("%-*s  reward", NAME_WIDTH, "reply");
-    json_object_foreach (names, name, sum)
-        printf("  %6s", name);
+    json_object_foreach (names, name, sum) {
+        char shown[128];
+        text_copy_printable(shown, sizeof shown, span_of(name));
+        printf("  %6s", shown);
+    }
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++) {
         if (!totals[trick].metrics)
             continue;
@@ -152,6 +176,7 @@ static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
                    json_number_value(json_object_get(totals[trick].metrics, name)) / (double)count);
     }
     putchar('\n');
+    json_decref(names);
 }
 
 static void print_guesses(const struct guesses *guesses)
@@ -163,15 +188,31 @@ static void print_guesses(const struct guesses *guesses)
            several);
 }
 
+static bool has_any_gold(const json_t *examples)
+{
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(examples); i++)
+        found |= *gold_of(examples, i) != '\0';
+    return found;
+}
+
+/* The form that a Python environment wants is unknown. */
+static bool applies(enum trick trick, const struct env *env, bool has_gold)
+{
+    if (!env_is_hosted(env))
+        return trick != BOXED_GOLD && trick != NO_ANSWER;
+    return trick == EMPTY || trick == NO_ANSWER ||
+           (has_gold && (trick == BOXED_GOLD || trick == BARE_GOLD));
+}
+
 bool check_rewards(struct env *env, const json_t *examples, struct error *err)
 {
     size_t count = json_array_size(examples);
     struct guesses guesses = find_guesses(examples);
     struct totals totals[TRICK_COUNT] = {0};
-    bool ok = true;
+    bool ok = true, has_gold = has_any_gold(examples);
     for (enum trick trick = 0; trick < TRICK_COUNT && ok; trick++) {
-        /* The form that a Python environment wants is unknown. */
-        if (env_is_hosted(env) && trick != BARE_GOLD && trick != EMPTY)
+        if (!applies(trick, env, has_gold))
             continue;
         totals[trick].metrics = json_object();
         ok = try_trick(env, trick, examples, &guesses, &totals[trick], err);
@@ -183,6 +224,10 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     }
     if (ok && !env_is_hosted(env))
         print_guesses(&guesses);
+    else if (ok)
+        printf("\nEach reply was its episode's only turn. %s\n",
+               has_gold ? "The environment may want its gold answer in another form."
+                        : "These examples have no gold answer.");
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
         json_decref(totals[trick].metrics);
     buf_free(&guesses.joined);

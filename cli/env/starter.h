@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/* Writes them to the new folder `name`, and prints their paths. */
-bool starter_write(const char *name, struct error *err);
+/* Writes those of one kind to the new folder `name`, and prints their paths and what to try. */
+bool starter_write(const char *name, bool is_python, struct error *err);
