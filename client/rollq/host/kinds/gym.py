@@ -13,7 +13,7 @@ from typing import Any
 import numpy
 
 from ..interface import Environment, Json, Refused, Stop
-from .generators import Generators
+from ..seeding import Generators
 from .stepped import BadCall, Step, SteppedEnvironment, SteppedEpisode, as_text
 
 METRIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,64}")
@@ -33,7 +33,9 @@ def _is_from(library: str, thing: object) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | numpy.bool_) and math.isfinite(value)
+    with contextlib.suppress(OverflowError):
+        return isinstance(value, numbers.Real | numpy.bool_) and math.isfinite(value)
+    return False
 
 
 def _reward_of(value: Any) -> float:
@@ -155,15 +157,7 @@ class _ArenaEpisode(_GymEpisode):
         return "\n".join(t for _, t, kind in observation if kind != ObservationType.PLAYER_ACTION)
 
     async def _reset_game(self) -> str:
-        try:
-            await self._run(self._game.reset, num_players=1, seed=self.seed)
-        except (AssertionError, ValueError) as error:
-            if "player" not in str(error).lower():
-                raise
-            raise Refused(
-                f"the model plays alone, and this game says: {error}; choose a game for one "
-                "player, or wrap it in an object whose `step` also moves the others"
-            ) from error
+        await self._run(self._game.reset, num_players=1, seed=self.seed)
         return await self._observe()
 
     async def _act(self, action: str | Json) -> Step:
@@ -180,6 +174,24 @@ class _ArenaEpisode(_GymEpisode):
         # One whose reset failed has no state to close.
         with contextlib.suppress(AttributeError):
             await super().close()
+
+
+def _check_is_for_one_player(game: Any) -> None:
+    try:
+        game.reset(num_players=1, seed=0)
+    except (AssertionError, ValueError) as error:
+        if "player" not in str(error).lower():
+            raise
+        objection = f"says: {error}"
+    else:
+        # Some ignore the number, and the model would play every side.
+        if game.state.num_players == 1:
+            return
+        objection = f"has {game.state.num_players} players"
+    raise Refused(
+        f"the model plays alone, and this game {objection}; choose a game for one player, or "
+        "wrap it in an object whose `step` also moves the others"
+    )
 
 
 class _Gym(SteppedEnvironment):
@@ -204,7 +216,7 @@ class _Gym(SteppedEnvironment):
         return self._episode(example, self._make_another)
 
     async def close(self) -> None:
-        # It was never reset, which its `close` may not expect.
+        # It may never have been reset, which its `close` may not expect.
         with contextlib.suppress(Exception):
             await Generators(0).call(self._made.close)
 
@@ -227,4 +239,6 @@ def adapt(made: object, make: Callable[[], Any]) -> Environment:
             f"its actions are {space}, and a model's are text; wrap it in an object whose `step` "
             "reads the action from the reply"
         )
+    if _is_from("textarena", made):
+        _check_is_for_one_player(made)
     return _Gym(made, make)
