@@ -1,6 +1,7 @@
 """Answers `initialize`: finds what rollq asks for, and which kind it is."""
 
 import functools
+import inspect
 import sys
 from types import ModuleType
 from typing import Protocol
@@ -8,6 +9,7 @@ from typing import Protocol
 from .code import load_code, pip_command
 from .episodes import Episodes
 from .interface import Environment, Json, Refused
+from .seeding import same_each_time
 
 PROTOCOL = 1
 
@@ -35,6 +37,12 @@ def _environment_of(module: ModuleType, args: Json) -> Environment:
             return taskset.adapt(module, args)
     if not hasattr(module, "load_environment"):
         raise Refused(f"{module.__file__} defines no load_environment")
+    signature = inspect.signature(module.load_environment)
+    try:
+        signature.bind(**args)
+    except TypeError as error:
+        names = ", ".join(signature.parameters)
+        raise Refused(f"`args` do not fit load_environment({names}): {error}") from None
     make = functools.partial(module.load_environment, **args)
     made = make()
     if isinstance(made, Environment):
@@ -54,8 +62,9 @@ def _load_environment(request: Json) -> tuple[Methods, str]:
         from .kinds import openenv
 
         return Episodes(openenv.connect(request["args"])), "openenv"
-    module, found = load_code(code, request.get("fingerprint"))
-    return Episodes(_environment_of(module, request["args"])), found
+    with same_each_time(is_loading=True):
+        module, found = load_code(code, request.get("fingerprint"))
+        return Episodes(_environment_of(module, request["args"])), found
 
 
 def _load(request: Json) -> tuple[Methods, str]:
