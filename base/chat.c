@@ -1,7 +1,7 @@
 #include "base/chat.h"
 
 static const char *const ROLE_NAMES[] = {"assistant", "tool", "user", "system"};
-const char *const STOP_NAMES[] = {"answered", "max_turns", "max_tokens", "context"};
+const char *const STOP_NAMES[] = {"answered", "max_turns", "max_tokens", "context", "timeout"};
 
 const char *chat_role_name(enum chat_role role)
 {

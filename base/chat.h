@@ -28,7 +28,7 @@ struct transcript {
 };
 
 /* Why a conversation ended. */
-enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT };
+enum stop { STOP_ANSWERED, STOP_MAX_TURNS, STOP_MAX_TOKENS, STOP_CONTEXT, STOP_TIMEOUT };
 
 extern const char *const STOP_NAMES[];
 
@@ -36,7 +36,7 @@ bool stop_parse(struct span name, enum stop *stop);
 
 static inline bool stop_is_truncation(enum stop stop)
 {
-    return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT;
+    return stop == STOP_MAX_TOKENS || stop == STOP_CONTEXT || stop == STOP_TIMEOUT;
 }
 
 /* One named score of a transcript. */

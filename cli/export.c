@@ -14,7 +14,7 @@
 enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
 struct export {
-    bool follow, evals, no_tokens;
+    bool follow, evals, failures, no_tokens;
     int64_t next_position; /* Among the training groups. */
 };
 
@@ -35,7 +35,9 @@ static void note_place(struct export *x, const struct group_entry *entry)
 
 static json_t *describe_entry(const struct export *x, const struct group_entry *entry)
 {
-    json_t *line = json_pack("{ss ss*}", "id", entry->id, "kind", x->evals ? entry->kind : NULL);
+    json_t *line =
+        json_pack("{ss ss* so*}", "id", entry->id, "kind", *entry->kind ? entry->kind : NULL,
+                  "reason", x->failures ? json_of_span(span_of(entry->reason)) : NULL);
     for (int i = 0; i < ENTRY_NUMBERS; i++)
         if (entry->numbers[i] >= 0)
             json_object_set_new(line, ENTRY_NUMBER_NAMES[i], json_integer(entry->numbers[i]));
@@ -45,8 +47,9 @@ static json_t *describe_entry(const struct export *x, const struct group_entry *
 static bool print_entry(void *arg, const struct group_entry *entry, struct error *err)
 {
     struct export *x = arg;
-    json_t *record = entry->has_record ? record_decode(entry->record, err) : json_object(),
-           *rollout;
+    json_t *rollout, *record = !entry->has_record ? json_object()
+                               : x->failures      ? record_decode_unscored(entry->record, err)
+                                                  : record_decode(entry->record, err);
     if (!record)
         return error_prefix(err, "entry %s", entry->id);
     note_place(x, entry);
@@ -106,12 +109,13 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
     struct run_state first;
     if (!store_read_state(c->redis, c->run, &first, err))
         return;
-    struct group_reader reader = {
-        .settings = first.settings, .evals = x->evals, .on_entry = print_entry, .arg = x};
+    struct group_reader reader = {.settings = first.settings, .on_entry = print_entry, .arg = x};
+    if (x->evals || x->failures)
+        reader.stream = x->failures ? STREAM_FAILURES : STREAM_EVALS;
     bool ok, again;
     while ((ok = export_more(c, &reader, first.header.generation, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
-    if (ok && !x->evals && !reader.at.count && first.header.delivered)
+    if (ok && reader.stream == STREAM_GROUPS && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
     run_state_free(&first);
 }
@@ -122,6 +126,8 @@ int command_export(int argc, char **argv)
     const struct flag flags[] = {
         {'f', "follow", NULL, "Keep printing until the run ends", .on = &x.follow},
         {0, "evals", NULL, "The evaluation groups instead of the training groups", .on = &x.evals},
+        {0, "failures", NULL, "The last groups that went wrong, with their transcripts",
+         .on = &x.failures},
         {0, "no-tokens", NULL, "Leave out token ids, masks and logprobs", .on = &x.no_tokens},
         {0},
     };

@@ -1,9 +1,7 @@
 #include <ctype.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "envs/env.h"
-#include "envs/hosted/code.h"
 #include "envs/registry.h"
 
 enum { MAX_NAME_BYTES = 64 };
@@ -59,30 +57,22 @@ struct env *env_open_type_take(const struct env_type *type, struct document defi
     return NULL;
 }
 
-static struct env *open_file(const char *id, struct fields *args, const char *folder)
+static const struct env_type *type_of(const char *id)
 {
-    char *path = data_resolve_path(folder, id);
-    struct document definition;
-    bool ok = access(path, F_OK) == 0
-                  ? document_load(&definition, path, args->err)
-                  : error_invalid(args->err,
-                                  "there is no file %s; check the path, or start one with "
-                                  "`rollq env init NAME`",
-                                  path);
-    free(path);
-    return ok ? env_open_type_take(&CUSTOM_TYPE, definition, args, folder) : NULL;
+    if (file_has_extension(id, ".toml"))
+        return &CUSTOM_TYPE;
+    const struct env_type *built_in = file_has_extension(id, ".py") ? NULL : registry_find(id);
+    return built_in ? built_in : &HOSTED_TYPE;
 }
 
 struct env *env_open(const char *id, struct fields *args, const char *folder)
 {
-    if (args->err->kind)
+    const struct env_type *type = type_of(id);
+    struct document definition = {0};
+    if (args->err->kind ||
+        (type->read_definition && !type->read_definition(&definition, id, folder, args->err)))
         return NULL;
-    if (file_has_extension(id, ".toml"))
-        return open_file(id, args, folder);
-    const struct env_type *type = file_has_extension(id, ".py") ? NULL : registry_find(id);
-    struct document code = {.root = type ? NULL : code_open(id, folder, args->err)};
-    return type || code.root ? env_open_type_take(type ? type : &HOSTED_TYPE, code, args, folder)
-                             : NULL;
+    return env_open_type_take(type, definition, args, folder);
 }
 
 void env_free(struct env *env)

@@ -64,6 +64,10 @@ struct env_type {
     bool (*warm)(struct env *env, env_ready_fn on_ready, void *arg);
     void (*list_code)(const struct env *env, json_t *allowances);
 
+    /* For a type that is defined in a file or a package, which `id` names from `folder`. */
+    bool (*read_definition)(struct document *out, const char *id, const char *folder,
+                            struct error *err);
+
     /* For a type that is defined in a file: a new copy of the definition with only what a worker
      * needs, and the removal from such a copy of the keys that say how a service is reached. */
     json_t *(*portable_definition)(const struct env *env);

@@ -77,9 +77,23 @@ static void put_tools(msgpack_packer *p, const json_t *tools)
         put_array(p, "tools", 0);
 }
 
-static void encode_rollout(msgpack_packer *p, const struct rollout_record *r,
-                           const struct rollout_record *first, bool with_segments)
+static void put_completion(msgpack_packer *p, const struct transcript *completion)
 {
+    put_array(p, "completion", completion->count);
+    for (size_t i = 0; i < completion->count; i++)
+        encode_message(p, &completion->messages[i]);
+}
+
+static void encode_rollout(msgpack_packer *p, const struct rollout_record *r,
+                           const struct group_record *group)
+{
+    const struct rollout_record *first = group->rollouts[0];
+    bool with_segments = group->with_segments;
+    if (group->is_unscored) {
+        msgpack_pack_map(p, 1);
+        put_completion(p, &r->completion);
+        return;
+    }
     bool has_prompt = r->prompt != first->prompt && !json_equal(r->prompt, first->prompt);
     bool has_tools = r->tools != first->tools && !json_equal(r->tools, first->tools);
     msgpack_pack_map(p, 8U + with_segments + has_prompt + has_tools + (r->notes != NULL));
@@ -94,9 +108,7 @@ static void encode_rollout(msgpack_packer *p, const struct rollout_record *r,
     put_map(p, "metrics", r->metric_count);
     for (size_t i = 0; i < r->metric_count; i++)
         put_real(p, r->metrics[i].name, r->metrics[i].value);
-    put_array(p, "completion", r->completion.count);
-    for (size_t i = 0; i < r->completion.count; i++)
-        encode_message(p, &r->completion.messages[i]);
+    put_completion(p, &r->completion);
     put_text(p, "stop", span_of(STOP_NAMES[r->stop]));
     put_json(p, "truncated", json_boolean(stop_is_truncation(r->stop)));
     put_array(p, "versions", 2);
@@ -132,7 +144,7 @@ static void encode_group(msgpack_packer *p, const struct group_record *group)
     put_text(p, "logprob_mode", span_of(group->logprob_mode));
     put_array(p, "rollouts", group->rollout_count);
     for (size_t i = 0; i < group->rollout_count; i++)
-        encode_rollout(p, group->rollouts[i], group->rollouts[0], group->with_segments);
+        encode_rollout(p, group->rollouts[i], group);
 }
 
 /* Measured first, because a buffer that doubles as it fills leaves a busy worker's heap in holes.
@@ -218,7 +230,7 @@ static json_t *decode(const msgpack_object *object)
     return NULL;
 }
 
-static bool rollout_is_whole(const json_t *rollout)
+static bool rollout_is_whole(const json_t *rollout, bool is_unscored)
 {
     size_t index;
     json_t *segment;
@@ -228,10 +240,10 @@ static bool rollout_is_whole(const json_t *rollout)
             json_array_size(json_object_get(segment, "logprobs")) != length)
             return false;
     }
-    return json_is_number(json_object_get(rollout, "reward"));
+    return is_unscored || json_is_number(json_object_get(rollout, "reward"));
 }
 
-json_t *record_decode(struct span bytes, struct error *err)
+static json_t *decode_record(struct span bytes, bool is_unscored, struct error *err)
 {
     msgpack_unpacked unpacked;
     json_t *record = pack_parse(bytes, &unpacked) ? decode(&unpacked.data) : NULL;
@@ -242,10 +254,20 @@ json_t *record_decode(struct span bytes, struct error *err)
                  json_array_size(rollouts) > 0;
     size_t index;
     json_array_foreach (rollouts, index, rollout)
-        whole &= rollout_is_whole(rollout);
+        whole &= rollout_is_whole(rollout, is_unscored);
     if (whole)
         return record;
     error_set(err, ERROR_INVALID, "the group is not a whole record of format %d", STORE_FORMAT);
     json_decref(record);
     return NULL;
+}
+
+json_t *record_decode(struct span bytes, struct error *err)
+{
+    return decode_record(bytes, false, err);
+}
+
+json_t *record_decode_unscored(struct span bytes, struct error *err)
+{
+    return decode_record(bytes, true, err);
 }

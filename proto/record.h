@@ -37,6 +37,7 @@ struct group_record {
     const char *model;
     const char *logprob_mode;
     bool with_segments;
+    bool is_unscored; /* It failed, so its rollouts have only their transcripts. */
     const struct rollout_record *const *rollouts;
     size_t rollout_count; /* At least 1. The first gives the group its prompt and tools. */
 };
@@ -46,3 +47,6 @@ void record_encode(struct buf *out, const struct group_record *group);
 /* The record as JSON, with the segments' arrays as lists of numbers. Checks the format, and that
  * each segment's arrays agree and its logprobs are finite. */
 json_t *record_decode(struct span bytes, struct error *err);
+
+/* The same for a group that failed, whose rollouts have no rewards. */
+json_t *record_decode_unscored(struct span bytes, struct error *err);

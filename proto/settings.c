@@ -1,5 +1,6 @@
 #include "proto/settings.h"
 
+#include "base/log.h"
 #include "proto/sampling.h"
 #include "proto/settings_table.h"
 
@@ -29,6 +30,7 @@ static void set_field(const struct setting *row, void *field, json_t *value)
     case SETTING_TEXT:
         *(const char **)field = json_string_value(value);
         break;
+    case SETTING_COUNT:
     case SETTING_NUMBER:
     case SETTING_TEXTS:
     case SETTING_LIST:
@@ -142,6 +144,10 @@ static bool resume_fields(enum setting_owner owner, json_t *stored, json_t *want
         json_t *was = setting_get(row, &before);
         if (row->resume == RESUME_MAY_CHANGE)
             json_object_set(stored, name, is);
+        else if (row->resume == RESUME_ONCE_IGNORED && is && !was)
+            log_warning("%s has no effect on this run, which was made without it; start a new run "
+                        "with --name to apply it",
+                        row->key);
         else if (row->is_digest && !json_same(was, is))
             return error_invalid(err, "the data or the arguments have changed");
         else if (!json_same(was, is))

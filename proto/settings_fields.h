@@ -16,6 +16,7 @@ extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 #define SETTING_FIELD_INT int64_t
 #define SETTING_FIELD_U32 uint32_t
 #define SETTING_FIELD_U64 uint64_t
+#define SETTING_FIELD_COUNT json_t *
 #define SETTING_FIELD_REAL double
 #define SETTING_FIELD_SECONDS uint64_t
 #define SETTING_FIELD_BOOL bool

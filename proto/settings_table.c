@@ -12,6 +12,7 @@ const char SETTING_COMPUTED[] = "";
 
 #define COMPUTED SETTING_COMPUTED
 #define MAY_CHANGE .resume = RESUME_MAY_CHANGE
+#define ONCE_IGNORED .resume = RESUME_ONCE_IGNORED
 #define DERIVED .use = USE_DERIVED
 #define FOR_TRAINER .use = USE_FOR_TRAINER
 #define UNAPPLIED .use = USE_UNAPPLIED
@@ -61,6 +62,7 @@ static void check(const struct setting *row, struct fields *f, const char *name)
     case SETTING_INT:
     case SETTING_U32:
     case SETTING_U64:
+    case SETTING_COUNT:
         fields_int(f, name, 0, (int64_t)row->min, isinf(row->max) ? INT64_MAX : (int64_t)row->max);
         break;
     case SETTING_REAL:

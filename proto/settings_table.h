@@ -7,6 +7,7 @@ enum setting_type {
     SETTING_INT,
     SETTING_U32,
     SETTING_U64,
+    SETTING_COUNT, /* A whole number, where 0 is not the same as unset. */
     SETTING_REAL,
     SETTING_SECONDS, /* Its field holds milliseconds. */
     SETTING_NUMBER,  /* Kept as it was written. */
@@ -40,7 +41,9 @@ struct setting {
     const char *neutral;        /* For sampling: the value that leaves the distribution alone. */
     const char *label;          /* What a refusal to resume calls it, if not by its name. */
     bool is_digest;             /* Its values would tell a user nothing. */
-    enum { RESUME_FIXED, RESUME_MAY_CHANGE } resume;
+    /* The last is fixed too, but a run that was made without it goes on without it: an earlier
+     * release accepted the key and ignored it. */
+    enum { RESUME_FIXED, RESUME_MAY_CHANGE, RESUME_ONCE_IGNORED } resume;
     enum setting_use use;
     enum setting_type type;
     enum setting_owner owner;

@@ -5,26 +5,32 @@
 #include "worker/advantage.h"
 
 enum { RETRIES, BAD_TOKEN_REPLIES, INPUT_TOKENS, OUTPUT_TOKENS, ROLLOUTS, REWARD };
+enum { MAX_FAILURE_BYTES = 4 << 20 };
 
 static void encode(struct commit *commit, const struct settings *s,
                    const struct group_result *group)
 {
     const struct source *source = &s->sources[commit->source];
     const struct rollout_record **records = mem_new(group->count, sizeof(struct rollout_record *));
+    struct group_record record = {
+        .seq = commit->seq,
+        .env = source->name,
+        .example = commit->example,
+        .content = group->job->example,
+        .sampling = source->sampling,
+        .model = group->model,
+        .logprob_mode = s->logprob_mode,
+        .with_segments = source->kind == SOURCE_TRAIN,
+        .is_unscored = group->outcome != GROUP_SCORED,
+        .rollouts = records,
+    };
     for (size_t i = 0; i < group->count; i++)
-        records[i] = &group->rollouts[i]->record;
-    record_encode(&commit->group, &(struct group_record){
-                                      .seq = commit->seq,
-                                      .env = source->name,
-                                      .example = commit->example,
-                                      .content = group->job->example,
-                                      .sampling = source->sampling,
-                                      .model = group->model,
-                                      .logprob_mode = s->logprob_mode,
-                                      .with_segments = source->kind == SOURCE_TRAIN,
-                                      .rollouts = records,
-                                      .rollout_count = group->count,
-                                  });
+        if (!record.is_unscored || group->rollouts[i]->record.completion.count)
+            records[record.rollout_count++] = &group->rollouts[i]->record;
+    if (record.rollout_count)
+        record_encode(&commit->group, &record);
+    if (record.is_unscored && commit->group.size > MAX_FAILURE_BYTES)
+        buf_free(&commit->group);
     free(records);
 }
 
@@ -90,6 +96,8 @@ void result_fill(struct result *result, const struct settings *s, const struct g
         commit->reason = group->reason;
         break;
     }
+    if (group->outcome == GROUP_ERROR || group->outcome == GROUP_HOPELESS)
+        encode(commit, s, group);
     buf_add_text(&result->rewards, "]");
     commit->rewards = buf_span(&result->rewards);
 }

@@ -75,6 +75,10 @@ static void start_group(struct task *t, const struct span *text, const char *ref
             .sampling = source->sampling,
             .truncation_reward = source->truncation_reward,
             .max_turns = source->max_turns,
+            .limits = {source->max_input_tokens,
+                       source->max_output_tokens,
+                       source->max_total_tokens,
+                       {source->setup_ms, source->rollout_ms, source->scoring_ms}},
             .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
         };
         t->group = engine_start(s->engine, &job, source->group_size, on_group_done, t);
@@ -275,12 +279,12 @@ struct session *session_new(const struct session_options *options, struct error 
     return s;
 }
 
-void session_free(struct session *s)
+static void drop_tasks(struct session *s)
 {
-    if (!s)
-        return;
     redis_free(s->redis);
-    engine_free(s->engine);
+    s->redis = NULL;
+    if (s->engine)
+        engine_wind_down(s->engine);
     outbox_free(s->outbox);
     list_foreach (node, &s->fetching)
         if (CONTAINER_OF(node, struct task, fetch_link)->cancelled)
@@ -288,8 +292,27 @@ void session_free(struct session *s)
     list_foreach (node, &s->tasks.all)
         free(seq_entry_of(node));
     seq_map_free(&s->tasks);
+}
+
+void session_free(struct session *s)
+{
+    if (!s)
+        return;
+    if (s->redis)
+        drop_tasks(s);
+    engine_free(s->engine);
     run_cache_free(&s->cache);
     free(s->model);
     free(s->run);
     free(s);
+}
+
+struct session *session_wind_down(struct session *s)
+{
+    if (s && s->redis)
+        drop_tasks(s);
+    if (s && s->engine && !engine_has_wound_down(s->engine))
+        return s;
+    session_free(s);
+    return NULL;
 }

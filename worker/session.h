@@ -29,6 +29,10 @@ struct session *session_new(const struct session_options *options, struct error 
 /* Drops every task. */
 void session_free(struct session *s);
 
+/* Drops its tasks, and frees it once their episodes are closed. Until then it returns the session,
+ * which is good only for this function and session_free. */
+struct session *session_wind_down(struct session *s);
+
 /* An empty `model` means the run's own. */
 void session_set_policy(struct session *s, uint64_t generation, uint64_t version,
                         struct span model);

@@ -31,7 +31,7 @@ struct worker {
     uint64_t silent_ms, connection_silent_ms;
     bool has_heard, must_reconcile;
     bool welcomed, warned_of_silence, draining;
-    struct session *session;
+    struct session *session, *winding_down;
     uint64_t session_id;
     bool session_over; /* It is freed on the next turn, outside its own callbacks. */
     struct error fatal;
@@ -56,7 +56,10 @@ static void finish(struct worker *w, int status)
 
 static void drop_session(struct worker *w)
 {
-    session_free(w->session);
+    if (w->session) {
+        session_free(w->winding_down);
+        w->winding_down = session_wind_down(w->session);
+    }
     w->session = NULL;
     w->session_id = 0;
     w->session_over = false;
@@ -68,6 +71,7 @@ static void send_status(void *arg)
     struct worker *w = arg;
     if (w->session_over)
         drop_session(w);
+    w->winding_down = session_wind_down(w->winding_down);
     struct wire_message status = {.type = WIRE_STATUS};
     if (w->session && w->welcomed)
         session_status(w->session, &status);
@@ -94,7 +98,8 @@ static void send_status(void *arg)
 static void on_news(void *arg)
 {
     struct worker *w = arg;
-    timer_start(w->report, 0, 0);
+    if (!w->done)
+        timer_start(w->report, 0, 0);
 }
 
 static void on_fatal(void *arg, const char *reason)
@@ -364,6 +369,10 @@ int worker_serve(const struct worker_options *options)
     if (w.socket)
         send_message(&w, (struct wire_message){.type = WIRE_BYE});
     zsock_free(w.socket);
+    timer_stop(w.beat);
+    timer_stop(w.report);
+    while ((w.winding_down = session_wind_down(w.winding_down)))
+        loop_run_once();
     stop_signals_free(signals);
     timer_free(w.beat);
     timer_free(w.report);

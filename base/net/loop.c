@@ -111,6 +111,11 @@ void loop_run_until(const bool *done)
     loop_close_and_free(watch);
 }
 
+void loop_run_once(void)
+{
+    uv_run(uv_default_loop(), UV_RUN_ONCE);
+}
+
 void loop_finish(void)
 {
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);

@@ -34,6 +34,9 @@ void loop_close_and_free(void *handle);
 /* Runs the loop until `*done`. Not for use inside a callback. */
 void loop_run_until(const bool *done);
 
+/* Waits for an event, so something must be due. */
+void loop_run_once(void);
+
 /* Lets closing handles finish. Every handle must have been closed. */
 void loop_finish(void);
 

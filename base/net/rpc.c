@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/child.h"
 #include "base/log.h"
+#include "base/net/child.h"
 #include "base/net/loop.h"
 #include "base/program.h"
 #include "base/seq_map.h"
@@ -49,7 +49,7 @@ struct rpc {
     uint64_t last_id;
     json_t *description;
     struct error end; /* Why it has ended, once that is known. */
-    uint64_t silent_ms, ping_ms;
+    uint64_t silent_ms, ping_ms, greeted_ms;
     bool was_late, is_patient;
     double lateness;
 };
@@ -113,7 +113,7 @@ static void end_process(struct rpc *rpc, uint64_t patience_ms)
         kill(rpc->pid, SIGKILL);
     int status = rpc->pid ? child_wait(rpc->pid, patience_ms) : 0;
     if (rpc->pid)
-        kill(-rpc->pid, SIGKILL);
+        child_end_group(rpc->pid);
     if (!rpc->end.kind && status > SIGNAL_STATUS)
         error_set(&rpc->end, ERROR_FAILED, "its process ended (%s)",
                   strsignal(status - SIGNAL_STATUS));
@@ -152,6 +152,7 @@ static void take_greeting(struct rpc *rpc, const json_t *response)
     json_decref(rpc->description);
     rpc->description = json_incref(json_object_get(response, "result"));
     rpc->state = READY;
+    rpc->greeted_ms = clock_ms();
     if (rpc->options.after_greeting) {
         struct buf line = {0};
         buf_add_text(&line, rpc->options.after_greeting);
@@ -366,7 +367,8 @@ void rpc_stop(struct rpc *rpc)
 struct rpc_state rpc_state(const struct rpc *rpc)
 {
     return (struct rpc_state){rpc->description, rpc->state != STOPPED,
-                              rpc->state == READY && rpc->lateness > 0.5, rpc->requests.count};
+                              rpc->state == READY && rpc->lateness > 0.5, rpc->requests.count,
+                              rpc->state == READY ? clock_ms() - rpc->greeted_ms : 0};
 }
 
 struct rpc *rpc_new(const struct rpc_options *options)

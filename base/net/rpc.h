@@ -45,6 +45,7 @@ struct rpc_state {
     bool is_running;
     bool is_overloaded; /* It has been slow to answer pings for several seconds. */
     size_t requests;
+    uint64_t ready_ms; /* For how long it has been taking requests. */
 };
 
 struct rpc_state rpc_state(const struct rpc *rpc);

@@ -90,7 +90,8 @@ bool check_streams(struct audit *a, struct error *err)
 {
     qsort(a->evals.items, a->evals.count, sizeof *a->evals.items, by_seq);
     struct group_reader groups = {a->settings, .on_entry = take_group, .arg = a};
-    struct group_reader evals = {a->settings, .evals = true, .on_entry = take_eval, .arg = a};
+    struct group_reader evals = {a->settings, .stream = STREAM_EVALS, .on_entry = take_eval,
+                                 .arg = a};
     struct run_header now;
     if (!store_read_groups(a->redis, &groups, INT64_MAX, err) ||
         !store_read_groups(a->redis, &evals, a->state.evals_length, err) ||

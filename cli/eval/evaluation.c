@@ -178,7 +178,7 @@ bool evaluation_run(const struct evaluation_options *options, double *seconds, s
         struct error secondary;
         save_metadata(&e, err->kind ? &secondary : err);
     }
-    engine_free(e.engine);
+    engine_finish(e.engine);
     *seconds = seconds_taken(&e);
     return !err->kind;
 }

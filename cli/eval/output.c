@@ -45,6 +45,8 @@ static const char *stop_condition(const struct group_result *result,
     switch (record->stop) {
     case STOP_CONTEXT:
         return "prompt_too_long";
+    case STOP_TIMEOUT:
+        return "timeout_reached";
     case STOP_MAX_TURNS:
         return "max_turns_reached";
     case STOP_ANSWERED:

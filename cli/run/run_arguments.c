@@ -96,7 +96,8 @@ bool run_check(const struct run_arguments *a, struct run_file *file, struct erro
         if (!env_downloads(file->sources[i].env))
             printf("%u examples\n", data.sources[i].count);
         else
-            puts("its data is downloaded on first use");
+            puts(env_is_hosted(file->sources[i].env) ? "its code loads"
+                                                     : "its data is downloaded on first use");
     }
     struct error lacking;
     if (ok && !run_require_endpoints(file, &lacking))

@@ -74,6 +74,9 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
 {
     for (size_t i = 0; i < file->source_count; i++) {
         const struct planned_source *planned = &file->sources[i];
+        /* Only a host can tell whether a package is installed. */
+        if (local_only && env_is_hosted(planned->env) && !env_check_scorers(planned->env, err))
+            return false;
         if (local_only && env_downloads(planned->env))
             continue;
         if (!load_examples(data, file, i, err))

@@ -129,6 +129,9 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
     struct planned_source *planned = &r->file->sources[r->file->source_count];
     const char *kind = SOURCE_KIND_NAMES[d->kind];
     json_t *source = planned->settings = json_pack("{ss}", "kind", kind);
+    json_t *timeout = json_object_get(f.table, "timeout");
+    if (json_is_number(timeout))
+        json_object_set_new((json_t *)f.table, "timeout", json_pack("{sO}", "rollout", timeout));
     settings_read(&f, "env", source, r->file->unused);
     if (d->kind != SOURCE_TRAIN)
         settings_read(&f, "eval.env", source, r->file->unused);

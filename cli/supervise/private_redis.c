@@ -7,8 +7,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/child.h"
 #include "base/file.h"
+#include "base/net/child.h"
 #include "base/net/loop.h"
 #include "base/net/redis.h"
 #include "base/program.h"

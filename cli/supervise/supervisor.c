@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/child.h"
 #include "base/log.h"
+#include "base/net/child.h"
 #include "base/net/loop.h"
 #include "base/program.h"
 

@@ -37,6 +37,9 @@ class Rollout:
     versions: tuple[int, int]
     usage: dict[str, int]
     segments: list[Segment] = field(repr=False)
+    notes: dict[str, str] = field(default_factory=dict)
+    prompt: list[dict[str, Any]] | None = None  # These two only where they are not the group's.
+    tools: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,9 @@ def decode_rollout(rollout: Mapping[str, Any]) -> Rollout:
         versions=tuple(rollout["versions"]),
         usage=rollout["usage"],
         segments=[decode_segment(segment) for segment in rollout.get("segments") or ()],
+        notes=rollout.get("notes", {}),
+        prompt=rollout.get("prompt"),
+        tools=rollout.get("tools"),
     )
 
 

@@ -1,4 +1,6 @@
 /* Environments that are defined in a TOML file. docs/custom-environments.md gives the format. */
+#include <unistd.h>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "envs/custom/dataset.h"
@@ -180,6 +182,20 @@ static enum env_status call_tool(struct env *env, const struct tool_call *call,
     return toolbox_call(&c->toolbox, call, exchange, result, err);
 }
 
+static bool read_definition(struct document *out, const char *id, const char *folder,
+                            struct error *err)
+{
+    char *path = data_resolve_path(folder, id);
+    bool ok = access(path, F_OK) == 0
+                  ? document_load(out, path, err)
+                  : error_invalid(err,
+                                  "there is no file %s; check the path, or start one with "
+                                  "`rollq env init NAME`",
+                                  path);
+    free(path);
+    return ok;
+}
+
 const struct env_type CUSTOM_TYPE = {
     .state_size = sizeof(struct custom),
     .open = open_env,
@@ -189,6 +205,7 @@ const struct env_type CUSTOM_TYPE = {
     .list_tools = list_tools,
     .freeze = freeze,
     .thaw = thaw,
+    .read_definition = read_definition,
     .portable_definition = portable_definition,
     .forget_reach = forget_reach,
     .call_tool = call_tool,

@@ -35,6 +35,7 @@ static void holmes_open(struct env *env, struct fields *args)
     holmes->style = fields_bool(args, "style", true);
     holmes->classifier =
         classifier_at(fields_string(args, "classifier_url", CLASSIFIER_DEFAULT_URL));
+    env->url_arg = "classifier_url";
     struct error why = {0};
     if (!url_check(holmes->classifier.url, &why))
         fields_refuse(args, "classifier_url", "cannot be used: %s", why.text);

@@ -97,6 +97,13 @@ static bool load(struct env *env, enum env_split split, struct example_sink *sin
     return ok;
 }
 
+static bool read_definition(struct document *out, const char *id, const char *folder,
+                            struct error *err)
+{
+    out->root = code_open(id, folder, err);
+    return out->root;
+}
+
 static json_t *portable_definition(const struct env *env)
 {
     return code_portable(env->definition.root);
@@ -143,6 +150,7 @@ const struct env_type HOSTED_TYPE = {
     .thaw = thaw,
     .warm = warm,
     .list_code = list_code,
+    .read_definition = read_definition,
     .portable_definition = portable_definition,
     .episode = &HOSTED_EPISODE,
 };

@@ -12,7 +12,7 @@ struct commit {
     int64_t version;
     const char *reason; /* May be NULL. */
     struct span rewards;
-    struct buf group; /* The record, for a delivery. */
+    struct buf group; /* The record of a delivery, or the transcripts of a failure. */
     struct counter {
         const char *name;
         double amount;

@@ -126,6 +126,10 @@ static void add_new_run(struct resp_command *command, const struct settings *s)
         const struct source *source = &s->sources[i];
         add_text_take(command, mem_printf("source:%zu", i));
         add_text_take(command, mem_printf("%s %s", SOURCE_KIND_NAMES[source->kind], source->name));
+        if (source->max_retries) {
+            add_text_take(command, mem_printf("max_retries:%zu", i));
+            resp_add_int(command, json_integer_value(source->max_retries));
+        }
     }
 }
 

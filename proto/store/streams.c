@@ -37,6 +37,7 @@ static struct group_entry parse_group(const struct group_reader *reader, const r
         .kind = resp_text(resp_field(fields, "kind")),
         .env = resp_text(resp_field(fields, "env")),
         .rewards = resp_text(resp_field(fields, "rewards")),
+        .reason = resp_text(resp_field(fields, "reason")),
         .seq = resp_int(resp_field(fields, "seq"), -1),
         .example = resp_int(resp_field(fields, "example"), -1),
         .position = -1,
@@ -45,7 +46,7 @@ static struct group_entry parse_group(const struct group_reader *reader, const r
     };
     for (int i = 0; i < ENTRY_NUMBERS; i++)
         e.numbers[i] = resp_int(resp_field(fields, ENTRY_NUMBER_NAMES[i]), -1);
-    if (reader->evals)
+    if (reader->stream != STREAM_GROUPS)
         return e;
     const struct settings *s = reader->settings;
     char *dash;
@@ -59,7 +60,8 @@ static struct group_entry parse_group(const struct group_reader *reader, const r
 bool store_read_groups(struct redis *redis, struct group_reader *reader, int64_t limit,
                        struct error *err)
 {
-    const char *run = reader->settings->name, *stream = reader->evals ? "evals" : "groups";
+    static const char *const NAMES[] = {"groups", "evals", "failures"};
+    const char *run = reader->settings->name, *stream = NAMES[reader->stream];
     bool ok = true;
     for (size_t count = GROUP_PAGE; ok && count == GROUP_PAGE && reader->at.count < limit;) {
         redisReply *page = redis_call(redis, next_page(run, stream, &reader->at, GROUP_PAGE), err);

@@ -28,7 +28,7 @@ extern const char *const ENTRY_NUMBER_NAMES[ENTRY_NUMBERS];
 
 /* A group, or the end of an evaluation round. An absent number is -1, and an absent text empty. */
 struct group_entry {
-    const char *id, *kind, *env, *rewards;
+    const char *id, *kind, *env, *rewards, *reason;
     int64_t seq, example, numbers[ENTRY_NUMBERS];
     int64_t position; /* Among the run's training groups, or -1 if the run has no such place. */
     bool has_record;
@@ -37,7 +37,7 @@ struct group_entry {
 
 struct group_reader {
     const struct settings *settings;
-    bool evals; /* Otherwise the training groups. */
+    enum group_stream { STREAM_GROUPS, STREAM_EVALS, STREAM_FAILURES } stream;
     /* Returning false stops the reading, and the callback sets `err`. */
     bool (*on_entry)(void *arg, const struct group_entry *entry, struct error *err);
     void *arg;

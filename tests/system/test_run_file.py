@@ -35,14 +35,14 @@ def test_keys_without_effect_are_named_in_one_notice(rollq):
         wandb={"project": "p"},
         buffer={"easy_threshold": 0.8},
         sampling={"temp_scheduler": {"type": "linear"}},
-        env=[SAMPLE | {"max_total_tokens": 9}],
+        env=[SAMPLE | {"multiplex": 9}],
     )
     (notice,) = [
         line for line in rollq("run", file, "--check").stderr.splitlines() if "wandb" in line
     ]
     trainer, unapplied = notice.split("not applied")
     assert "learning_rate" in trainer
-    for key in ("buffer.easy_threshold", "sampling.temp_scheduler", "env[0].max_total_tokens"):
+    for key in ("buffer.easy_threshold", "sampling.temp_scheduler", "env[0].multiplex"):
         assert key in unapplied
 
 

@@ -1,8 +1,9 @@
 #include "worker/engine/engine.h"
 
+#include "base/net/loop.h"
 #include "worker/model/access.h"
 
-enum { TICK_MS = 50, MAX_RESTARTS = 16 };
+enum { TICK_MS = 50, MAX_RESTARTS = 16, CLOSING_MS = 60000, LAST_CLOSING_MS = 5000 };
 
 struct engine {
     struct engine_options options;
@@ -15,7 +16,7 @@ struct engine {
     struct list waiting; /* Members, for a slot. */
     size_t active;
     bool is_filling;
-    uint64_t next_tick_ms;
+    uint64_t next_tick_ms, last_ms; /* The latter, once it is winding down. */
 };
 
 struct member {
@@ -201,6 +202,25 @@ static void begin_next_phase(struct group *g)
     }
 }
 
+static void tick_group(struct group *g)
+{
+    const uint64_t *limits_ms = g->shared.job.limits.stage_ms;
+    if (g->phase == CLOSING || limits_ms[STAGE_SETUP] || limits_ms[STAGE_ROLLOUT] ||
+        limits_ms[STAGE_SCORING])
+        for (size_t i = 0; i < g->size; i++)
+            runner_tick(&g->members[i].runner);
+}
+
+/* A group that ends frees slots, whose new rollouts may end other groups at once. */
+static void tick_groups(struct engine *engine)
+{
+    engine->is_filling = true;
+    list_foreach (node, &engine->groups)
+        tick_group(CONTAINER_OF(node, struct group, link));
+    engine->is_filling = false;
+    fill_slots(engine);
+}
+
 static void on_wake(void *arg)
 {
     struct engine *engine = arg;
@@ -209,6 +229,7 @@ static void on_wake(void *arg)
     if (now_ms >= engine->next_tick_ms) {
         engine->next_tick_ms = now_ms + TICK_MS;
         upstreams_tick(&engine->upstreams);
+        tick_groups(engine);
     }
     for (struct list *node; (node = list_pop(&engine->due));)
         begin_next_phase(CONTAINER_OF(node, struct group, link));
@@ -225,6 +246,7 @@ struct group *engine_start(struct engine *engine, const struct job *job, size_t 
                                       .job = *job,
                                       .placement.weight = size,
                                       .on_rest = on_rest};
+    g->shared.job.limits.stage_ms[STAGE_CLOSING] = CLOSING_MS;
     g->engine = engine;
     g->on_done = on_done;
     g->arg = arg;
@@ -296,18 +318,57 @@ struct engine *engine_new(const struct engine_options *options, struct error *er
     return engine;
 }
 
+static struct group *pop_group(struct engine *engine)
+{
+    struct list *node = list_pop(list_empty(&engine->due) ? &engine->groups : &engine->due);
+    return node ? CONTAINER_OF(node, struct group, link) : NULL;
+}
+
+void engine_wind_down(struct engine *engine)
+{
+    struct list open;
+    list_init(&open);
+    struct list *lists[] = {&engine->due, &engine->groups};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        list_foreach (node, lists[i]) {
+            struct group *g = CONTAINER_OF(node, struct group, link);
+            g->will_restart = false;
+            if (g->phase != CLOSING) {
+                halt_all(g);
+                list_remove(node);
+                list_append(&open, node);
+            }
+        }
+    }
+    while (!list_empty(&open))
+        close_group(CONTAINER_OF(open.next, struct group, link));
+    if (!engine->last_ms)
+        engine->last_ms = engine->options.transport->now_ms() + LAST_CLOSING_MS;
+}
+
+bool engine_has_wound_down(const struct engine *engine)
+{
+    return (list_empty(&engine->due) && list_empty(&engine->groups)) ||
+           engine->options.transport->now_ms() >= engine->last_ms;
+}
+
+void engine_finish(struct engine *engine)
+{
+    if (!engine)
+        return;
+    engine_wind_down(engine);
+    while (!engine_has_wound_down(engine))
+        loop_run_once();
+    engine_free(engine);
+}
+
 void engine_free(struct engine *engine)
 {
     if (!engine)
         return;
-    engine->is_filling = true;
-    for (struct list *node;
-         (node = list_pop(&engine->due)) || (node = list_pop(&engine->groups));) {
-        struct group *g = CONTAINER_OF(node, struct group, link);
-        if (g->phase != CLOSING)
-            close_group(g);
+    engine_wind_down(engine);
+    for (struct group *g; (g = pop_group(engine));)
         free_group(g);
-    }
     upstreams_free(&engine->upstreams);
     engine->options.transport->free(engine->options.transport);
     policy_set(&engine->policy, 0, NULL, NULL);

@@ -22,8 +22,14 @@ struct engine_options {
 /* Reads the API key from the environment. */
 struct engine *engine_new(const struct engine_options *options, struct error *err);
 
-/* Cancels every group, and drops the remote calls of their closing. Not for use inside a
- * callback. */
+/* Cancels every group. The remote calls that close their episodes get 5 s. */
+void engine_wind_down(struct engine *engine);
+bool engine_has_wound_down(const struct engine *engine);
+
+/* Winds down, runs the event loop until that is over, and frees it. */
+void engine_finish(struct engine *engine);
+
+/* The same without waiting. Not for use inside the engine's callbacks. */
 void engine_free(struct engine *engine);
 
 /* Must be set before the first group that asks the model. A group takes its version and salt,

@@ -112,6 +112,8 @@ static bool advance(struct rollout *r, const struct http_reply *reply, struct er
         r->need = NEED_NOTHING;
     else if (e->has_ended || e->is_last_turn)
         stop(r, e->has_ended ? e->stop : STOP_MAX_TURNS);
+    else if (token_tally_has_reached(&r->tally, &r->job->limits))
+        stop(r, STOP_MAX_TOKENS);
     else
         r->need = NEED_MODEL;
     return true;
@@ -142,6 +144,7 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
     r->record.input_tokens = e->input_tokens += e->last_input_tokens = reply_input_tokens(reply);
     r->record.output_tokens = e->output_tokens += e->last_output_tokens =
         reply_output_tokens(reply);
+    token_tally_add(&r->tally, e->last_input_tokens, e->last_output_tokens);
     e->is_last_turn = ++r->turns == r->job->max_turns;
 
     struct message *message = transcript_add(&e->completion, CHAT_ASSISTANT);
@@ -164,6 +167,31 @@ bool rollout_take_overflow(struct rollout *r)
     if (r->turns)
         stop(r, STOP_CONTEXT);
     return r->turns;
+}
+
+enum rollout_stage rollout_stage(const struct rollout *r)
+{
+    if (r->phase == PHASE_SCORE || r->phase == PHASE_CLOSE)
+        return r->phase == PHASE_SCORE ? STAGE_SCORING : STAGE_CLOSING;
+    return r->phase == PHASE_START && r->need == NEED_REMOTE ? STAGE_SETUP : STAGE_ROLLOUT;
+}
+
+void rollout_take_timeout(struct rollout *r, struct error *why)
+{
+    static const char *const KEYS[STAGE_COUNT] = {"setup", "rollout", "scoring"};
+    enum rollout_stage stage = rollout_stage(r);
+    if (stage == STAGE_CLOSING) {
+        r->need = NEED_NOTHING;
+    } else if (stage == STAGE_ROLLOUT && r->turns) {
+        env_exchange_reset(&r->episode.exchange);
+        stop(r, STOP_TIMEOUT);
+    } else {
+        error_set(why, ERROR_FAILED, "%s took over %g s; see `timeout.%s` in [[env]]",
+                  stage == STAGE_ROLLOUT ? "the first reply" : KEYS[stage],
+                  (double)r->job->limits.stage_ms[stage] / 1000, KEYS[stage]);
+        r->need = NEED_TO_FAIL;
+        r->failure = ENV_FAILED;
+    }
 }
 
 bool rollout_take_remote(struct rollout *r, const struct http_reply *reply, struct error *why)

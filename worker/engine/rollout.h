@@ -6,6 +6,7 @@
 
 #include "envs/env.h"
 #include "proto/record.h"
+#include "worker/engine/rollout_limits.h"
 #include "worker/model/reply.h"
 #include "worker/model/request.h"
 
@@ -16,6 +17,7 @@ struct job {
     const json_t *sampling;          /* May be NULL. */
     const json_t *truncation_reward; /* A number, or NULL. */
     unsigned max_turns;
+    struct rollout_limits limits;
     bool tokens;
     const struct transcript *completion; /* If set, this is scored and no model is asked. */
 };
@@ -43,6 +45,7 @@ struct rollout {
     struct request request;
     size_t messages_written; /* Of the completion. */
     unsigned turns;
+    struct token_tally tally;
     bool was_cut;
     struct episode *const *group;
     size_t group_size, index;
@@ -67,6 +70,12 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
 
 /* The conversation outgrew the context. Returns false, and does nothing, on the first turn. */
 bool rollout_take_overflow(struct rollout *r);
+
+/* Of one that needs a reply. */
+enum rollout_stage rollout_stage(const struct rollout *r);
+
+/* The time for that stage is up. A conversation that has begun is scored as it stands. */
+void rollout_take_timeout(struct rollout *r, struct error *why);
 
 /* Returns false, with `why` set and nothing changed, if the environment refuses the reply. */
 bool rollout_take_remote(struct rollout *r, const struct http_reply *reply, struct error *why);

@@ -1,5 +1,6 @@
 #include "worker/engine/runner.h"
 
+#include "base/net/rpc.h"
 #include "worker/engine/service_pool.h"
 
 void policy_set(struct policy *p, int64_t version, const char *model, const char *salt)
@@ -21,6 +22,13 @@ void runner_group_free(struct runner_group *g)
 static struct runner *runner_of(struct call *call)
 {
     return CONTAINER_OF(call, struct runner, call);
+}
+
+static uint64_t call_age_ms(const struct call *call)
+{
+    uint64_t age_ms = pool_now_ms(call->pool) - call->sent_ms;
+    uint64_t ready_ms = call->request.process ? rpc_state(call->request.process).ready_ms : age_ms;
+    return age_ms < ready_ms ? age_ms : ready_ms;
 }
 
 static void adopt_policy(struct runner_group *g, struct request_closing closing)
@@ -111,6 +119,7 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
     else if (!verdict.fault)
         verdict = judge_reply(r, reply->body, why);
     verdict.has_follow_up = r->turn.follow_up;
+    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : call_age_ms(call);
 
     if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS) {
         g->effort.bad_token_replies++;
@@ -163,6 +172,7 @@ static struct verdict judge_remote(struct call *call, __attribute__((unused)) st
     struct runner *r = runner_of(call);
     service_pool_offer_sample(call->pool, call->request.body);
     enum fault fault = service_pool_judge(call->pool, call->request.headers, reply, why);
+    r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : call_age_ms(call);
     if (!fault && !rollout_take_remote(&r->rollout, reply, why))
         fault = FAULT_REJECTED;
     if (!fault)
@@ -214,6 +224,20 @@ void runner_proceed(struct runner *r, const char *why)
         g->on_rest(r, GROUP_SCORED, NULL);
         return;
     }
+}
+
+void runner_tick(struct runner *r)
+{
+    const struct upstream *u = r->call.upstream;
+    enum rollout_stage stage = rollout_stage(&r->rollout);
+    uint64_t limit_ms = r->group->job.limits.stage_ms[stage];
+    bool is_excused = !u || (health_is_out(&u->health) && stage != STAGE_CLOSING);
+    if (!limit_ms || is_excused || r->spent_ms[stage] + call_age_ms(&r->call) < limit_ms)
+        return;
+    struct error why;
+    runner_halt(r);
+    rollout_take_timeout(&r->rollout, &why);
+    runner_proceed(r, why.text);
 }
 
 void runner_halt(struct runner *r)

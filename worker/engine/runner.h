@@ -68,11 +68,16 @@ struct runner {
     struct turn turn;
     struct request_closing closing; /* Of the last request. */
     uint64_t renamings;             /* When that was written. */
+    uint64_t spent_ms[STAGE_COUNT]; /* On requests that were answered. */
     char *failure;                  /* The environment's, until the call has ended. */
 };
 
 /* `why` is what the rollout last set. May call `on_rest` at once. */
 void runner_proceed(struct runner *r, const char *why);
+
+/* Applies the limit on its stage's time, and so may call `on_rest`. Waiting for a turn, for a retry
+ * or for a process to start does not count, so an outage never changes a reward. */
+void runner_tick(struct runner *r);
 
 /* Cancels any call. */
 void runner_halt(struct runner *r);

@@ -59,6 +59,11 @@ def _news(seen: Sequence[Json], now: Sequence[Json]) -> Json:
     return news
 
 
+async def _cancel(task: "asyncio.Task[object] | None") -> None:
+    if task and task is not asyncio.current_task() and task.cancel():
+        await asyncio.wait([task])
+
+
 def _encode_score(score: Score) -> Json:
     for name, value in [("reward", score.reward), *score.metrics.items()]:
         if not math.isfinite(value):
@@ -132,6 +137,9 @@ class Episodes:
         return news
 
     async def score(self, episodes: Sequence[object], stops: Sequence[Stop]) -> list[Json]:
+        for episode in episodes:
+            if episode in self._open:
+                await _cancel(self._open[episode].task)  # A step that ran out of time.
         entries = [self._enter(episode) for episode in episodes]
         for entry, stop in zip(entries, stops, strict=True):
             if not entry.has_ended:
@@ -162,8 +170,7 @@ class Episodes:
 
     @staticmethod
     async def _close(episode: Episode, running: "asyncio.Task[object] | None") -> None:
-        if running and running.cancel():
-            await asyncio.wait([running])
+        await _cancel(running)
         await episode.close()
 
     async def check(self) -> None:

@@ -10,6 +10,7 @@
 local run_id, seq, source, example, ending, version, reason, rewards, size, group =
   unpack(ARGV, 1, 10)
 local FIRST_COUNTER = 11
+local KEPT_FAILURES = 16
 
 local run = read_run(run_id)
 local task = run and open_task(seq)
@@ -52,6 +53,10 @@ local function append(stream, id, ...)
 end
 
 if ending ~= 'delivered' then
+  if group ~= '' then
+    append(FAILURES, '*', 'kind', task.kind, 'reason', reason)
+    redis.call('XTRIM', FAILURES, 'MAXLEN', KEPT_FAILURES)
+  end
   return set_aside(ending, reason)
 elseif task.kind ~= 'train' then
   if group == '' then

@@ -8,7 +8,7 @@ local PREFIX = string.sub(RUN, 1, -#'run' - 1)
 local GROUPS, EVALS, LEDGER = PREFIX .. 'groups', PREFIX .. 'evals', PREFIX .. 'ledger'
 local TASKS, AGAIN, HELD = PREFIX .. 'tasks', PREFIX .. 'again', PREFIX .. 'held'
 local POLICY, CURSOR, ROUNDS = PREFIX .. 'policy', PREFIX .. 'cursor', PREFIX .. 'rounds'
-local SIZES, TOTALS = PREFIX .. 'sizes', PREFIX .. 'totals'
+local SIZES, TOTALS, FAILURES = PREFIX .. 'sizes', PREFIX .. 'totals', PREFIX .. 'failures'
 
 local MAX_ATTEMPTS = 4
 
@@ -138,8 +138,16 @@ local function give_up(run, seq, task, ending, reason, rewards)
   if ending == 'error' or ending == 'crash' then
     task.attempts = task.attempts + 1
     task.crashes = task.crashes + (ending == 'crash' and 1 or 0)
-    outcome = task.attempts < MAX_ATTEMPTS and outcome or 'failed'
-    reason = reason .. ' (attempt ' .. task.attempts .. ' of ' .. MAX_ATTEMPTS .. ')'
+    local used, allowed = task.attempts, MAX_ATTEMPTS
+    -- An environment's own limit is on errors, so lost workers are then counted apart.
+    local max_retries = redis.call('HGET', RUN, 'max_retries:' .. task.source)
+    if max_retries and ending == 'error' then
+      used, allowed = task.attempts - task.crashes, max_retries + 1
+    elseif max_retries then
+      used = task.crashes
+    end
+    outcome = used < allowed and outcome or 'failed'
+    reason = reason .. ' (attempt ' .. used .. ' of ' .. allowed .. ')'
   end
   end_task(run, seq, task, { outcome = outcome, cause = cause, reason = reason, rewards = rewards },
     outcome ~= 'failed' and outcome ~= 'filtered')

@@ -1,4 +1,4 @@
-#include "base/child.h"
+#include "base/net/child.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -58,4 +58,12 @@ int child_wait(pid_t pid, uint64_t patience_ms)
         uv_sleep(WAIT_POLL_MS);
     }
     return status;
+}
+
+void child_end_group(pid_t pid)
+{
+    kill(-pid, SIGKILL);
+    /* In a container we are the first process, so orphans become ours. */
+    while (waitpid(-pid, NULL, 0) > 0)
+        continue;
 }

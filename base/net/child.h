@@ -25,3 +25,6 @@ bool child_has_ended(pid_t pid);
 
 /* Waits for it to end, and kills it once `patience_ms` have passed. Returns as above. */
 int child_wait(pid_t pid, uint64_t patience_ms);
+
+/* Kills whatever a child that has been waited for left running. */
+void child_end_group(pid_t pid);
