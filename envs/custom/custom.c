@@ -182,8 +182,7 @@ static enum env_status call_tool(struct env *env, const struct tool_call *call,
     return toolbox_call(&c->toolbox, call, exchange, result, err);
 }
 
-static bool read_definition(struct document *out, const char *id, const char *folder,
-                            struct error *err)
+static bool read_file(struct document *out, const char *id, const char *folder, struct error *err)
 {
     char *path = data_resolve_path(folder, id);
     bool ok = access(path, F_OK) == 0
@@ -205,7 +204,7 @@ const struct env_type CUSTOM_TYPE = {
     .list_tools = list_tools,
     .freeze = freeze,
     .thaw = thaw,
-    .read_definition = read_definition,
+    .read_definition = read_file,
     .portable_definition = portable_definition,
     .forget_reach = forget_reach,
     .call_tool = call_tool,
