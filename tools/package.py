@@ -28,6 +28,7 @@ SHARED = [
     "configs",
     "deploy/chart",
     "deploy/classifier",
+    "deploy/python",
     "docs",
 ]
 OWN_FOLDERS = ["lib/rollq", "share/rollq"]
@@ -144,6 +145,7 @@ def make_image_context(folder: Path) -> None:
     root = folder / "root"
     prefix = root / IMAGE_PREFIX
     stage_programs(prefix)
+    build_wheel(prefix / "share/rollq")
     programs = [prefix / "lib/rollq" / name for name in ["rollq", *COMPANIONS]]
     glibc = {path for path in libraries_of(*programs) if not path.is_relative_to(root)}
     # Before 2.34, glibc resolves host names through libraries that it opens at run time.

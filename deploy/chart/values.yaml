@@ -11,6 +11,12 @@ run:
   trainer: true # false is --no-trainer.
   files: {} # Small text files to put beside the run file, by name.
 
+# Python environments and rewards need an image built from deploy/python/Containerfile.
+hosts:
+  # What workers may import, besides each `id` in the run file and the .py files in run.files.
+  allow: []
+  processes: 2 # At most, for each environment in a worker. One with verifiers takes about 300 MB.
+
 # CURVE keys from `rollq keygen keys`. One of the four forms is required.
 keys:
   existingSecret: "" # kubectl create secret generic NAME --from-file=keys

@@ -14,7 +14,7 @@ import rollouts
 from harness import ROOT
 from stage import Stage, print_table
 
-OTHER_PARTS = ["search", "broker", "scaling", "startup", "client"]
+OTHER_PARTS = ["crowd", "search", "broker", "scaling", "startup", "client"]
 CHART = ROOT / "outputs/cpu-per-rollout.png"
 
 
@@ -42,7 +42,7 @@ def print_figures(figures):
             [name, f"{in_flight:,}", contender, f"{f['cpu_us']:,.0f}"]
             + [f"{f['cpu_us'] / ours['cpu_us']:.2f}" if ours else ""]
             + [f"{f['runs']}: {low:,.0f}-{high:,.0f}" if f["runs"] > 1 else 1]
-            + [f"{f['redis_us']:.0f}" if contender in ("rollq", "python") else ""]
+            + [f"{f['redis_us']:.0f}" if contender in ("rollq", "hosted", "python") else ""]
             + [f"{f['per_second']:,.0f}", f"{f['peak_mb']:,.0f}", f"{f['startup_s']:.2f}"]
         )
     header = ["Workload", "In flight", "Contender", "CPU µs", "Times rollq", "Runs", "Redis µs"]

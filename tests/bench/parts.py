@@ -7,12 +7,24 @@ import time
 import timeit
 
 import first_request
+import rollouts
 import rollq.records
 import with_rollq
 from stage import GROUP, PATIENCE, PROGRAMS, Meter, Verdict, cpu_seconds, megabytes
 
 UNUSED_URL = "http://127.0.0.1:9/v1"
 NO_DATA = "ROLLQ_TEST_DATA is not set"
+
+
+def crowd(stage, runs, count=2048, reply_seconds=20):
+    """Episodes that each wait `reply_seconds`, and all end within twice that, overlap."""
+    contest = rollouts.Contest(stage, "tokens")
+    with stage.sim(1000, delay_ms=1000 * reply_seconds) as url:
+        cost = contest.measure("hosted", url, count, count)
+    result = (
+        f"{count:,} replies of {reply_seconds} s in {cost.seconds:.0f} s, {cost.peak_mb:.0f} MB"
+    )
+    yield Verdict("Hosted episodes at once", "2,000", result, cost.seconds < 2 * reply_seconds)
 
 
 def search(stage, runs):

@@ -15,7 +15,7 @@ import numpy as np
 import with_rollq
 from stage import GROUP, PROGRAMS, Verdict
 
-CONTENDERS = ["floor", "rollq", "python", "verifiers"]
+CONTENDERS = ["floor", "rollq", "python", "hosted", "verifiers"]
 ROLLOUTS_BY_IN_FLIGHT = {64: 2048, 1024: 10240, 10000: 20000}
 VERIFIERS_ROLLOUTS_BY_IN_FLIGHT = {64: 256, 1024: 3072}
 WITH_TOKENS = {"logprobs": True, "return_token_ids": True, "return_prompt_token_ids": True}
@@ -88,14 +88,20 @@ class Contest:
     def measure(self, contender, url, in_flight, count):
         if contender == "floor":
             return self._floor(url, in_flight, count * self.workload.turns)
-        if contender == "rollq":
+        if contender in ("rollq", "hosted"):
+            env = self.env if contender == "rollq" else self.hosted_env()
             cost, groups = with_rollq.measure(
-                self.stage, url, self.env, self.workload.with_tokens, in_flight, count
+                self.stage, url, env, self.workload.with_tokens, in_flight, count
             )
         else:
             cost, groups = self._script(contender, url, in_flight, count)
         check(groups, self.workload, count)
         return cost
+
+    def hosted_env(self):
+        path = self.stage.folder / "examples.json"
+        path.write_text(json.dumps({"examples": self.examples}))
+        return {"id": Path(__file__).with_name("boxed_env.py"), "args": {"job": path}}
 
     def _floor(self, url, in_flight, count):
         cost, output = self.stage.measure_peer(
@@ -120,7 +126,7 @@ class Contest:
 
 def rollout_count(name, in_flight, contender):
     """None where the contender does not take part."""
-    if name == "bio" and contender in ("python", "verifiers"):
+    if name == "bio" and contender in ("python", "hosted", "verifiers"):
         return None
     counts = VERIFIERS_ROLLOUTS_BY_IN_FLIGHT if contender == "verifiers" else ROLLOUTS_BY_IN_FLIGHT
     return counts.get(in_flight)
@@ -161,8 +167,8 @@ def measure(stage, name, options):
 
 
 def verdicts(figures):
-    def ratio(name, peer):
-        cases = [(name, 1024, contender) for contender in ("rollq", peer)]
+    def ratio(name, peer, ours="rollq"):
+        cases = [(name, 1024, contender) for contender in (ours, peer)]
         if all(case in figures for case in cases):
             yield figures[cases[0]]["cpu_us"] / figures[cases[1]]["cpu_us"]
 
@@ -174,6 +180,9 @@ def verdicts(figures):
         for share in ratio(name, peer):
             measure = f"CPU, {name}, against {peer}"
             yield Verdict(measure, f"at most 1/{times}", f"1/{1 / share:.2f}", share <= 1 / times)
+    for share in ratio("tokens", "verifiers", "hosted"):
+        measure = "CPU, tokens, hosted against verifiers"
+        yield Verdict(measure, "at most 1/5", f"1/{1 / share:.2f}", share <= 1 / 5)
     for times in ratio("tokens", "floor"):
         yield Verdict("CPU, tokens, against floor", "at most 1.5x", f"{times:.2f}x", times <= 1.5)
 

@@ -23,9 +23,21 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def family_cpu_seconds(pid):
+    """With its children, running or ended."""
+    running = sum(map(cpu_seconds, with_children([pid])))
+    ended = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[13:15]
+    return running + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK")
+
+
 def megabytes(pid, field="VmHWM"):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
+def with_children(pids):
+    children = (Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in pids)
+    return [*pids, *(int(child) for each in children for child in each)]
 
 
 def print_table(header, rows):
@@ -45,18 +57,19 @@ class Cost:
 
 
 class Meter:
-    """What some processes use from now on. What they have used so far is their start-up."""
+    """What some processes and their children use from now on. What they have used so far is their
+    start-up."""
 
     def __init__(self, stage, *pids):
         self._pids, self._redis = pids, stage.redis.process.pid
         self._start = self._clocks()
 
     def _clocks(self):
-        return time.monotonic(), sum(map(cpu_seconds, self._pids)), cpu_seconds(self._redis)
+        return time.monotonic(), sum(map(family_cpu_seconds, self._pids)), cpu_seconds(self._redis)
 
     def read(self):
         used = (now - then for now, then in zip(self._clocks(), self._start, strict=True))
-        return Cost(*used, sum(map(megabytes, self._pids)), self._start[1])
+        return Cost(*used, sum(map(megabytes, with_children(self._pids))), self._start[1])
 
 
 @dataclass
@@ -87,9 +100,10 @@ class Stage:
         return Path(root, "data", name).resolve() if root else None
 
     @contextlib.contextmanager
-    def sim(self, tokens, in_flight):
+    def sim(self, tokens, in_flight=0, delay_ms=0):
         """Replies take 0.1 ms for each rollout in flight, give or take half, and so overlap."""
-        flags = ["--tokens", tokens, "--delay", in_flight / 20, "--jitter", in_flight / 10]
+        delay = delay_ms + in_flight / 20
+        flags = ["--tokens", tokens, "--delay", delay, "--jitter", in_flight / 10]
         with contextlib.closing(Rollq(self.folder, self._scratch())) as rollq:
             yield Sim(rollq, flags).url
 

@@ -2,8 +2,9 @@
 
 import re
 import time
+from pathlib import Path
 
-from stage import GROUP, PATIENCE, Meter, cpu_seconds, megabytes
+from stage import GROUP, PATIENCE, Meter, family_cpu_seconds, megabytes
 from watching import Site
 
 # A worker beats eight times a lease, and one that is silent for a lease loses its tasks.
@@ -12,9 +13,9 @@ BEAT_SECONDS = LEASE_SECONDS / 8
 
 
 def is_idle(process):
-    before = cpu_seconds(process.pid)
+    before = family_cpu_seconds(process.pid)
     time.sleep(0.1)
-    return cpu_seconds(process.pid) - before < 0.002
+    return family_cpu_seconds(process.pid) - before < 0.002
 
 
 def stalls(site):
@@ -44,7 +45,7 @@ def measure(stage, url, env, tokens, in_flight, count, steps=1):
         broker = run.start_broker()
         broker.wait_for_log("serving the run")
         site = Site()
-        worker = run.start_worker("-c", in_flight, *site.flags)
+        worker = run.start_worker("-c", in_flight, "--allow", Path(__file__).parent, *site.flags)
         worker.wait_for_log("joined the run")
         worker.wait_for(lambda: is_idle(worker), "end of its start-up")
 

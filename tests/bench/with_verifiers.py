@@ -13,17 +13,13 @@ import msgpack
 import redis
 import uvloop
 import verifiers as vf
-from datasets import Dataset
+
+import boxed_env
 
 # httpcore rescans a pool for every request, so many small pools cost far less than one.
 CONNECTIONS_PER_POOL = 8
 
 job = json.loads(Path(sys.argv[1]).read_text())
-parser = vf.Parser(extract_fn=vf.extract_boxed_answer)
-
-
-def correct(completion, answer):
-    return float(parser.parse_answer(completion) == answer)
 
 
 async def generate(env, groups, in_flight, on_start, on_end):
@@ -65,10 +61,7 @@ def as_group(output):
 
 
 async def main():
-    rubric = vf.Rubric([correct], parser=parser)
-    env = vf.SingleTurnEnv(
-        dataset=lambda: Dataset.from_list(job["examples"]), parser=parser, rubric=rubric
-    )
+    env = boxed_env.load_environment(sys.argv[1])
     # The first requests import much of the client library, which is start-up.
     await generate(env, 1, CONNECTIONS_PER_POOL, lambda: None, lambda: None)
     outputs = await generate(

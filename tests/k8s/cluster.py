@@ -132,7 +132,7 @@ class Cluster:
             lambda: not kubectl("get", "--raw=/readyz", check=False).returncode, "readiness"
         )
 
-    def add_node(self, image):
+    def add_node(self, *images):
         for program in "kube-controller-manager", "kube-scheduler":
             self._start(program, self._kubeconfig, "--leader-elect=false", "--secure-port=0")
         write("runc", '#!/bin/sh\nexec runc --rootless=true "$@"\n').chmod(0o755)
@@ -140,7 +140,7 @@ class Cluster:
         containerd = self._start("containerd", "--config", write("containerd.toml", CONTAINERD))
         containerd.wait_for_log("successfully booted")
         build_sandbox_image()
-        for name in SANDBOX_IMAGE, image:
+        for name in SANDBOX_IMAGE, *images:
             archive = STATE / "image.tar"
             run("buildah", "push", name, f"docker-archive:{archive}:{name}")
             run("ctr", "-n", "k8s.io", "images", "import", "--snapshotter=native", archive)

@@ -134,9 +134,37 @@ def test_a_worker_gets_time_to_drain_and_not_the_brokers_key(restricted):
     objects = accepted({"worker": {"drainSeconds": 600}})
     pod = objects["deployment/worker"]["spec"]["template"]["spec"]
     assert "--grace=600" in pod["containers"][0]["args"]
-    assert pod["terminationGracePeriodSeconds"] == 605
+    assert pod["terminationGracePeriodSeconds"] == 620
     (secret,) = (volume["secret"] for volume in pod["volumes"] if "secret" in volume)
     assert [item["key"] for item in secret["items"]] == ["worker.key", "broker.pub"]
+
+
+def test_a_worker_may_import_the_code_that_the_release_names_and_no_other(restricted):
+    run_file = """
+    [[env]]
+    id = "will/wordle@0.1.5"
+    args = { task_id = "no" }
+    # id = "retired"
+    [[env]]
+    id = 'parity.toml'
+    [[env]]
+    id = "/opt/environments/maze.py"
+    [eval]
+    env = [{ id = "gsm8k" }, { id = "game.py" }, { taskset.id = "glossary" }, { id = "gsm8k" }]
+    """
+    files = {"game.py": "", "parity.toml": ""}
+    values = {"run": {"file": run_file, "files": files}, "hosts": {"allow": ["my_rewards"]}}
+    args = accepted(values)["deployment/worker"]["spec"]["template"]["spec"]["containers"][0][
+        "args"
+    ]
+    assert [arg.removeprefix("--allow=") for arg in args if arg.startswith("--allow")] == [
+        "my_rewards",
+        "will/wordle@0.1.5",
+        "/opt/environments/maze.py",
+        "gsm8k",
+        "glossary",
+        "/etc/rollq/run/game.py",
+    ]
 
 
 def test_an_empty_list_of_peers_admits_no_one(restricted):

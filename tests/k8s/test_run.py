@@ -5,14 +5,16 @@ import contextlib
 import json
 import re
 import urllib.request
+import uuid
+from pathlib import Path
 
+import pytest
 from cluster import PATIENCE, POD_LOGS, STATE, Namespace, apply, helm, run
 
 from custom_envs import PARITY_FILES
 from harness import BINARY, Process
 from rollq import Feed
 
-IMAGE = "localhost/rollq:test"
 STEPS, GROUPS = 6, 8
 RUN_FILE = f"""
 model = "sim"
@@ -26,29 +28,43 @@ id = "parity.toml"
 SMALL = {"resources": {"requests": {"cpu": "10m", "memory": "64Mi"}}}
 
 
-def values_for_this_node():
+@pytest.fixture(scope="module")
+def node(cluster, tmp_path_factory):
+    cluster.add_node("localhost/rollq:test", "localhost/rollq:python")
+    run(BINARY, "keygen", STATE / "keys")
+    run("chmod", "-R", "a+rX", STATE / "keys")
+    Process([BINARY, "sim", "--port=8000", "--delay=6000"], tmp_path_factory.mktemp("sim") / "sim")
+
+
+@pytest.fixture
+def job(node):
+    """A namespace with a volume. Its pods are gone before the next test needs their ports."""
+    namespace = Namespace(f"job-{uuid.uuid4().hex[:8]}", "privileged")
+    provide_volume(namespace.name)
+    yield namespace
+    namespace.kubectl("delete", "deployments,statefulsets", "--all")
+    namespace.wait(lambda: not namespace.pods(), "the end of every pod")
+
+
+def install(job, tag, run_file, files, command="install"):
     """Pods share the node's loopback, with no DNS, and the kubelet cannot mount a Secret."""
-    keys = STATE / "keys"
-    run(BINARY, "keygen", keys)
-    run("chmod", "-R", "a+rX", keys)
-    aliases = [{"ip": "127.0.0.1", "hostnames": ["job-broker.job", "job-valkey.job"]}]
-    return {
-        "image": {"repository": "localhost/rollq", "tag": "test", "pullPolicy": "Never"},
-        "run": {
-            "file": RUN_FILE,
-            "files": PARITY_FILES,
-            "baseUrls": ["http://127.0.0.1:8000/v1"],
-        },
-        "keys": {"volume": {"hostPath": {"path": str(keys)}}},
-        "podSpec": {"hostNetwork": True, "hostAliases": aliases},
+    names = [f"job-{component}.{job.name}" for component in ("broker", "valkey")]
+    values = {
+        "image": {"repository": "localhost/rollq", "tag": tag, "pullPolicy": "Never"},
+        "run": {"file": run_file, "files": files, "baseUrls": ["http://127.0.0.1:8000/v1"]},
+        "keys": {"volume": {"hostPath": {"path": str(STATE / "keys")}}},
+        "podSpec": {"hostNetwork": True, "hostAliases": [{"ip": "127.0.0.1", "hostnames": names}]},
         "worker": SMALL | {"replicas": 1, "concurrency": 16},
         "broker": SMALL,
         "valkey": SMALL,
     }
+    helm(command, "--namespace", job.name, "job", values=values)
+    job.wait(lambda: [is_ready(pod) for pod in job.pods()] == [True] * 3, "every probe to pass")
+    return f"redis://:{secret(job, 'job-redis', 'REDIS_PASSWORD')}@127.0.0.1:6379"
 
 
-def provide_volume():
-    folder = STATE / "volume"
+def provide_volume(name):
+    folder = STATE / name
     folder.mkdir()
     folder.chmod(0o777)
     spec = {
@@ -56,7 +72,8 @@ def provide_volume():
         "accessModes": ["ReadWriteOnce"],
         "hostPath": {"path": str(folder)},
     }
-    apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": spec})
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
+    apply(volume | {"spec": spec})
 
 
 def is_ready(pod):
@@ -113,31 +130,55 @@ def containers(job):
     return {p["metadata"]["uid"]: p["status"]["containerStatuses"][0] for p in job.pods()}
 
 
-def test_a_run_loses_nothing_to_scaling_and_deleted_pods(cluster, tmp_path):
-    cluster.add_node(IMAGE)
-    provide_volume()
-    Process([BINARY, "sim", "--port=8000", "--delay=6000"], tmp_path / "sim")
-    job = Namespace("job", "privileged")
-    values = values_for_this_node()
-    helm("install", "--namespace=job", "job", values=values)
-    job.wait(lambda: [is_ready(pod) for pod in job.pods()] == [True] * 3, "every probe to pass")
-    password = secret(job, "job-redis", "REDIS_PASSWORD")
-    before = set(containers(job))
-    helm("upgrade", "--namespace=job", "job", values=values)
-    assert secret(job, "job-redis", "REDIS_PASSWORD") == password
-    assert set(containers(job)) == before
-
-    url = f"redis://:{password}@127.0.0.1:6379"
-    feed = Feed(url, "job")
+def scale_up_and_down(job, feed):
+    """Returns the first two steps."""
     free_the_workers_port(job)
     job.kubectl("scale", "deployment/job-worker", "--replicas=4")
     workers = wait_for_workers(job, 4)
     batches = [feed.take(step, timeout=PATIENCE) for step in (1, 2)]
-
     logs = scale_down_while_busy(job, feed, workers)
     assert sum("draining" in log for log in logs) == 3, logs
     assert not any("handing back" in log for log in logs), logs
+    return batches
 
+
+def assert_all_were_delivered(url, batches):
+    groups = [group for batch in batches for group in batch.groups]
+    assert len({(group.env, group.example) for group in groups}) == len(batches) * GROUPS
+    audit = run(BINARY, "audit", "job", "--redis", url).stdout
+    print(audit)
+    assert f"{len(groups)} tasks admitted" in audit
+    assert re.search(rf"delivered +{len(groups)}\n", audit)
+    assert re.search(r"failed +0\n", audit)
+
+
+def test_hosted_environments_lose_nothing_to_scaling(job):
+    """One is a package in the image, and one a file of the release."""
+    run_file = RUN_FILE.replace("parity.toml", 'countdown"\n[[env]]\nid = "rounds.py')
+    run_file = run_file.replace(f"max_steps = {STEPS}", "max_steps = 4")
+    source = (Path(__file__).parent / "environments/countdown/countdown.py").read_text()
+    url = install(job, "python", run_file, {"rounds.py": source})
+    feed = Feed(url, "job")
+    batches = scale_up_and_down(job, feed)
+    batches += [feed.take(step, timeout=PATIENCE) for step in (3, 4)]
+    feed.announce(4)
+    feed.wait_until_complete(PATIENCE)
+    assert_all_were_delivered(url, batches)
+    groups = [group for batch in batches for group in batch.groups]
+    assert {group.env for group in groups} == {"countdown", "rounds"}
+    for group in groups:
+        assert [rollout.reward for rollout in group.rollouts] == [group.example] * 4
+    assert [status["restartCount"] for status in containers(job).values()] == [0] * 3
+
+
+def test_a_run_loses_nothing_to_scaling_and_deleted_pods(job):
+    url = install(job, "test", RUN_FILE, PARITY_FILES)
+    before = set(containers(job))
+    assert install(job, "test", RUN_FILE, PARITY_FILES, "upgrade") == url
+    assert set(containers(job)) == before
+
+    feed = Feed(url, "job")
+    batches = scale_up_and_down(job, feed)
     batches += [feed.take(step, timeout=PATIENCE) for step in (3, 4)]
     feed.announce(4)
     job.wait(lambda: metric("rollq_demand_rollouts") > 0, "work in flight")
@@ -149,12 +190,7 @@ def test_a_run_loses_nothing_to_scaling_and_deleted_pods(cluster, tmp_path):
     feed.announce(STEPS)
     feed.wait_until_complete(PATIENCE)
 
-    assert len({group.example for batch in batches for group in batch.groups}) == STEPS * GROUPS
-    audit = run(BINARY, "audit", "job", "--redis", url).stdout
-    print(audit)
-    assert f"{STEPS * GROUPS} tasks admitted" in audit
-    assert re.search(rf"delivered +{STEPS * GROUPS}\n", audit)
-    assert re.search(r"failed +0\n", audit)
+    assert_all_were_delivered(url, batches)
 
     # A broker that starts on a finished run stays too.
     (worker,) = job.pods("worker")

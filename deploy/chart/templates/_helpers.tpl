@@ -62,6 +62,9 @@ env:
   {{- if or (not $values.redis.url) $values.redis.password $values.redis.existingSecret }}
   {{- include "rollq.redisPassword" $root | nindent 2 }}
   {{- end }}
+  {{- with dig "hosts" "processes" "" $values.AsMap }}
+  - {name: ROLLQ_HOST_PROCESSES, value: {{ quote . }}}
+  {{- end }}
   {{- with $values.extraEnv }}{{ toYaml . | nindent 2 }}{{ end }}
 envFrom:
   - secretRef: {name: {{ $root.Release.Name }}-env}
@@ -83,6 +86,23 @@ livenessProbe:
   httpGet: {path: /healthz, port: http}
   timeoutSeconds: 5
   failureThreshold: 6
+{{- end }}
+
+{{/* The --allow flags. The run file here is the operator's own, unlike the copy in Redis. */}}
+{{- define "rollq.allow" -}}
+{{- $allowed := dig "hosts" "allow" (list) .Values.AsMap -}}
+{{- range regexFindAll `(?m)(^|[{,.])\s*id\s*=\s*["'][^"']+` (regexReplaceAll `(?m)^\s*#.*` .Values.run.file "") -1 -}}
+{{- $id := regexFind `[^"']+$` . -}}
+{{- if and (not (hasSuffix ".toml" $id)) (or (isAbs $id) (not (hasSuffix ".py" $id))) -}}
+{{- $allowed = append $allowed $id -}}
+{{- end -}}
+{{- end -}}
+{{- range $name, $_ := .Values.run.files -}}
+{{- if hasSuffix ".py" $name }}{{ $allowed = append $allowed (printf "/etc/rollq/run/%s" $name) }}{{ end -}}
+{{- end -}}
+{{- range uniq $allowed }}
+- {{ printf "--allow=%s" . | quote }}
+{{- end }}
 {{- end }}
 
 {{/* Each side is given its own secret key only. */}}

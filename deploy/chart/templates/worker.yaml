@@ -11,11 +11,18 @@ spec:
   template:
     metadata:
       labels: {{- include "rollq.selector" $self | nindent 8 }}
-      annotations: {{- include "rollq.secretsChecksum" . | nindent 8 }}
+      annotations:
+        {{- include "rollq.secretsChecksum" . | nindent 8 }}
+        {{- /* A new run must not meet a worker whose copy of the code is still the old one. */}}
+        {{- $code := "" }}
+        {{- range $name, $contents := .Values.run.files }}
+        {{- if hasSuffix ".py" $name }}{{ $code = print $code $name $contents }}{{ end }}
+        {{- end }}
+        checksum/code: {{ sha256sum $code | quote }}
     spec:
       {{- include "rollq.pod" $self | nindent 6 }}
-      # The drain, and then time to hand back what is left.
-      terminationGracePeriodSeconds: {{ add .Values.worker.drainSeconds 5 }}
+      # The drain, and then time to hand back what is left and to close its episodes.
+      terminationGracePeriodSeconds: {{ add .Values.worker.drainSeconds 20 }}
       volumes: {{- include "rollq.volumes" $self | nindent 8 }}
       containers:
         - {{- include "rollq.service" $self | nindent 10 }}
@@ -30,6 +37,7 @@ spec:
             {{- if not .Values.keys.insecure }}
             - --keys=/etc/rollq/keys
             {{- end }}
+            {{- include "rollq.allow" . | trim | nindent 12 }}
             {{- range .Values.worker.extraArgs }}
             - {{ quote . }}
             {{- end }}
