@@ -7,24 +7,28 @@ for batch in feed:
     feed.announce(batch.step)
 """
 
-from .batch import Batch, Packed, Padded
-from .errors import (
-    BadStep,
-    BadVersion,
-    Error,
-    NoTokens,
-    Rewound,
-    RunFailed,
-    StepTrimmed,
-    Timeout,
-    UnevenShares,
-    Unreachable,
-    UnsupportedFormat,
-)
-from .evals import EvalRound
-from .feed import Feed
-from .records import FORMAT, Group, Rollout, RunInfo, Segment
-from .scoring import Scorer, scorer
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .batch import Batch, Packed, Padded
+    from .errors import (
+        BadStep,
+        BadVersion,
+        Error,
+        NoTokens,
+        Rewound,
+        RunFailed,
+        StepTrimmed,
+        Timeout,
+        UnevenShares,
+        Unreachable,
+        UnsupportedFormat,
+    )
+    from .evals import EvalRound
+    from .feed import Feed
+    from .records import FORMAT, Group, Rollout, RunInfo, Segment
+    from .scoring import Scorer, scorer
 
 __all__ = [
     "FORMAT",
@@ -51,3 +55,20 @@ __all__ = [
     "UnsupportedFormat",
     "scorer",
 ]
+
+_MODULES = ("errors", "scoring", "records", "batch", "evals", "feed")
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, since a host needs neither NumPy nor Redis and may restart often."""
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = map(__getattr__, _MODULES)
+    globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]
