@@ -3,6 +3,7 @@
  * inspect/ reads a run from Redis. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/net/loop.h"
@@ -41,6 +42,8 @@ int main(int argc, char **argv)
     }
     /* A peer that hangs up is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
+    /* Every host must then order a Python set alike. Later, other threads may be reading. */
+    setenv("PYTHONHASHSEED", "0", false);
     int status = command_dispatch(&MENU, argc, argv);
     loop_finish();
     return status;
