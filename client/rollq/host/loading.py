@@ -9,6 +9,7 @@ from typing import Protocol
 from .code import load_code, pip_command
 from .episodes import Episodes
 from .interface import Environment, Json, Refused
+from .kinds import verifiers_loading
 from .seeding import same_each_time
 
 PROTOCOL = 1
@@ -48,6 +49,7 @@ def _environment_of(module: ModuleType, args: Json) -> Environment:
     if isinstance(made, Environment):
         return made
     if _is_from_verifiers(made):
+        verifiers_loading.require_version()
         from .kinds import verifiers
 
         return verifiers.adapt(made, module, args)
@@ -62,7 +64,7 @@ def _load_environment(request: Json) -> tuple[Methods, str]:
         from .kinds import openenv
 
         return Episodes(openenv.connect(request["args"])), "openenv"
-    with same_each_time(is_loading=True):
+    with same_each_time(is_loading=True), verifiers_loading.explained(request["args"]):
         module, found = load_code(code, request.get("fingerprint"))
         return Episodes(_environment_of(module, request["args"])), found
 

@@ -7,24 +7,16 @@ from typing import Any
 
 import verifiers as vf
 
-from ..code import pip_command
 from ..interface import Environment, Json, Refused, Score, Split
 from ..values import plain
+from . import verifiers_math as math
+from . import verifiers_outages as outages
+from . import verifiers_reach as reach
+from . import verifiers_rollout as rollout
+from . import verifiers_rows as rows
+from . import verifiers_scoring as scoring
 
-VERSION = "0.3.1"  # The sibling modules replace some of its private functions.
 MAX_TURNS = 1000  # rollq's own limit.
-
-if vf.__version__ != VERSION:
-    raise Refused(
-        f"this environment needs verifiers {VERSION} under rollq, not {vf.__version__}; "
-        f"install it with: {pip_command(f'verifiers=={VERSION}')}"
-    )
-
-from . import verifiers_math as math  # noqa: E402
-from . import verifiers_reach as reach  # noqa: E402
-from . import verifiers_rollout as rollout  # noqa: E402
-from . import verifiers_rows as rows  # noqa: E402
-from . import verifiers_scoring as scoring  # noqa: E402
 
 
 def _family(env: Any) -> Iterator[Any]:
@@ -76,10 +68,11 @@ class Verifiers(Environment):
         self._env = env
         self._family = list({id(member): member for member in _family(env)}.values())
         rubrics = [rubric for e in self._family for rubric in scoring.rubrics_in(e.rubric)]
-        reach.restrict(self._family, rubrics, args)
+        reach.Reach(args).restrict([*self._family, *rubrics])
         scoring.install()
         math.watch(rubrics)
         rollout.install(self._family)
+        self._judges = outages.Judges(rubrics)
         self._has_threads = False
         self.scores_groups = any(map(_scores_groups, self._family))
         self.notices = list(dict.fromkeys(n for e in self._family for n in _notices(e)))
@@ -101,9 +94,15 @@ class Verifiers(Environment):
         return rollout.Rollout(env, row, self._env.sampling_args)
 
     async def score(self, episodes: Sequence[rollout.Rollout]) -> list[Score]:
-        return await scoring.score(
-            episodes[0].env.rubric, [e.state for e in episodes], episodes[0].results
-        )
+        first, states = episodes[0], [episode.state for episode in episodes]
+        try:
+            return await scoring.score(first.env.rubric, states, first.results)
+        except Exception as error:
+            self._judges.raise_if_away(error)
+            raise
+
+    async def check(self) -> None:
+        await self._judges.check()
 
     async def close(self) -> None:
         """Here, and not at exit, since what they release belongs to this event loop."""

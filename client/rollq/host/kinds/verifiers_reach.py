@@ -6,7 +6,7 @@ against defaults, and is no sandbox: an environment's own code can open any conn
 import importlib
 import ipaddress
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +14,7 @@ import verifiers as vf
 
 from ..interface import Json, Refused
 from .verifiers_faults import blame
+from .verifiers_outages import CLIENT
 
 VARIABLE = "ROLLQ_ALLOW_HOSTS"
 URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "PRIME_API_BASE_URL", "PRIME_BASE_URL")
@@ -59,38 +60,48 @@ def _sandbox_url() -> str:
     return str(importlib.import_module("prime_sandboxes").Config().base_url)
 
 
-def restrict(envs: Iterable[Any], rubrics: Iterable[Any], args: Json) -> None:
-    """Refuses what can be seen now, and any later request of an OpenAI or Anthropic client."""
-    named = {*_hosts_in(args), *_hosts_in([os.environ.get(name) for name in URL_VARIABLES])}
-    named |= set(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
+class Reach:
+    """The hosts that the user has named, in `args` or in a variable."""
 
-    def check(url: object, what: str) -> None:
+    def __init__(self, args: Json) -> None:
+        self._named = {*_hosts_in(args), *_hosts_in([os.environ.get(n) for n in URL_VARIABLES])}
+        self._named |= set(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
+
+    def _check(self, url: object, what: str, can_move: bool = True) -> None:
         host = _host(url)
-        if not _is_local(host) and (not host or host not in named):
+        if not _is_local(host) and (not host or host not in self._named):
+            move = ", or give the environment another address in `args`" if can_move else ""
             raise blame(
                 Refused(
-                    f"{what} would send rollouts to {host}, which you have not named; give the "
-                    f"environment an address in `args`, or allow that one with {VARIABLE}={host}"
+                    f"{what} would send rollouts to {host}, which you have not named; "
+                    f"allow it with {VARIABLE}={host}{move}"
                 )
             )
 
-    for part in (*envs, *rubrics):
-        for name in sorted(_bases(part) & UNHOSTABLE.keys()):
-            raise Refused(f"a {name} cannot be hosted: {UNHOSTABLE[name]}")
-        if _bases(part) & SANDBOXED:
-            check(_sandbox_url(), "its sandbox")
-        if isinstance(part, vf.JudgeRubric) and part.judge_model:
-            check(getattr(part.judge_client, "base_url", "//localhost"), "its judge")
+    def check_classes(self, parts: Iterable[object]) -> None:
+        """They may be half made."""
+        for bases in map(_bases, parts):
+            for name in sorted(bases & UNHOSTABLE.keys()):
+                raise Refused(f"verifiers' {name} cannot be hosted: {UNHOSTABLE[name]}")
+            if bases & SANDBOXED:
+                self._check(_sandbox_url(), "its sandbox", can_move=False)
 
-    def guard(base: Any) -> None:
+    def restrict(self, parts: Sequence[Any]) -> None:
+        """Refuses what can be seen now, and any later request of an OpenAI or Anthropic client."""
+        self.check_classes(parts)
+        for part in parts:
+            if isinstance(part, vf.JudgeRubric) and part.judge_model:
+                self._check(getattr(part.judge_client, "base_url", "//localhost"), "its judge")
+        for library in ("openai", "anthropic"):
+            self._guard(importlib.import_module(f"{library}._base_client").BaseClient)
+
+    def _guard(self, base: Any) -> None:
         build = base._build_request
 
         def guarded(client: Any, *args: Any, **options: Any) -> Any:
             request = build(client, *args, **options)
-            check(request.url, "a model client of the environment")
+            self._check(request.url, "a model client of the environment")
+            request.extensions[CLIENT] = client
             return request
 
         base._build_request = guarded
-
-    for library in ("openai", "anthropic"):
-        guard(importlib.import_module(f"{library}._base_client").BaseClient)

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -15,7 +15,8 @@ from verifiers.envs import environment, multiturn_env
 from verifiers.utils.message_utils import normalize_messages
 
 from ..interface import Ask, End, Episode, Json, Refused, Reply, Stop
-from .verifiers_faults import blame, faults
+from .verifiers_faults import blame, causes, faults
+from .verifiers_outages import outage_in
 from .verifiers_scoring import Results, call_with
 
 MODEL = "policy"
@@ -33,15 +34,8 @@ STOPS = {condition: stop for stop, condition in CONDITIONS.items()}
 MODELS_DOING = (vf.InvalidModelResponseError, vf.OverlongPromptError, vf.ToolError)
 OUTAGES = (vf.InfraError, ConnectionError, httpx.TransportError, openai.APIError)
 
+_NO_REPLY = object()
 _current: ContextVar["Rollout"] = ContextVar("rollout")
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__
 
 
 def _fault_in(error: Any) -> BaseException | None:
@@ -50,11 +44,11 @@ def _fault_in(error: Any) -> BaseException | None:
         return None
     if not isinstance(error, BaseException):
         return RuntimeError(error)
-    outage = next((e for e in _chain(error) if isinstance(e, OUTAGES)), None)
+    outage = next((e for e in causes(error) if isinstance(e, OUTAGES)), None)
     if outage is None and isinstance(error, MODELS_DOING):
         return None
     # A wrapper often says nothing, and its cause does.
-    return next((e for e in _chain(outage or error) if str(e)), error)
+    return next((e for e in causes(outage or error) if str(e)), error)
 
 
 def tool_to_json(tool: Any) -> Json:
@@ -122,7 +116,7 @@ class _Client(vf.OpenAIChatCompletionsClient):  # type: ignore[misc]
             _refuse(f'asks state["client"] for another model, `{model}`')
         messages, _ = await self.to_native_prompt(prompt)
         ask = Ask(_without_nulls(messages), [tool_to_json(tool) for tool in tools or ()])
-        return _response(await self._rollout.ask(ask, options.get("state")))
+        return await self._rollout.ask(ask, options.get("state"))
 
     async def close(self) -> None:
         return
@@ -137,6 +131,7 @@ class Rollout(Episode):
         self.is_ending = False  # It may ask no more, and is not to be cancelled again.
         self.began = time.monotonic()
         self._is_cancelled = False
+        self._step_before_reply: Any = _NO_REPLY
         self._faults: list[BaseException] = []
         self._loop = asyncio.get_running_loop()
         self._reply: asyncio.Future[Reply] | None = None
@@ -148,6 +143,8 @@ class Rollout(Episode):
         faults.set(self._faults)
         try:
             self.state = await self.env.rollout(row, _Client(self), MODEL, sampling_args)
+            if not (self.state.get("timed_out") or self.state.get("error")):
+                self._check_reply_was_kept()
         except BaseException as error:  # SystemExit would otherwise end the event loop.
             if not (self._is_cancelled and isinstance(error, asyncio.CancelledError)):
                 self._faults.append(error)
@@ -159,15 +156,28 @@ class Rollout(Episode):
         if not self._news.done():
             self._news.set_result(news)
 
-    async def ask(self, ask: Ask, state: Any) -> Reply:
+    async def ask(self, ask: Ask, state: Any) -> Any:
         if self.is_ending:
             _refuse('calls state["client"] after the rollout, as in a reward or a cleanup')
         if self._reply and not self._reply.done():
             _refuse("asks the model twice at once in one rollout")
+        self._check_reply_was_kept()
         self.state = self.state if state is None else state
         self._reply = self._loop.create_future()
         self._tell(ask)
-        return await self._reply
+        response = _response(await self._reply)
+        if isinstance(self.env, vf.MultiTurnEnv):
+            self._step_before_reply = self._last_step()
+        return response
+
+    def _last_step(self) -> Any:
+        steps = (self.state or {}).get("trajectory")
+        return steps[-1] if steps else None
+
+    def _check_reply_was_kept(self) -> None:
+        """verifiers trains only on the steps of the trajectory, and rollq on every reply."""
+        if self._last_step() is self._step_before_reply:
+            _refuse("asks the model for a reply that it leaves out of its trajectory")
 
     def _raise_fault(self) -> None:
         if self._faults:
@@ -272,6 +282,20 @@ def _watch_timeouts(env: Any) -> Callable[[Any], None]:
     return watched
 
 
+def _watch_tools(call_tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """verifiers hands the model any error of a tool's, and scores what it makes of that."""
+
+    async def watched(*args: Any, **options: Any) -> Any:
+        try:
+            return await call_tool(*args, **options)
+        except Exception as error:
+            if isinstance(error, vf.InfraError) or outage_in(error):
+                blame(error)
+            raise
+
+    return watched
+
+
 async def _no_tokens(response: Any, max_seq_len: int | None = None) -> None:
     """Tokens stay in the worker. verifiers would go to a thread to find that there are none."""
     return
@@ -287,3 +311,5 @@ def install(envs: Iterable[Any]) -> None:
         env._stop_conditions.append(max_turns_reached)
         if isinstance(env, vf.MultiTurnEnv):
             env.mark_timed_out = _watch_timeouts(env)
+        if isinstance(env, vf.ToolEnv):
+            env.call_tool = _watch_tools(env.call_tool)
