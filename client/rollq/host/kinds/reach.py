@@ -1,0 +1,78 @@
+"""Keeps judges, agents and tool clients from services that the user has not named.
+
+A key in the environment is no consent: it may be there for the policy's server. This guards
+against defaults, and is no sandbox: an environment's own code can open any connection."""
+
+import importlib
+import ipaddress
+import os
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..interface import Json, Refused
+from .verifiers_faults import blame
+
+VARIABLE = "ROLLQ_ALLOW_HOSTS"
+URL_VARIABLES = (
+    "OPENAI_BASE_URL",
+    "ANTHROPIC_BASE_URL",
+    "PRIME_API_BASE_URL",
+    "PRIME_BASE_URL",
+    "PRIME_INFERENCE_URL",
+)
+
+_named: set[str] = set()
+
+
+def _host(url: object) -> str:
+    try:
+        return urlsplit(str(url)).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _hosts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _hosts_in(item)
+    elif isinstance(value, str):
+        yield _host(value)
+
+
+def _is_local(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def check(url: object, what: str) -> None:
+    host = _host(url)
+    if not _is_local(host) and (not host or host not in _named):
+        raise blame(
+            Refused(
+                f"{what} would send rollouts to {host}, which you have not named; give the "
+                f"environment an address in `args`, or allow that one with {VARIABLE}={host}"
+            )
+        )
+
+
+def _guard(base: Any) -> None:
+    build = base._build_request
+
+    def guarded(client: Any, *args: Any, **options: Any) -> Any:
+        request = build(client, *args, **options)
+        check(request.url, "a model client of the environment")
+        return request
+
+    base._build_request = guarded
+
+
+def restrict(args: Json) -> None:
+    """From now on `check`, and every OpenAI or Anthropic client, refuse hosts that are unnamed."""
+    _named.update(_hosts_in([args, *(os.environ.get(name) for name in URL_VARIABLES)]))
+    _named.update(os.environ.get(VARIABLE, "").lower().replace(",", " ").split())
+    for library in ("openai", "anthropic"):
+        _guard(importlib.import_module(f"{library}._base_client").BaseClient)
