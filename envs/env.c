@@ -65,6 +65,11 @@ static const struct env_type *type_of(const char *id)
     return built_in ? built_in : &HOSTED_TYPE;
 }
 
+bool env_id_is_hosted(const char *id)
+{
+    return type_of(id) == &HOSTED_TYPE;
+}
+
 struct env *env_open(const char *id, struct fields *args, const char *folder)
 {
     const struct env_type *type = type_of(id);

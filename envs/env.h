@@ -30,6 +30,7 @@ bool env_is_custom(const struct env *env);
 
 /* Whether it runs in a host. */
 bool env_is_hosted(const struct env *env);
+bool env_id_is_hosted(const char *id);
 
 /* Whether a score may depend on the rest of the group. Known after env_check_scorers. */
 bool env_scores_groups(const struct env *env);

@@ -41,6 +41,33 @@ static const char *read_id(struct fields *f)
     return id;
 }
 
+static void add_arg(struct fields *f, const char *from, const char *key, json_t *value)
+{
+    json_t *args = json_object_get(f->table, "args");
+    if (json_object_get(args, key))
+        fields_refuse(f, from, "sets `%s`, and so does `args`; keep one", key);
+    json_object_set(args, key, value);
+}
+
+/* A Python taskset reads these tables as its `args`. To any other environment they mean nothing. */
+static void move_taskset_to_args(struct fields *f)
+{
+    json_t *taskset = fields_any(f, "taskset"), *value;
+    const char *id = json_is_object(taskset) ? read_id(f) : NULL, *key;
+    if (!id || !env_id_is_hosted(id))
+        return;
+    if (!fields_any(f, "args"))
+        json_object_set_new(f->table, "args", json_object());
+    json_object_foreach (taskset, key, value)
+        if (strcmp(key, "id") != 0)
+            add_arg(f, "taskset", key, value);
+    if ((value = fields_object(f, "harness")))
+        add_arg(f, "harness", "harness", value);
+    json_object_set_new(f->table, "id", json_string(id));
+    json_object_del(f->table, "taskset");
+    json_object_del(f->table, "harness");
+}
+
 static void open_env(struct reader *r, struct fields *f, const char *id,
                      struct planned_source *planned)
 {
@@ -126,6 +153,7 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
 {
     if (!has_room(r, &f))
         return;
+    move_taskset_to_args(&f);
     struct planned_source *planned = &r->file->sources[r->file->source_count];
     const char *kind = SOURCE_KIND_NAMES[d->kind];
     json_t *source = planned->settings = json_pack("{ss}", "kind", kind);

@@ -46,6 +46,21 @@ def test_keys_without_effect_are_named_in_one_notice(rollq):
         assert key in unapplied
 
 
+def test_a_taskset_table_holds_a_python_environments_arguments(rollq):
+    def check(status=0, **env):
+        file = write_run_file(rollq.cwd / "run.toml", env=[env])
+        return rollq("run", file, "--check", status=status).stderr
+
+    (rollq.cwd / "told.py").write_text("def load_environment(**args): raise KeyError(args)")
+    null = {"id": "null"}
+    log = check(None, taskset={"id": "told.py", "size": 3}, harness=null, args={"seed": 1})
+    assert "KeyError: {'seed': 1, 'size': 3, 'harness': {'id': 'null'}}" in log
+    log = check(2, taskset={"id": "told.py", "size": 3}, args={"size": 4})
+    assert "`env[0].taskset` sets `size`, and so does `args`" in log
+    log = check(taskset={"id": "ai2-arc", "size": 3}, harness=null, args=SAMPLE["args"])
+    assert "env[0].taskset" in log and "env[0].harness" in log
+
+
 REFUSED = [
     ({"max_step": 3}, "run.toml:6: `max_step` is not a known key; did you mean `max_steps`?"),
     ({"model": None, "modle": "m"}, "did you mean `model`?"),
