@@ -283,6 +283,7 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     } else {
         curl_easy_setopt(t->easy, CURLOPT_HTTPGET, 1L);
     }
+    curl_easy_setopt(t->easy, CURLOPT_CUSTOMREQUEST, request->is_delete ? "DELETE" : NULL);
     curl_easy_setopt(t->easy, CURLOPT_URL, request->url);
     curl_easy_setopt(t->easy, CURLOPT_HTTPHEADER, t->headers);
     curl_easy_setopt(t->easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);

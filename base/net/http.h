@@ -16,6 +16,7 @@ struct http_request {
     uint64_t timeout_ms;
     size_t max_reply_bytes;
     struct rpc *process; /* If set, it is for rpc_send, and `url` is only a name. */
+    bool is_delete;      /* In place of a GET. */
 };
 
 /* Valid during the callback only. */

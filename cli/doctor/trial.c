@@ -54,7 +54,7 @@ static void post(struct trial *t, const char *path, struct span body, struct buf
                                    (const char *const *)t->target->headers,
                                    inference->timeout_ms,
                                    inference->max_reply_bytes,
-                                   NULL};
+                                   .process = NULL};
     http_send_and_wait(inference->ca_file, &request, on_reply, &(struct post){t, answer});
     free(url);
     if (t->fault && path[0] == '/')

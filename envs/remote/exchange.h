@@ -52,7 +52,7 @@ static inline void env_exchange_ask(struct env_exchange *exchange, const struct 
 {
     exchange->service = s;
     exchange->request = (struct http_request){
-        s->url, body, s->headers, s->timeout_ms, s->max_reply_bytes, s->process};
+        s->url, body, s->headers, s->timeout_ms, s->max_reply_bytes, .process = s->process};
 }
 
 static inline void env_exchange_reset(struct env_exchange *exchange)

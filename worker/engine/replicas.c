@@ -36,9 +36,12 @@ struct http_request replica_request(struct upstream *u, const char *path, struct
         free(replica->other_url);
         replica->other_url = url_join(u->url, path);
     }
-    return (struct http_request){
-        path ? replica->other_url : u->call_url, body, r->headers, r->inference->timeout_ms,
-        r->inference->max_reply_bytes,           NULL};
+    return (struct http_request){path ? replica->other_url : u->call_url,
+                                 body,
+                                 r->headers,
+                                 r->inference->timeout_ms,
+                                 r->inference->max_reply_bytes,
+                                 .process = NULL};
 }
 
 enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
