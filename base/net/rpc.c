@@ -238,13 +238,20 @@ static void watch_requests(struct rpc *rpc)
         answer(r, &(struct http_reply){.failure = "Timeout was reached", .timed_out = true});
 }
 
+static void start(struct rpc *rpc);
+
 static void on_tick(void *arg)
 {
     struct rpc *rpc = arg;
+    if (rpc->state == STOPPED) {
+        if (rpc->requests.count)
+            start(rpc);
+        return;
+    }
     bool is_starting = rpc->state == STARTING;
     rpc->silent_ms =
         is_starting || (rpc->ping_ms && !rpc->is_patient) ? rpc->silent_ms + TICK_MS : 0;
-    if (rpc->silent_ms > (is_starting ? START_MS : rpc->options.silence_ms))
+    if (rpc->silent_ms > (is_starting ? rpc->options.start_ms : rpc->options.silence_ms))
         error_set(&rpc->end, ERROR_FAILED, "its process was blocked for %g s",
                   (double)(rpc->silent_ms - TICK_MS) / 1000);
     /* Its own children may hold the pipe open. */
@@ -291,6 +298,10 @@ static bool spawn(struct rpc *rpc, const char *program, const char **argv)
 /* A failure shows at the next tick. */
 static void start(struct rpc *rpc)
 {
+    if (rpc->options.may_start && !rpc->options.may_start(rpc->options.arg)) {
+        timer_start(rpc->tick, TICK_MS, 0);
+        return;
+    }
     const char *argv[MAX_ARGUMENTS + 1] = {0};
     for (size_t i = 0; i < MAX_ARGUMENTS; i++)
         argv[i] = json_string_value(json_array_get(rpc->options.command, i));
@@ -375,6 +386,7 @@ struct rpc *rpc_new(const struct rpc_options *options)
 {
     struct rpc *rpc = mem_new(1, sizeof *rpc);
     rpc->options = *options;
+    rpc->options.start_ms = options->start_ms ? options->start_ms : START_MS;
     rpc->tick = timer_new(on_tick, rpc);
     rpc->last_id = PING_ID;
     seq_map_init(&rpc->requests);

@@ -20,6 +20,9 @@ struct rpc_options {
     const char *if_missing;     /* The remedy when there is no such program, */
     const char *if_mute;        /* and when it ends without a word. */
     uint64_t silence_ms;
+    uint64_t start_ms;            /* 0 for 30 minutes. */
+    bool (*may_start)(void *arg); /* If set, requests wait until it agrees. */
+    void *arg;
 };
 
 struct rpc *rpc_new(const struct rpc_options *options);
