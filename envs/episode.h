@@ -53,4 +53,7 @@ struct episode_type {
     enum env_status (*close)(struct episode *e);
 
     bool steps_after_cut; /* Otherwise a reply that was cut off ends the episode at once. */
+
+    /* Optional. The conversation is over, so what a sibling may be waiting for can be let go. */
+    void (*stop)(struct episode *e);
 };

@@ -58,6 +58,8 @@ static void stop(struct rollout *r, enum stop reason)
     r->record.stop = r->episode.stop =
         r->was_cut && !stop_is_truncation(reason) ? STOP_MAX_TOKENS : reason;
     r->need = NEED_GROUP;
+    if (env_episode_type(r->job->env)->stop)
+        env_episode_type(r->job->env)->stop(&r->episode);
     buf_free(&r->request.text);
 }
 

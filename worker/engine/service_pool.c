@@ -24,7 +24,9 @@ static enum fault judge(const struct pool *pool, const char *const *headers,
 enum fault service_pool_judge(struct pool *pool, const char *const *headers,
                               const struct http_reply *reply, struct error *why)
 {
-    bool may_have_acted = !reply->status && !reply->unreachable && !reply->untrusted;
+    long status = reply->status;
+    bool may_have_acted =
+        status ? status >= 500 && status != 503 : !reply->unreachable && !reply->untrusted;
     return may_have_acted && service_pool_service(pool)->keeps_state
                ? FAULT_NONE
                : judge(pool, headers, reply, why);
