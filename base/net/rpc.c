@@ -375,6 +375,14 @@ void rpc_stop(struct rpc *rpc)
         end_process(rpc, rpc->state == READY ? STOP_MS : 0);
 }
 
+pid_t rpc_hand_over(struct rpc *rpc)
+{
+    pid_t pid = rpc->pid;
+    rpc->pid = 0;
+    rpc_stop(rpc);
+    return pid;
+}
+
 struct rpc_state rpc_state(const struct rpc *rpc)
 {
     return (struct rpc_state){rpc->description, rpc->state != STOPPED,

@@ -43,6 +43,9 @@ void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http
 /* Closes its input, and waits up to 10 s for it to exit. No request may be under way. */
 void rpc_stop(struct rpc *rpc);
 
+/* The same without waiting. The caller takes over the process; 0 means that there was none. */
+pid_t rpc_hand_over(struct rpc *rpc);
+
 struct rpc_state {
     json_t *description; /* Its last answer to `initialize`, or NULL. */
     bool is_running;
