@@ -175,6 +175,8 @@ static struct verdict judge_remote(struct call *call, __attribute__((unused)) st
     r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : call_age_ms(call);
     if (!fault && !rollout_take_remote(&r->rollout, reply, why))
         fault = FAULT_REJECTED;
+    if (r->rollout.phase == PHASE_SCORE)
+        r->score_faults = fault == FAULT_ERROR || fault == FAULT_REJECTED ? r->score_faults + 1 : 0;
     if (!fault)
         service_pool_keep_sample(call->pool);
     if (!fault && r->rollout.need == NEED_TO_FAIL)
@@ -187,7 +189,11 @@ static void end_remote(struct call *call, enum fault fault, bool is_fatal, const
     struct runner *r = runner_of(call);
     char *failure = r->failure;
     r->failure = NULL;
-    if (fault)
+    /* A well scorer that fails twice on a transcript would gain nothing from another generation. */
+    bool is_scorers = fault && !is_fatal && r->score_faults && r->rollout.phase == PHASE_SCORE;
+    if (is_scorers && r->score_faults > 1)
+        r->group->on_rest(r, GROUP_HOPELESS, reason);
+    else if (fault && !is_scorers)
         r->group->on_rest(r, is_fatal ? GROUP_FATAL : GROUP_ERROR, reason);
     else
         runner_proceed(r, failure);
