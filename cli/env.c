@@ -135,8 +135,8 @@ static void check_hosted(const struct selection *s, const struct listing *own,
 static void check(const struct selection *s, struct error *err)
 {
     /* Python may be slow to score, or call a paid judge. */
-    enum { HOSTED_EXAMPLES = 5 };
-    struct listing listing = {.limit = s->limit < 0 && env_is_hosted(s->env) ? HOSTED_EXAMPLES
+    enum { COSTLY_EXAMPLES = 5 };
+    struct listing listing = {.limit = s->limit < 0 && env_is_costly(s->env) ? COSTLY_EXAMPLES
                                                                              : s->limit,
                               .kept = json_array()};
     struct listing other = {.limit = 0};
@@ -156,7 +156,7 @@ static int run_check(int argc, char **argv)
         .command = "env check",
         .summary = "Shows whether the reward can be gamed: what the gold answer earns, and what\n"
                    "replies that know nothing earn. Fails if a gold answer is marked wrong.\n"
-                   "A Python environment is tried on 5 examples, unless -n gives a number.",
+                   "Python code and judges are tried on 5 examples, unless -n gives a number.",
         .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'",
     };
     return run_on_selection(usage, argc, argv, check);

@@ -111,7 +111,7 @@ bool env_is_hosted(const struct env *env)
 
 bool env_scores_groups(const struct env *env)
 {
-    return env->scores_groups;
+    return env->scores_groups || rubric_scores_groups(&env->rubric);
 }
 
 void env_list_code(const struct env *env, json_t *allowances)
@@ -138,6 +138,16 @@ bool env_downloads(const struct env *env)
 bool env_has_gold(const struct env *env)
 {
     return !env->rubric.ignores_gold;
+}
+
+bool env_guesses_form(const struct env *env)
+{
+    return env->rubric.parser.extract == EXTRACT_REGEX && !env->rubric.parser.example;
+}
+
+bool env_is_costly(const struct env *env)
+{
+    return env->is_costly || env_is_hosted(env);
 }
 
 /* Completes `sink` from the environment. */
@@ -209,20 +219,20 @@ const struct episode_type *env_episode_type(const struct env *env)
     return env->type->episode ? env->type->episode : &TOOL_CHAT_EPISODE;
 }
 
-enum env_status env_call_tool(struct env *env, const struct tool_call *call,
-                              struct env_exchange *exchange, struct buf *result, struct error *err)
+enum env_status env_call_tool(struct episode *e, const struct tool_call *call, struct buf *result,
+                              struct error *err)
 {
-    if (env->type->call_tool)
-        return env->type->call_tool(env, call, exchange, result, err);
+    if (e->env->type->call_tool)
+        return e->env->type->call_tool(e, call, result, err);
     tool_write_error(result, "There are no tools.");
     return ENV_DONE;
 }
 
 enum env_status env_score(struct env *env, const json_t *example,
-                          const struct transcript *completion, struct env_exchange *exchange,
-                          struct score *score, struct error *err)
+                          const struct stopped_rollout *group, size_t size, size_t index,
+                          struct env_exchange *exchange, struct error *err)
 {
-    return rubric_score(&env->rubric, example, completion, exchange, score, err);
+    return rubric_score(&env->rubric, example, group, size, index, exchange, err);
 }
 
 void env_write_reply(const struct env *env, const char *thought, const char *const *answers,

@@ -44,6 +44,12 @@ bool env_downloads(const struct env *env);
 /* Whether a reply with the gold answer must have a `correctness` of 1. */
 bool env_has_gold(const struct env *env);
 
+/* Whether env_write_reply can only guess at the form that the parser wants. */
+bool env_guesses_form(const struct env *env);
+
+/* Whether scoring may be slow, or cost money. */
+bool env_is_costly(const struct env *env);
+
 /* Passes every example of `split` to `on_example`, always in the same order. Blocks, and may
  * download. A split with no examples is an error. Afterwards the tools are ready. */
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,
@@ -93,14 +99,16 @@ unsigned env_max_turns(const struct env *env);
 const struct episode_type *env_episode_type(const struct env *env);
 
 /* Appends what the model is told to `result`. A mistake of the model's, such as broken arguments
- * or an unknown tool, is ENV_DONE with a short error as the result. */
-enum env_status env_call_tool(struct env *env, const struct tool_call *call,
-                              struct env_exchange *exchange, struct buf *result, struct error *err);
+ * or an unknown tool, is ENV_DONE with a short error as the result. Of `e`, it uses `env`,
+ * `exchange` and `state`. */
+enum env_status env_call_tool(struct episode *e, const struct tool_call *call, struct buf *result,
+                              struct error *err);
 
-/* Needs no env_load: it reads only the example and the completion. */
+/* Scores member `index`; for member 0 it also asks the rewards that take the whole group. Needs no
+ * env_load: it reads only the example and the rollouts. */
 enum env_status env_score(struct env *env, const json_t *example,
-                          const struct transcript *completion, struct env_exchange *exchange,
-                          struct score *score, struct error *err);
+                          const struct stopped_rollout *group, size_t size, size_t index,
+                          struct env_exchange *exchange, struct error *err);
 
 /* Appends a reply in the form that the rubric asks for, giving each of the `count` answers. */
 void env_write_reply(const struct env *env, const char *thought, const char *const *answers,

@@ -20,6 +20,7 @@ struct env {
     const char *name;        /* Starts as the type's. */
     const char *url_arg;     /* See env_url_arg. */
     bool scores_groups;      /* See env_scores_groups. */
+    bool is_costly;          /* See env_is_costly. */
     bool downloads;          /* Starts as whether `data` is absent. */
     json_t *tools;           /* Owned. */
     unsigned max_turns;      /* Starts as 1. */
@@ -77,9 +78,12 @@ struct env_type {
     const struct episode_type *episode;
 
     /* As env_call_tool. */
-    enum env_status (*call_tool)(struct env *env, const struct tool_call *call,
-                                 struct env_exchange *exchange, struct buf *result,
-                                 struct error *err);
+    enum env_status (*call_tool)(struct episode *e, const struct tool_call *call,
+                                 struct buf *result, struct error *err);
+
+    /* For tools that keep something in an episode's `state`: as an episode's `stop` and `close`. */
+    void (*release_tools)(struct episode *e);
+    enum env_status (*close_tools)(struct episode *e);
 };
 
 /* As env_open, once the type is known. Takes `definition`, which is {0} for a built-in type. */

@@ -6,6 +6,7 @@ envs_sources = files(
   'saved.c',
   'scoring/boxed.c',
   'scoring/parser.c',
+  'scoring/pattern.c',
   'scoring/replies.c',
   'scoring/rubric.c',
   'scoring/xml.c',
@@ -26,5 +27,5 @@ subdir('services')
 
 envs = declare_dependency(
   dependencies: [base, data],
-  link_with: static_library('envs', envs_sources, dependencies: [base, data]),
+  link_with: static_library('envs', envs_sources, dependencies: [base, data, dependency('libpcre2-8')]),
 )

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define FACTS_KEY "saved_facts"
+
 /* vf-eval saves some objects as JSON inside a string. Returns a new reference, or NULL. */
 static json_t *unwrap_object(json_t *value)
 {
@@ -12,6 +14,36 @@ static json_t *unwrap_object(json_t *value)
         return object;
     json_decref(object);
     return NULL;
+}
+
+/* In verifiers' words. A single turn that was answered counts there as having reached its limit. */
+static enum stop read_stop(struct row *row)
+{
+    struct span condition = json_span(row_find(row, "stop_condition"));
+    if (span_is(condition, "prompt_too_long"))
+        return STOP_CONTEXT;
+    if (text_count(condition, "timeout"))
+        return STOP_TIMEOUT;
+    if (json_is_true(row_find(row, "is_truncated")))
+        return STOP_MAX_TOKENS;
+    bool has_tools = json_array_size(row_find(row, "tool_defs"));
+    return has_tools && span_is(condition, "max_turns_reached") ? STOP_MAX_TURNS : STOP_ANSWERED;
+}
+
+static json_int_t read_count(const struct row *row, const char *field)
+{
+    const json_t *count = row_find(row, field);
+    double value = json_is_number(count) ? json_number_value(count) : -1;
+    return value >= 0 && value <= UINT32_MAX ? (json_int_t)value : -1;
+}
+
+void saved_facts(const json_t *example, struct rollout_facts *facts)
+{
+    const json_t *kept = json_object_get(example, FACTS_KEY);
+    if (stop_parse(json_span(json_array_get(kept, 0)), &facts->stop)) {
+        facts->input_tokens = json_integer_value(json_array_get(kept, 1));
+        facts->output_tokens = json_integer_value(json_array_get(kept, 2));
+    }
 }
 
 json_t *saved_example(struct row *row)
@@ -25,6 +57,10 @@ json_t *saved_example(struct row *row)
         row_refuse(row, "info", "must be an object");
     json_t *example = json_pack("{sO* so so*}", "prompt", row_find(row, "prompt"), "answer",
                                 json_of_span(buf_span(&answer)), "info", info);
+    json_object_set_new(example, FACTS_KEY,
+                        json_pack("[s II]", STOP_NAMES[read_stop(row)],
+                                  read_count(row, "token_usage.input_tokens"),
+                                  read_count(row, "token_usage.output_tokens")));
     buf_free(&answer);
     return example;
 }

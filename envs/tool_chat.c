@@ -1,6 +1,8 @@
-/* Chat with stateless tools: the episode ends with the first reply that calls none, and a rubric
- * scores each rollout alone. */
+/* Chat with tools: the episode ends with the first reply that calls none, and a rubric scores it.
+ */
 #include "envs/env.h"
+#include "envs/env_type.h"
+#include "envs/saved.h"
 
 /* Further calls in one reply get an error instead of being run. */
 enum { MAX_CALLS_PER_TURN = 32 };
@@ -11,7 +13,7 @@ static enum env_status answer_call(struct episode *e, const struct tool_call *ca
     struct buf result = {0};
     enum env_status status = ENV_DONE;
     if (index < MAX_CALLS_PER_TURN)
-        status = env_call_tool(e->env, call, &e->exchange, &result, err);
+        status = env_call_tool(e, call, &result, err);
     else
         buf_printf(&result, "{\"error\":\"at most %d tool calls are run in one turn\"}",
                    MAX_CALLS_PER_TURN);
@@ -41,11 +43,39 @@ static enum env_status step(struct episode *e, struct error *err)
     return status;
 }
 
-static enum env_status score(struct episode *const *group, __attribute__((unused)) size_t size,
-                             size_t index, struct error *err)
+static struct stopped_rollout as_stopped(struct episode *e)
 {
-    struct episode *e = group[index];
-    return env_score(e->env, e->example, &e->completion, &e->exchange, &e->score, err);
+    struct rollout_facts facts = {e->stop, (int64_t)e->input_tokens, (int64_t)e->output_tokens};
+    saved_facts(e->example, &facts);
+    return (struct stopped_rollout){&e->completion, facts, &e->score};
 }
 
-const struct episode_type TOOL_CHAT_EPISODE = {.step = step, .score = score};
+static enum env_status score(struct episode *const *group, size_t size, size_t index,
+                             struct error *err)
+{
+    struct episode *e = group[index];
+    if (!env_scores_groups(e->env)) {
+        struct stopped_rollout alone = as_stopped(e);
+        return env_score(e->env, e->example, &alone, 1, 0, &e->exchange, err);
+    }
+    struct stopped_rollout *all = mem_new(size, sizeof *all);
+    for (size_t i = 0; i < size; i++)
+        all[i] = as_stopped(group[i]);
+    enum env_status status = env_score(e->env, e->example, all, size, index, &e->exchange, err);
+    free(all);
+    return status;
+}
+
+static void stop(struct episode *e)
+{
+    if (e->env->type->release_tools)
+        e->env->type->release_tools(e);
+}
+
+static enum env_status close_episode(struct episode *e)
+{
+    return e->env->type->close_tools ? e->env->type->close_tools(e) : ENV_DONE;
+}
+
+const struct episode_type TOOL_CHAT_EPISODE = {
+    .step = step, .score = score, .close = close_episode, .stop = stop};

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/fields.h"
+#include "envs/code_hooks.h"
 #include "envs/episode.h"
 
-/* `state` is `state_size` bytes, zeroed. */
+/* `state` is `state_size` bytes, zeroed. So is each rollout's `session`, by `session_size`. */
 struct tool_source_type {
     const char *name;
-    size_t state_size;
+    size_t state_size, session_size;
 
     /* Reads the table's own keys. Paths are relative to `folder`. Returns whether `load` may
      * download. */
@@ -18,8 +19,15 @@ struct tool_source_type {
     json_t *(*list)(void *state, struct error *err);
 
     /* As env_call_tool. */
-    enum env_status (*call)(void *state, const struct tool_call *call,
+    enum env_status (*call)(void *state, void *session, const struct tool_call *call,
                             struct env_exchange *exchange, struct buf *result, struct error *err);
+
+    /* For a source with sessions. No further call will come; this may be said twice. */
+    void (*release)(void *state, void *session);
+    /* Returns whether it has made `exchange` a request that ends the session. */
+    bool (*end_session)(void *state, void *session, struct env_exchange *exchange);
+
+    const struct code_hooks *code; /* May be NULL. */
 
     /* For a source with a corpus, of which an environment can have one. */
     bool (*load)(void *state, struct error *err);

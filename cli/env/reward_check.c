@@ -231,7 +231,10 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
         json_decref(totals[trick].metrics);
     buf_free(&guesses.joined);
-    if (ok && totals[GOLD].wrong && env_has_gold(env))
+    if (ok && totals[GOLD].wrong && env_guesses_form(env))
+        log_warning("the form of the gold replies was guessed; give [parser] an `example`, such as "
+                    "\"Answer: {{answer}}\"");
+    else if (ok && totals[GOLD].wrong && env_has_gold(env))
         return error_fail(err,
                           "the gold answer is marked wrong on %zu of %zu examples, first on "
                           "example %zu; see it with `rollq env show`",

@@ -7,22 +7,21 @@ def reward(parsed, answer):
 reward.serve(port=8100)
 """
 
-import asyncio
-import contextlib
 import hmac
-import inspect
 import json
 import logging
-import math
 import os
 import sys
-import threading
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Generic, ParamSpec, SupportsFloat, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
-FIELDS = ("prompt", "completion", "parsed", "answer", "info")
+from .host.errors import describe
+from .reward_functions import FIELDS as FIELDS
+from .reward_functions import BadRequest, BadResult, RewardFunction, encode_result
+from .scoring_threads import Placement, serve_around
+
 MAX_REQUEST_BYTES = 64 << 20
 IDLE_SECONDS = 300
 
@@ -32,100 +31,61 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _BackgroundLoop:
-    """The one event loop of all `async` scorers, as what they share binds itself to a loop."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def run(self, coroutine: Coroutine[Any, Any, object]) -> object:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._serve, args=(self._loop,), daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
-
-    @staticmethod
-    def _serve(loop: asyncio.AbstractEventLoop) -> None:
-        while True:
-            # One call that exits must not leave every later one waiting.
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                loop.run_forever()
-
-
-_background = _BackgroundLoop()
-
-
 class Scorer(Generic[P, R]):
     """A reward function that can be served. Calling it calls the function."""
 
+    is_in_host = False  # Then `serve` returns at once, so that one file suits both uses.
+
     def __init__(self, function: Callable[P, R]) -> None:
-        self._function = function
-        self._fields = _wanted_fields(function)
+        self.__wrapped__ = function
+        self._function = RewardFunction(function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._function(*args, **kwargs)
+        return self.__wrapped__(*args, **kwargs)
 
     def server(
-        self, port: int = 8100, host: str = "127.0.0.1", api_key_var: str | None = None
+        self,
+        port: int = 8100,
+        host: str = "127.0.0.1",
+        api_key_var: str | None = None,
+        main_thread: bool = False,
     ) -> ThreadingHTTPServer:
         """A listening server for the caller to run. Each connection has a thread of its own.
 
         With `api_key_var`, a request must carry that environment variable's value as its bearer
-        token."""
+        token. If the server is run from the main thread, a function that sets a signal handler is
+        moved there, and `main_thread` puts it there from the start."""
         key = os.environ.get(api_key_var, "").strip() if api_key_var else None
         if key == "":
             raise ValueError(f"the environment variable {api_key_var} is not set")
-        return _Server((host, port), self._evaluate, key)
+        return _Server((host, port), self._function, Placement(main_thread), key)
 
     def serve(
-        self, port: int = 8100, host: str = "127.0.0.1", api_key_var: str | None = None
+        self,
+        port: int = 8100,
+        host: str = "127.0.0.1",
+        api_key_var: str | None = None,
+        main_thread: bool = False,
     ) -> None:
         """Runs `server` until Ctrl-C."""
-        with self.server(port, host, api_key_var) as server:
+        if self.is_in_host:
+            return
+        with self.server(port, host, api_key_var, main_thread) as server:
             print(f"scoring at http://{host}:{server.server_port}", file=sys.stderr, flush=True)
             try:
                 server.serve_forever()
             except KeyboardInterrupt:
                 return
 
-    def _evaluate(self, request: Mapping[str, Any]) -> object:
-        function: Callable[..., object] = self._function
-        result = function(**{name: request.get(name) for name in self._fields})
-        return _background.run(result) if inspect.iscoroutine(result) else result
-
 
 def scorer(function: Callable[P, R]) -> Scorer[P, R]:
     """Makes a reward function servable.
 
-    Its parameters are any of `prompt`, `completion`, `parsed`, `answer` and `info`. It returns a
-    number, or a dict of named numbers. If it raises or returns anything else, NaN and None
-    included, the rollout fails; it is never scored 0."""
+    Its parameters are any of `prompt`, `completion`, `parsed`, `answer` and `info`, and whatever
+    the reward's `fields` add. It returns a number, or a dict of named numbers and texts. If it
+    raises or returns anything else, NaN and None included, the rollout fails; it is never scored
+    0."""
     return Scorer(function)
-
-
-def _wanted_fields(function: Callable[..., object]) -> tuple[str, ...]:
-    parameters = inspect.signature(function).parameters.values()
-    for p in parameters:
-        is_required = p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        if is_required and p.name not in FIELDS:
-            raise TypeError(f"a scorer cannot take `{p.name}`; it may take {', '.join(FIELDS)}")
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        return FIELDS
-    return tuple(p.name for p in parameters if p.name in FIELDS)
-
-
-def _finite(value: object) -> float:
-    if isinstance(value, SupportsFloat) and not isinstance(value, str) and math.isfinite(value):
-        return float(value)
-    raise ValueError(f"the scorer returned {value!r:.200}, which is not a finite number")
-
-
-def _scores(result: object) -> float | dict[str, float]:
-    if isinstance(result, Mapping):
-        return {str(name): _finite(value) for name, value in result.items()}
-    return _finite(result)
 
 
 class _Refusal(Exception):
@@ -140,12 +100,25 @@ class _Server(ThreadingHTTPServer):
     def __init__(
         self,
         address: tuple[str, int],
-        evaluate: Callable[[Mapping[str, Any]], object],
+        function: RewardFunction,
+        placement: Placement,
         key: str | None,
     ) -> None:
         super().__init__(address, _Handler)
-        self.evaluate = evaluate
+        self._function = function
+        self._placement = placement
         self.key = key
+
+    def serve_forever(self, poll_interval: float = 0.5) -> None:
+        accept = super().serve_forever
+        try:
+            serve_around(lambda: accept(poll_interval))
+        except KeyboardInterrupt:
+            self.shutdown()
+            raise
+
+    def evaluate(self, request: Mapping[str, Any]) -> object:
+        return encode_result(self._placement.run(lambda: self._function.call(request)), request)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -204,13 +177,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _score(self) -> object:
         request = self._read_request()
         try:
-            result = self.server.evaluate(request)
-        except Exception as error:
-            _log.exception("the scorer raised an exception")
-            reason = f"{type(error).__name__}: {error}"
-            raise _Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, reason) from error
-        try:
-            return _scores(result)
-        except (TypeError, ValueError, OverflowError) as error:
+            return self.server.evaluate(request)
+        except (BadRequest, BadResult) as error:
             _log.error("%s", error)
             raise _Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, str(error)) from error
+        except (Exception, SystemExit) as error:
+            raise _Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, describe(error)["message"]) from error

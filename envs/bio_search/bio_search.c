@@ -82,12 +82,10 @@ static bool thaw(struct env *env, struct span corpus, struct error *err)
     return corpus_thaw(&bio->tools.corpus, corpus, err);
 }
 
-static enum env_status call_tool(struct env *env, const struct tool_call *call,
-                                 struct env_exchange *exchange, struct buf *result,
-                                 struct error *err)
+static enum env_status call_tool(struct episode *e, const struct tool_call *call,
+                                 struct buf *result, __attribute__((unused)) struct error *err)
 {
-    (void)exchange, (void)err;
-    const struct bio_search *bio = env->state;
+    const struct bio_search *bio = e->env->state;
     bio_tools_call(&bio->tools, call, result);
     return ENV_DONE;
 }

@@ -27,7 +27,8 @@ static json_t *list(void *state, __attribute__((unused)) struct error *err)
     return bio_tools_define(&((struct bio_source *)state)->tools);
 }
 
-static enum env_status call_tool(void *state, const struct tool_call *call,
+static enum env_status call_tool(void *state, __attribute__((unused)) void *session,
+                                 const struct tool_call *call,
                                  __attribute__((unused)) struct env_exchange *exchange,
                                  struct buf *result, __attribute__((unused)) struct error *err)
 {

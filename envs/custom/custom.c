@@ -8,8 +8,17 @@
 #include "envs/custom/prompt.h"
 #include "envs/custom/toolbox.h"
 #include "envs/env.h"
+#include "envs/services/service.h"
 
 enum { TURNS_WITH_TOOLS = 10, MAX_TURNS = 1000 };
+
+/* A table that runs the user's code. */
+struct code_part {
+    const struct code_hooks *hooks;
+    void *state;
+    const char *list; /* With `index`, where it is in the definition. */
+    size_t index;
+};
 
 struct custom {
     char *name;
@@ -18,6 +27,10 @@ struct custom {
     struct grading grading;
     struct toolbox toolbox;
     struct example_sink *sink;
+    struct code_part code[GRADING_MAX_REWARDS + TOOLBOX_MAX_SOURCES];
+    size_t code_count, warming;
+    env_ready_fn on_ready;
+    void *arg;
 };
 
 static char *read_name(struct fields *top, const char *path)
@@ -36,7 +49,7 @@ static void read_examples_part(struct env *env, struct fields *top)
     struct custom *c = env->state;
     c->dataset = dataset_open(top);
     c->prompt = prompt_plan_open(top);
-    if (c->grading.comparison_count && c->prompt.place.table && !c->prompt.answer.count)
+    if (c->grading.needs_gold && c->prompt.place.table && !c->prompt.answer.count)
         fields_refuse(&c->prompt.place, "answer",
                       "is missing, and a reward compares with it; add one like \"{{answer}}\"");
 }
@@ -53,6 +66,21 @@ static void add_tool_metrics(struct env *env, struct fields *top)
     }
 }
 
+static void find_code_parts(struct custom *c)
+{
+    for (size_t i = 0; i < c->grading.remote_count; i++) {
+        const struct remote_reward *r = &c->grading.remotes[i];
+        if (r->type->code)
+            c->code[c->code_count++] =
+                (struct code_part){r->type->code, r->state, "reward", r->index};
+    }
+    for (size_t i = 0; i < c->toolbox.count; i++) {
+        const struct tool_source *s = &c->toolbox.sources[i];
+        if (s->type->code)
+            c->code[c->code_count++] = (struct code_part){s->type->code, s->state, "tools", i};
+    }
+}
+
 static void read_definition(struct env *env, struct error *err)
 {
     struct custom *c = env->state;
@@ -62,13 +90,15 @@ static void read_definition(struct env *env, struct error *err)
     if (json_object_get(top.table, "env"))
         fields_refuse(&top, "env", "belongs in a run file; give the environment's own file here");
     env->name = c->name = read_name(&top, path ? path : ".toml");
-    grading_open(&c->grading, &top, &env->rubric);
+    char *folder = file_folder_of(path ? path : "");
+    grading_open(&c->grading, &top, path ? folder : NULL, &env->rubric);
+    env->is_costly = c->grading.is_costly;
     if (path)
         read_examples_part(env, &top);
 
-    char *folder = file_folder_of(path ? path : "");
     toolbox_open(&c->toolbox, &top, folder);
     free(folder);
+    find_code_parts(c);
     if (c->toolbox.count) {
         env->tools = mem_check(json_array());
         env->max_turns = TURNS_WITH_TOOLS;
@@ -125,10 +155,7 @@ static bool load(struct env *env, enum env_split split, struct example_sink *sin
 static bool check_scorers(struct env *env, struct error *err)
 {
     const struct custom *c = env->state;
-    for (size_t i = 0; i < c->grading.scorer_count; i++)
-        if (!scorer_check(&c->grading.scorers[i], err))
-            return false;
-    return true;
+    return grading_check(&c->grading, err);
 }
 
 static bool list_tools(struct env *env, struct error *err)
@@ -146,6 +173,9 @@ static json_t *portable_definition(const struct env *env)
     size_t index;
     json_array_foreach (json_object_get(copy, "tools"), index, source)
         json_object_del(source, "data");
+    const struct custom *c = env->state;
+    for (const struct code_part *p = c->code; p < c->code + c->code_count; p++)
+        p->hooks->make_portable(p->state, json_array_get(json_object_get(copy, p->list), p->index));
     return copy;
 }
 
@@ -159,27 +189,86 @@ static void forget_reach(json_t *definition)
             service_forget_reach(table);
 }
 
+/* A line with each source's tools and what is known of each Python reward, and then any corpus. */
 static void freeze(const struct env *env, struct buf *out)
 {
     const struct custom *c = env->state;
-    toolbox_freeze(&c->toolbox, out);
+    json_t *learned = mem_check(json_array());
+    toolbox_freeze(&c->toolbox, learned);
+    grading_freeze(&c->grading, learned);
+    json_write(out, learned);
+    json_decref(learned);
+    buf_add_text(out, "\n");
+    if (c->toolbox.corpus)
+        c->toolbox.corpus->type->freeze(c->toolbox.corpus->state, out);
 }
 
 static bool thaw(struct env *env, struct span frozen, struct error *err)
 {
     struct custom *c = env->state;
-    for (size_t i = 0; i < c->grading.scorer_count; i++)
-        if (!service_check_key(&c->grading.scorers[i].service, err))
-            return false;
-    return toolbox_thaw(&c->toolbox, frozen, env->tools, err);
+    size_t end = text_find(frozen, "\n", 0);
+    json_t *learned = end == TEXT_NOT_FOUND ? NULL : json_parse(span_slice(frozen, 0, end), err);
+    bool ok = learned && json_array_size(learned) >= c->toolbox.count
+                  ? grading_thaw(&c->grading, learned, c->toolbox.count, err) &&
+                        toolbox_thaw(&c->toolbox, learned, span_slice(frozen, end + 1, frozen.size),
+                                     env->tools, err)
+                  : error_invalid(err, "its list of tools is damaged");
+    json_decref(learned);
+    for (size_t i = 0; i < c->code_count && ok; i++)
+        ok = c->code[i].hooks->find(c->code[i].state, env->allowed, err);
+    return ok;
 }
 
-static enum env_status call_tool(struct env *env, const struct tool_call *call,
-                                 struct env_exchange *exchange, struct buf *result,
-                                 struct error *err)
+/* The first failure is the last word. */
+static void on_part_ready(void *arg, const struct error *err)
+{
+    struct custom *c = arg;
+    if (!c->warming)
+        return;
+    c->warming = err->kind ? 0 : c->warming - 1;
+    if (!c->warming)
+        c->on_ready(c->arg, err);
+}
+
+static bool warm(struct env *env, env_ready_fn on_ready, void *arg)
 {
     struct custom *c = env->state;
-    return toolbox_call(&c->toolbox, call, exchange, result, err);
+    c->on_ready = on_ready;
+    c->arg = arg;
+    for (size_t i = 0; i < c->code_count; i++)
+        c->warming += c->code[i].hooks->warm(c->code[i].state, on_part_ready, c);
+    return c->warming;
+}
+
+static void list_code(const struct env *env, json_t *allowances)
+{
+    const struct custom *c = env->state;
+    for (size_t i = 0; i < c->code_count; i++) {
+        const char *allowance = c->code[i].hooks->allowance(c->code[i].state);
+        if (allowance)
+            json_array_append_new(allowances, json_string(allowance));
+    }
+}
+
+static struct toolbox *toolbox_of(const struct episode *e)
+{
+    return &((struct custom *)e->env->state)->toolbox;
+}
+
+static enum env_status call_tool(struct episode *e, const struct tool_call *call,
+                                 struct buf *result, struct error *err)
+{
+    return toolbox_call(toolbox_of(e), e, call, result, err);
+}
+
+static void release_tools(struct episode *e)
+{
+    toolbox_release(toolbox_of(e), e);
+}
+
+static enum env_status close_tools(struct episode *e)
+{
+    return toolbox_close(toolbox_of(e), e);
 }
 
 static bool read_file(struct document *out, const char *id, const char *folder, struct error *err)
@@ -207,5 +296,9 @@ const struct env_type CUSTOM_TYPE = {
     .read_definition = read_file,
     .portable_definition = portable_definition,
     .forget_reach = forget_reach,
+    .warm = warm,
+    .list_code = list_code,
     .call_tool = call_tool,
+    .release_tools = release_tools,
+    .close_tools = close_tools,
 };

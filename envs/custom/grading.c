@@ -1,17 +1,36 @@
 #include "envs/custom/grading.h"
 
+#include "base/text.h"
 #include "envs/env.h"
-enum parser_type { PARSER_BOXED, PARSER_THINK, PARSER_XML, PARSER_LAST_LINE, PARSER_TEXT };
-static const char *const PARSER_TYPES[] = {"boxed", "think", "xml", "last_line", "text", NULL};
-static const enum parser_extract EXTRACTS[] = {EXTRACT_BOXED, EXTRACT_TEXT, EXTRACT_XML,
-                                               EXTRACT_LAST_LINE, EXTRACT_TEXT};
+
+enum parser_type {
+    PARSER_BOXED,
+    PARSER_THINK,
+    PARSER_XML,
+    PARSER_LAST_LINE,
+    PARSER_TEXT,
+    PARSER_REGEX
+};
+static const char *const PARSER_TYPES[] = {"boxed", "think", "xml", "last_line",
+                                           "text",  "regex", NULL};
+static const enum parser_extract EXTRACTS[] = {EXTRACT_BOXED,     EXTRACT_TEXT, EXTRACT_XML,
+                                               EXTRACT_LAST_LINE, EXTRACT_TEXT, EXTRACT_REGEX};
 
 /* In the order of enum parser_think. */
 static const char *const THINK_RULES[] = {"ignored", "optional", "required", NULL};
 
+extern const struct reward_type HTTP_REWARD, PYTHON_REWARD, MATH_REWARD, JUDGE_REWARD;
+
 /* The first three are in the order of enum comparison_kind. */
-enum reward_type { REWARD_FORMAT = COMPARE_ONE_OF + 1, REWARD_HTTP };
-static const char *const REWARD_TYPES[] = {"exact", "numeric", "one_of", "format", "http", NULL};
+enum { REWARD_FORMAT = COMPARE_ONE_OF + 1 };
+static const struct {
+    const char *name;
+    const struct reward_type *remote;
+} REWARD_TYPES[] = {
+    {"exact", NULL},        {"numeric", NULL},        {"one_of", NULL},
+    {"format", NULL},       {"http", &HTTP_REWARD},   {"python", &PYTHON_REWARD},
+    {"math", &MATH_REWARD}, {"judge", &JUDGE_REWARD},
+};
 
 static void read_xml_fields(struct fields *f, struct parser *parser)
 {
@@ -36,7 +55,16 @@ static void read_xml_fields(struct fields *f, struct parser *parser)
                       parser->answer_field);
 }
 
-static void read_parser(struct fields *top, struct parser *parser)
+static void read_regex(struct grading *g, struct fields *f, struct parser *parser)
+{
+    fields_require(f, "pattern");
+    parser->pattern = g->pattern = pattern_read(f, "pattern");
+    parser->example = fields_string(f, "example", NULL);
+    if (parser->example && !strstr(parser->example, PARSER_ANSWER_MARK))
+        fields_refuse(f, "example", "must be a reply with " PARSER_ANSWER_MARK " in it");
+}
+
+static void read_parser(struct grading *g, struct fields *top, struct parser *parser)
 {
     struct fields f = fields_table(top, "parser");
     if (f.table)
@@ -45,6 +73,8 @@ static void read_parser(struct fields *top, struct parser *parser)
     parser->extract = EXTRACTS[type];
     if (type == PARSER_XML)
         read_xml_fields(&f, parser);
+    if (type == PARSER_REGEX)
+        read_regex(g, &f, parser);
     enum parser_think usual = type == PARSER_THINK ? THINK_REQUIRED : THINK_OPTIONAL;
     parser->think = parser_has_field(parser, "think")
                         ? THINK_IGNORED
@@ -63,21 +93,43 @@ static double follows_format(const struct attempt *attempt)
     return has_answer * reward_format(attempt);
 }
 
-static struct reward open_reward(struct grading *g, int type, struct fields *f)
+static struct reward open_remote(struct grading *g, struct remote_reward remote, struct fields *f,
+                                 struct reward_site site)
 {
-    if (type == REWARD_FORMAT)
-        return (struct reward){.measure = follows_format};
-    if (type == REWARD_HTTP)
-        return scorer_open(&g->scorers[g->scorer_count++], f);
-    return comparison_open(&g->comparisons[g->comparison_count++], (enum comparison_kind)type, f);
+    for (size_t i = 0; i < g->remote_count; i++)
+        if (g->remotes[i].type == remote.type)
+            site.previous = g->remotes[i].state;
+    remote.state = mem_new(1, remote.type->state_size);
+    g->remotes[g->remote_count++] = remote;
+    g->is_costly |= remote.type->is_costly;
+    return remote.type->open(remote.state, f, &site);
 }
 
-static void read_reward(struct grading *g, struct fields f, struct rubric *rubric)
+static int read_type(struct fields *f)
 {
-    fields_require(&f, "type");
-    int type = fields_choice(&f, "type", REWARD_TYPES, COMPARE_EXACT);
-    struct reward reward = open_reward(g, type, &f);
-    reward.name = fields_string(&f, "name", REWARD_TYPES[type]);
+    const char *names[COUNT_OF(REWARD_TYPES) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(REWARD_TYPES); i++)
+        names[i] = REWARD_TYPES[i].name;
+    fields_require(f, "type");
+    return fields_choice(f, "type", names, COMPARE_EXACT);
+}
+
+static void read_reward(struct grading *g, struct fields f, const char *folder,
+                        struct rubric *rubric)
+{
+    int type = read_type(&f);
+    const struct reward_type *remote = REWARD_TYPES[type].remote;
+    struct reward_site site = {.name = fields_string(&f, "name", REWARD_TYPES[type].name),
+                               .folder = folder};
+    struct reward reward = {.measure = follows_format};
+    if (remote)
+        reward = open_remote(g, (struct remote_reward){remote, .index = rubric->count}, &f, site);
+    else if (type != REWARD_FORMAT)
+        reward =
+            comparison_open(&g->comparisons[g->comparison_count++], (enum comparison_kind)type, &f);
+    bool compares_with_gold = remote ? remote->compares_with_gold : type != REWARD_FORMAT;
+    g->needs_gold |= compares_with_gold;
+    reward.name = site.name;
     reward.weight = fields_number(&f, "weight", 1, -1e9, 1e9);
     fields_close(&f);
     if (!env_is_valid_name(reward.name))
@@ -87,28 +139,67 @@ static void read_reward(struct grading *g, struct fields f, struct rubric *rubri
                       reward.name);
     bool all_format =
         !rubric->count || rubric->rewards[rubric->correctness_at].measure == follows_format;
-    if (all_format)
+    if (all_format) {
         rubric->correctness_at = rubric->count;
+        rubric->ignores_gold = !compares_with_gold;
+    }
     rubric_add(rubric, reward);
 }
 
-void grading_open(struct grading *g, struct fields *top, struct rubric *rubric)
+void grading_open(struct grading *g, struct fields *top, const char *folder, struct rubric *rubric)
 {
-    read_parser(top, &rubric->parser);
+    read_parser(g, top, &rubric->parser);
     fields_require(top, "reward");
     const json_t *rewards = fields_list(top, "reward");
     size_t count = json_array_size(rewards);
     if (rewards && (count == 0 || count > GRADING_MAX_REWARDS))
         fields_refuse(top, "reward", "must have from 1 to %d tables", GRADING_MAX_REWARDS);
     for (size_t i = 0; i < count && !top->err->kind; i++)
-        read_reward(g, fields_item(top, "reward", i), rubric);
-    rubric->ignores_gold = !rubric->rewards[rubric->correctness_at].measure_with;
+        read_reward(g, fields_item(top, "reward", i), folder, rubric);
 }
 
 void grading_free(struct grading *g)
 {
-    for (size_t i = 0; i < g->scorer_count; i++)
-        scorer_free(&g->scorers[i]);
+    pattern_free(g->pattern);
+    for (size_t i = 0; i < g->remote_count; i++) {
+        g->remotes[i].type->close(g->remotes[i].state);
+        free(g->remotes[i].state);
+    }
+}
+
+bool grading_check(const struct grading *g, struct error *err)
+{
+    for (size_t i = 0; i < g->remote_count; i++)
+        if (!g->remotes[i].type->check(g->remotes[i].state, err))
+            return false;
+    return true;
+}
+
+void grading_freeze(const struct grading *g, json_t *learned)
+{
+    for (const struct remote_reward *r = g->remotes; r < g->remotes + g->remote_count; r++)
+        if (r->type->freeze)
+            json_array_append(learned, r->type->freeze(r->state));
+}
+
+bool grading_thaw(const struct grading *g, const json_t *learned, size_t at, struct error *err)
+{
+    for (const struct remote_reward *r = g->remotes; r < g->remotes + g->remote_count; r++)
+        if (!r->type->thaw(r->state, r->type->freeze ? json_array_get(learned, at++) : NULL, err))
+            return false;
+    return true;
+}
+
+static void check_example(const struct grading *g, struct row *row, struct span gold, json_t *info)
+{
+    for (const struct remote_reward *r = g->remotes; r < g->remotes + g->remote_count; r++) {
+        if (!r->type->check_example || !row_ok(row))
+            continue;
+        json_t *example =
+            json_pack("{so sO}", "answer", json_of_span(text_trim(gold)), "info", info);
+        r->type->check_example(r->state, example, row);
+        json_decref(example);
+    }
 }
 
 void grading_prepare(const struct grading *g, struct row *row, struct buf *gold, bool is_list,
@@ -125,4 +216,5 @@ void grading_prepare(const struct grading *g, struct row *row, struct buf *gold,
     for (size_t i = 0; i < g->comparison_count; i++)
         if (g->comparisons[i].kind != COMPARE_ONE_OF)
             comparison_prepare(&g->comparisons[i], row, gold, is_list, info);
+    check_example(g, row, buf_span(gold), info);
 }

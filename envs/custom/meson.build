@@ -3,8 +3,11 @@ envs_sources += files(
   'custom.c',
   'dataset.c',
   'grading.c',
+  'judge.c',
   'number.c',
   'prompt.c',
+  'python_reward.c',
   'template.c',
   'toolbox.c',
+  'verdict.c',
 )

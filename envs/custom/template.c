@@ -199,6 +199,14 @@ bool template_has_placeholder(const struct text_template *t)
     return false;
 }
 
+bool template_uses(const struct text_template *t, const char *field)
+{
+    for (size_t i = 0; i < t->count; i++)
+        if (t->parts[i].kind != PART_TEXT && span_is(t->parts[i].text, field))
+            return true;
+    return false;
+}
+
 bool template_gives_list(const struct text_template *t, struct row *row)
 {
     const struct template_part *only = NULL;

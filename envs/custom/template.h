@@ -25,5 +25,7 @@ void template_fill(const struct text_template *t, struct row *row, struct buf *o
 
 bool template_has_placeholder(const struct text_template *t);
 
+bool template_uses(const struct text_template *t, const char *field);
+
 /* Whether it is one placeholder, for a list or for a CSV cell that spells a list of strings. */
 bool template_gives_list(const struct text_template *t, struct row *row);

@@ -1,6 +1,7 @@
 #include "envs/custom/toolbox.h"
 
-#include "base/text.h"
+#include <stddef.h>
+
 #include "envs/registry.h"
 
 static void open_source(struct toolbox *box, struct fields f, const char *folder)
@@ -9,6 +10,9 @@ static void open_source(struct toolbox *box, struct fields f, const char *folder
     source->place = f;
     source->type = registry_tool_source(&f);
     source->state = mem_new(1, source->type->state_size);
+    source->session_at = box->session_bytes;
+    box->session_bytes +=
+        (source->type->session_size / sizeof(max_align_t) + 1) * sizeof(max_align_t);
     source->only = fields_names(&f, "only");
     if (source->type->load && box->corpus)
         fields_refuse(&f, NULL, "names %s a second time; remove one", source->type->name);
@@ -118,29 +122,17 @@ bool toolbox_list(struct toolbox *box, json_t *offered, struct error *err)
     return !err->kind;
 }
 
-void toolbox_freeze(const struct toolbox *box, struct buf *out)
+void toolbox_freeze(const struct toolbox *box, json_t *learned)
 {
-    json_t *lists = mem_check(json_array());
     for (size_t i = 0; i < box->count; i++)
-        json_array_append(lists, box->sources[i].tools);
-    json_write(out, lists);
-    json_decref(lists);
-    buf_add_text(out, "\n");
-    if (box->corpus)
-        box->corpus->type->freeze(box->corpus->state, out);
+        json_array_append(learned, box->sources[i].tools);
 }
 
-bool toolbox_thaw(struct toolbox *box, struct span frozen, json_t *offered, struct error *err)
+bool toolbox_thaw(struct toolbox *box, const json_t *learned, struct span corpus, json_t *offered,
+                  struct error *err)
 {
-    size_t end = text_find(frozen, "\n", 0);
-    json_t *lists = end == TEXT_NOT_FOUND ? NULL : json_parse(span_slice(frozen, 0, end), err);
-    bool complete = lists && json_array_size(lists) == box->count;
     for (size_t i = 0; i < box->count; i++)
-        box->sources[i].tools = json_incref(json_array_get(lists, i));
-    json_decref(lists);
-    if (!complete)
-        return error_invalid(err, "its list of tools is damaged");
-    struct span corpus = span_slice(frozen, end + 1, frozen.size);
+        box->sources[i].tools = json_incref(json_array_get(learned, i));
     for (size_t i = 0; i < box->count; i++)
         if (!box->sources[i].type->thaw(box->sources[i].state, corpus, err))
             return false;
@@ -159,12 +151,45 @@ static void refuse_unknown(const struct toolbox *box, struct buf *result)
     buf_free(&text);
 }
 
-enum env_status toolbox_call(struct toolbox *box, const struct tool_call *call,
-                             struct env_exchange *exchange, struct buf *result, struct error *err)
+static void *session_in(void *block, const struct tool_source *source)
 {
+    return (char *)block + source->session_at;
+}
+
+enum env_status toolbox_call(struct toolbox *box, struct episode *e, const struct tool_call *call,
+                             struct buf *result, struct error *err)
+{
+    if (!e->state)
+        e->state = mem_new(1, box->session_bytes + 1);
     for (struct tool_source *source = box->sources; source < box->sources + box->count; source++)
         if (find_tool(source->tools, buf_span(&call->name)))
-            return source->type->call(source->state, call, exchange, result, err);
+            return source->type->call(source->state, session_in(e->state, source), call,
+                                      &e->exchange, result, err);
     refuse_unknown(box, result);
+    return ENV_DONE;
+}
+
+void toolbox_release(struct toolbox *box, struct episode *e)
+{
+    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++)
+        if (e->state && source->type->release)
+            source->type->release(source->state, session_in(e->state, source));
+}
+
+enum env_status toolbox_close(struct toolbox *box, struct episode *e)
+{
+    struct env_exchange *exchange = &e->exchange;
+    toolbox_release(box, e);
+    /* The engine frees them there, however the closing ends. */
+    if (e->state)
+        exchange->memory = e->state;
+    e->state = NULL;
+    while (exchange->memory && exchange->stage < box->count) {
+        const struct tool_source *source = &box->sources[exchange->stage++];
+        if (source->type->end_session &&
+            source->type->end_session(source->state, session_in(exchange->memory, source),
+                                      exchange))
+            return ENV_CALL;
+    }
     return ENV_DONE;
 }

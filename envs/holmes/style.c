@@ -29,16 +29,18 @@ struct service classifier_at(const char *url)
     };
 }
 
-static bool ask(void *classifier, const struct attempt *attempt, struct env_exchange *exchange)
+static enum env_status ask(void *classifier, const struct attempt *attempt,
+                           __attribute__((unused)) size_t count, struct env_exchange *exchange,
+                           __attribute__((unused)) struct error *err)
 {
     struct span ponder;
     if (!parser_field(attempt->parser, attempt->replies, "ponder", &ponder) || !ponder.size)
-        return false;
+        return ENV_DONE;
     buf_add_text(&exchange->body, BEFORE_TEXT);
     json_write_string(&exchange->body, text_cut(ponder, MAX_TEXT_BYTES));
     buf_add_text(&exchange->body, AFTER_TEXT);
     env_exchange_ask(exchange, classifier, buf_span(&exchange->body));
-    return true;
+    return ENV_CALL;
 }
 
 /* Hugging Face has two forms: {"labels": [...], "scores": [...]} and [{"label", "score"}]. */
@@ -56,10 +58,9 @@ static const json_t *find_confidence(const json_t *result)
     return NULL;
 }
 
-static bool read_confidence(void *arg, const struct http_reply *reply, double *value,
-                            __attribute__((unused)) struct score *score, struct error *err)
+static bool read_confidence(const struct service *classifier, const struct http_reply *reply,
+                            double *value, struct error *err)
 {
-    const struct service *classifier = arg;
     if (!reply->status)
         return error_fail(err, "the classifier at %s did not answer: %s", classifier->url,
                           reply->failure);
@@ -76,10 +77,18 @@ static bool read_confidence(void *arg, const struct http_reply *reply, double *v
                       classifier->url, reply->status, excerpt);
 }
 
+static enum env_status read_reply(void *classifier,
+                                  __attribute__((unused)) const struct attempt *attempt,
+                                  __attribute__((unused)) size_t count,
+                                  struct env_exchange *exchange, double *value, struct error *err)
+{
+    return read_confidence(classifier, exchange->reply, value, err) ? ENV_DONE : ENV_REFUSED;
+}
+
 struct reward style_reward(const char *name, double weight, struct service *classifier)
 {
     return (struct reward){
-        .name = name, .weight = weight, .ask = ask, .read = read_confidence, .arg = classifier};
+        .name = name, .weight = weight, .ask = ask, .read = read_reply, .arg = classifier};
 }
 
 struct check {
@@ -92,7 +101,7 @@ static void on_check_reply(void *arg, const struct http_reply *reply)
 {
     struct check *check = arg;
     double confidence;
-    check->ok = read_confidence(check->classifier, reply, &confidence, NULL, check->err);
+    check->ok = read_confidence(check->classifier, reply, &confidence, check->err);
 }
 
 bool classifier_check(struct service *classifier, struct error *err)

@@ -43,7 +43,8 @@ static struct span last_line(struct span text)
     return newline == TEXT_NOT_FOUND ? text : span_slice(text, newline + 1, text.size);
 }
 
-bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer)
+bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer,
+                   struct error *err)
 {
     if (!replies->count)
         return false;
@@ -56,6 +57,8 @@ bool parser_answer(const struct parser *parser, const struct replies *replies, s
     case EXTRACT_LAST_LINE:
         *answer = last_line(*answer);
         return true;
+    case EXTRACT_REGEX:
+        return pattern_find_last(parser->pattern, *answer, answer, err);
     case EXTRACT_XML:
         return parser_field(parser, replies, parser->answer_field, answer);
     }
@@ -112,6 +115,41 @@ double parser_format(const struct parser *parser, const struct replies *replies)
     return replies->count ? sum / (double)replies->count : 0;
 }
 
+static void write_form(const char *form, const char *answer, struct buf *out)
+{
+    const char *mark = strstr(form, PARSER_ANSWER_MARK);
+    buf_printf(out, "%.*s%s%s\n", (int)(mark - form), form, answer,
+               mark + strlen(PARSER_ANSWER_MARK));
+}
+
+static bool reads_back(const struct parser *parser, const char *form, const char *answer)
+{
+    struct buf reply = {0};
+    struct span found;
+    write_form(form, answer, &reply);
+    bool ok = pattern_find_last(parser->pattern, text_trim(buf_span(&reply)), &found,
+                                &(struct error){0}) &&
+              span_is(text_trim(found), answer);
+    buf_free(&reply);
+    return ok;
+}
+
+/* A pattern cannot be run backwards, so without an example the usual forms are tried. */
+static const char *form_of(const struct parser *parser, const char *answer)
+{
+    static const char *const USUAL[] = {
+        "Answer: {{answer}}",       "ANSWER: {{answer}}",          "Final answer: {{answer}}",
+        "Final Answer: {{answer}}", "The answer is {{answer}}.",   "The answer is ({{answer}}).",
+        "#### {{answer}}",          "<answer>{{answer}}</answer>", "\\boxed{{{answer}}}",
+    };
+    if (parser->extract != EXTRACT_REGEX)
+        return parser->extract == EXTRACT_BOXED ? "\\boxed{{{answer}}}" : PARSER_ANSWER_MARK;
+    for (size_t i = 0; i < COUNT_OF(USUAL) && !parser->example; i++)
+        if (reads_back(parser, USUAL[i], answer))
+            return USUAL[i];
+    return parser->example ? parser->example : PARSER_ANSWER_MARK;
+}
+
 void parser_write_reply(const struct parser *parser, const char *thought,
                         const char *const *answers, size_t count, struct buf *out)
 {
@@ -119,8 +157,7 @@ void parser_write_reply(const struct parser *parser, const char *thought,
         buf_printf(out, THINK_OPEN "%s" THINK_CLOSE "\n", thought);
     if (parser->extract != EXTRACT_XML) {
         for (size_t i = 0; i < count; i++)
-            buf_printf(out, parser->extract == EXTRACT_BOXED ? "\\boxed{%s}\n" : "%s\n",
-                       answers[i]);
+            write_form(form_of(parser, answers[i]), answers[i], out);
         return;
     }
     for (size_t field = 0; parser->fields[field][0]; field++) {

@@ -4,10 +4,13 @@
  * kind gives in verifiers v0.1.14, loopholes included. */
 #pragma once
 
+#include "envs/scoring/pattern.h"
 #include "envs/scoring/replies.h"
 #include "envs/scoring/xml.h"
 
 enum { PARSER_MAX_FIELDS = 8 };
+
+#define PARSER_ANSWER_MARK "{{answer}}"
 
 enum parser_think {
     THINK_IGNORED,  /* Parser and XMLParser: a think block is text like any other. */
@@ -20,6 +23,7 @@ enum parser_extract {
     EXTRACT_BOXED,
     EXTRACT_XML,
     EXTRACT_LAST_LINE, /* The last line that is not blank. */
+    EXTRACT_REGEX,
 };
 
 struct parser {
@@ -29,10 +33,14 @@ struct parser {
     bool unwrap_text; /* Answers are compared without a text macro around them. */
     xml_field fields[PARSER_MAX_FIELDS + 1]; /* EXTRACT_XML. A field's first name is the usual. */
     const char *answer_field;
+    const struct pattern *pattern; /* EXTRACT_REGEX. */
+    const char *example;           /* A reply that it matches, with PARSER_ANSWER_MARK; or NULL. */
 };
 
-/* Returns false if there is no answer. `answer` points into `replies`, and is not trimmed. */
-bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer);
+/* Returns false if there is no answer, and also sets `err` if it gave up. `answer` points into
+ * `replies`, and is not trimmed. */
+bool parser_answer(const struct parser *parser, const struct replies *replies, struct span *answer,
+                   struct error *err);
 
 /* The same for another XML field. */
 bool parser_field(const struct parser *parser, const struct replies *replies, const char *tag,

@@ -43,10 +43,17 @@ bool score_add_named(struct score *score, json_t *names, const char *name, doubl
     return score_add_metric(score, json_text_at(names, name), value, err);
 }
 
-/* Returns whether the parser gave any text, even an empty one. */
-static bool parse(const struct attempt *attempt, struct span *parsed)
+void score_add_note(struct score *score, const char *name, struct span text)
 {
-    if (!parser_answer(attempt->parser, attempt->replies, parsed))
+    if (!score->notes)
+        score->notes = mem_check(json_object());
+    json_object_set_new(score->notes, name, json_of_span(text_cut(text, MAX_NOTE_BYTES)));
+}
+
+/* Returns whether the parser gave any text, even an empty one. */
+static bool parse(const struct attempt *attempt, struct span *parsed, struct error *err)
+{
+    if (!parser_answer(attempt->parser, attempt->replies, parsed, err))
         return false;
     /* What a reply that was cut off mid-thought had picked so far is not its answer. */
     struct span last = replies_last(attempt->replies);
@@ -54,10 +61,12 @@ static bool parse(const struct attempt *attempt, struct span *parsed)
     return !(was_extracted && reply_ends_in_thought(last));
 }
 
-static void find_answer(struct attempt *attempt, struct score *score)
+/* Sets `err` if the parser gives up. */
+static void find_answer(struct attempt *attempt, struct error *err)
 {
+    struct score *score = attempt->score;
     struct span parsed;
-    if (!parse(attempt, &parsed))
+    if (!parse(attempt, &parsed, err))
         return;
     buf_truncate(&score->parsed, 0);
     buf_add_span(&score->parsed, parsed);
@@ -66,63 +75,123 @@ static void find_answer(struct attempt *attempt, struct score *score)
     score->has_answer = attempt->has_answer = attempt->answer.size > 0;
 }
 
-static enum env_status measure(const struct reward *reward, const struct attempt *attempt,
-                               struct env_exchange *exchange, double *value, struct score *score,
-                               struct error *err)
+static bool credit(const struct rubric *rubric, size_t at, double value, struct score *score,
+                   struct error *err)
 {
-    if (!reward->ask) {
-        *value =
-            reward->measure ? reward->measure(attempt) : reward->measure_with(reward->arg, attempt);
-        return ENV_DONE;
-    }
-    const struct http_reply *reply = exchange->reply;
-    if (!reply) {
-        buf_truncate(&exchange->body, 0);
-        return reward->ask(reward->arg, attempt, exchange) ? ENV_CALL : ENV_DONE;
-    }
-    exchange->reply = NULL; /* It is not for the next remote reward. */
-    size_t metric_count = score->metric_count;
-    if (reward->read(reward->arg, reply, value, score, err))
-        return ENV_DONE;
-    score->metric_count = metric_count;
-    return ENV_REFUSED;
+    if (!score_add_metric(score, rubric->rewards[at].name, value, err))
+        return false;
+    score->terms[at] = rubric->rewards[at].weight * value;
+    score->reward = 0;
+    for (size_t i = 0; i < rubric->count; i++)
+        score->reward += score->terms[i];
+    if (at == rubric->correctness_at)
+        score->correctness = value;
+    return true;
 }
 
-static enum env_status apply_rewards(const struct rubric *rubric, const struct attempt *attempt,
-                                     struct env_exchange *exchange, struct score *score,
+/* A reply that is of no use leaves no metric behind. */
+static enum env_status read_reply(const struct reward *reward, const struct attempt *attempts,
+                                  size_t count, struct env_exchange *exchange, double *values,
+                                  struct error *err)
+{
+    size_t *metric_counts = mem_new(count, sizeof *metric_counts);
+    for (size_t i = 0; i < count; i++)
+        metric_counts[i] = attempts[i].score->metric_count;
+    enum env_status status = reward->read(reward->arg, attempts, count, exchange, values, err);
+    for (size_t i = 0; i < count && status != ENV_DONE; i++)
+        attempts[i].score->metric_count = metric_counts[i];
+    free(metric_counts);
+    exchange->reply = NULL; /* It is not for the next remote reward. */
+    return status;
+}
+
+static enum env_status consult(const struct rubric *rubric, const struct attempt *attempts,
+                               size_t count, struct env_exchange *exchange, struct error *err)
+{
+    const struct reward *reward = &rubric->rewards[exchange->stage];
+    double *values = mem_new(count, sizeof *values);
+    enum env_status status =
+        exchange->reply ? read_reply(reward, attempts, count, exchange, values, err) : ENV_CALL;
+    if (status == ENV_CALL) {
+        buf_truncate(&exchange->body, 0);
+        status = reward->ask(reward->arg, attempts, count, exchange, err);
+    }
+    for (size_t i = 0; i < count && status == ENV_DONE; i++)
+        if (!credit(rubric, exchange->stage, values[i], attempts[i].score, err))
+            status = ENV_FAILED;
+    if (status == ENV_DONE) {
+        free(exchange->memory);
+        exchange->memory = NULL;
+    }
+    free(values);
+    return status;
+}
+
+static bool takes_group(const struct reward *reward)
+{
+    return reward->takes_group && *reward->takes_group;
+}
+
+bool rubric_scores_groups(const struct rubric *rubric)
+{
+    for (size_t i = 0; i < rubric->count; i++)
+        if (takes_group(&rubric->rewards[i]))
+            return true;
+    return false;
+}
+
+/* The first of `attempts` is the one to score. Only if it `leads` are the group's rewards asked. */
+static enum env_status apply_rewards(const struct rubric *rubric, const struct attempt *attempts,
+                                     size_t count, bool leads, struct env_exchange *exchange,
                                      struct error *err)
 {
     for (; exchange->stage < rubric->count; exchange->stage++) {
         const struct reward *reward = &rubric->rewards[exchange->stage];
-        double value = 0;
-        enum env_status status = measure(reward, attempt, exchange, &value, score, err);
+        enum env_status status = ENV_DONE;
+        if (!reward->ask) {
+            double value = reward->measure ? reward->measure(attempts)
+                                           : reward->measure_with(reward->arg, attempts);
+            if (!credit(rubric, exchange->stage, value, attempts->score, err))
+                status = ENV_FAILED;
+        } else if (leads || !takes_group(reward)) {
+            status = consult(rubric, attempts, takes_group(reward) ? count : 1, exchange, err);
+        }
         if (status != ENV_DONE)
             return status;
-        if (!score_add_metric(score, reward->name, value, err))
-            return ENV_FAILED;
-        score->reward += reward->weight * value;
-        if (exchange->stage == rubric->correctness_at)
-            score->correctness = value;
     }
     return ENV_DONE;
 }
 
 enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
-                             const struct transcript *completion, struct env_exchange *exchange,
-                             struct score *score, struct error *err)
+                             const struct stopped_rollout *group, size_t size, size_t index,
+                             struct env_exchange *exchange, struct error *err)
 {
-    struct replies replies = replies_of(completion);
-    struct attempt attempt = {
-        .example = example,
-        .completion = completion,
-        .replies = &replies,
-        .parser = &rubric->parser,
-        .answer = span_of(""),
-        .gold = text_trim(json_span(json_object_get(example, "answer"))),
-    };
-    find_answer(&attempt, score);
-    enum env_status status = apply_rewards(rubric, &attempt, exchange, score, err);
-    replies_free(&replies);
+    size_t count = index == 0 ? size : 1;
+    struct replies *replies = mem_new(count, sizeof *replies);
+    struct attempt *attempts = mem_new(count, sizeof *attempts);
+    err->kind = ERROR_NONE;
+    for (size_t i = 0; i < count; i++) {
+        const struct stopped_rollout *rollout = &group[index + i];
+        replies[i] = replies_of(rollout->completion);
+        attempts[i] = (struct attempt){
+            .example = example,
+            .completion = rollout->completion,
+            .replies = &replies[i],
+            .parser = &rubric->parser,
+            .answer = span_of(""),
+            .gold = text_trim(json_span(json_object_get(example, "answer"))),
+            .facts = rollout->facts,
+            .score = rollout->score,
+        };
+        find_answer(&attempts[i], err);
+    }
+    enum env_status status =
+        err->kind ? ENV_HOPELESS
+                  : apply_rewards(rubric, attempts, count, index == 0, exchange, err);
+    for (size_t i = 0; i < count; i++)
+        replies_free(&replies[i]);
+    free(replies);
+    free(attempts);
     return status;
 }
 

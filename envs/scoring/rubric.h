@@ -6,7 +6,7 @@
 #include "envs/scoring/parser.h"
 #include "envs/scoring/score.h"
 
-enum { RUBRIC_MAX_REWARDS = 16, RUBRIC_MAX_NAMES = 256 };
+enum { RUBRIC_MAX_NAMES = 256, MAX_NOTE_BYTES = 4096 };
 
 /* What a reward looks at. */
 struct attempt {
@@ -17,6 +17,8 @@ struct attempt {
     bool has_answer;
     struct span answer; /* Normalised; empty if there is none. */
     struct span gold;   /* Trimmed. */
+    struct rollout_facts facts;
+    struct score *score; /* A remote reward may add unweighted metrics and notes. */
 };
 
 /* One of `measure` and `measure_with` is set, or else `ask` and `read` are. */
@@ -26,13 +28,16 @@ struct reward {
     double (*measure)(const struct attempt *attempt);
     double (*measure_with)(const void *arg, const struct attempt *attempt);
 
-    /* Fills in the request of `exchange`. Returning false means that there is nothing to ask
-     * about, and the metric is 0. */
-    bool (*ask)(void *arg, const struct attempt *attempt, struct env_exchange *exchange);
-    /* Sets `value` from the service's reply. It may add unweighted metrics to `score`. */
-    bool (*read)(void *arg, const struct http_reply *reply, double *value, struct score *score,
-                 struct error *err);
-    void *arg; /* The reward's own settings and state. */
+    /* Fills in the request of `exchange`, and returns ENV_CALL. ENV_DONE means that there is
+     * nothing to ask about, and the metric is 0. `count` is 1 unless it takes the group. */
+    enum env_status (*ask)(void *arg, const struct attempt *attempts, size_t count,
+                           struct env_exchange *exchange, struct error *err);
+    /* Sets a value for each attempt from the reply. ENV_CALL has it asked again, with
+     * `exchange->memory` kept. */
+    enum env_status (*read)(void *arg, const struct attempt *attempts, size_t count,
+                            struct env_exchange *exchange, double *values, struct error *err);
+    void *arg;               /* The reward's own settings and state. */
+    const bool *takes_group; /* May be NULL. A Python function says so only once it is loaded. */
 };
 
 struct rubric {
@@ -52,10 +57,15 @@ static inline struct reward reward_of(const char *name, double weight,
 void rubric_add(struct rubric *rubric, struct reward reward);
 bool rubric_has(const struct rubric *rubric, const char *name);
 
+bool rubric_scores_groups(const struct rubric *rubric);
+
 /* As env_score. */
 enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
-                             const struct transcript *completion, struct env_exchange *exchange,
-                             struct score *score, struct error *err);
+                             const struct stopped_rollout *group, size_t size, size_t index,
+                             struct env_exchange *exchange, struct error *err);
+
+/* Cuts `text` to MAX_NOTE_BYTES. */
+void score_add_note(struct score *score, const char *name, struct span text);
 
 /* Fails if `value` is not finite, the name is taken or there are too many metrics. */
 bool score_add_metric(struct score *score, const char *name, double value, struct error *err);

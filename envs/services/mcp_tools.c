@@ -1,18 +1,78 @@
 /* An MCP server's tools, in the form that a model sees. */
+#include "base/net/rpc.h"
 #include "base/text.h"
 #include "envs/env_type.h"
 #include "envs/services/jsonrpc.h"
-#include "envs/services/mcp.h"
+#include "envs/services/mcp_http.h"
+#include "envs/services/mcp_stdio.h"
 #include "envs/tool_source.h"
 
 enum { MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_ARGUMENT_BYTES = 1 << 20 };
+
+struct mcp_client {
+    bool is_stdio;
+    struct mcp_http http;
+    struct mcp_stdio stdio;
+    struct service *service; /* Of the one in use. */
+};
+
+/* A rollout's, where the server keeps state. */
+struct session {
+    struct mcp_session http;
+    struct mcp_process *process;
+};
+
+/* As mcp_http_request. */
+static enum env_status request(struct mcp_client *client, struct session *session,
+                               const char *method, json_t *params, struct env_exchange *exchange,
+                               json_t **response, struct error *err)
+{
+    bool is_own = session && client->service->keeps_state;
+    return client->is_stdio ? mcp_stdio_request(&client->stdio, is_own ? &session->process : NULL,
+                                                method, params, exchange, response, err)
+                            : mcp_http_request(&client->http, is_own ? &session->http : NULL,
+                                               method, params, exchange, response, err);
+}
+
+struct listing {
+    struct mcp_client *client;
+    struct session *session;
+    json_t *params, *response;
+    struct env_exchange exchange;
+    enum env_status status;
+    struct error *err;
+};
+
+static void advance(void *arg, const struct http_reply *reply)
+{
+    struct listing *l = arg;
+    l->exchange.reply = reply;
+    l->status =
+        request(l->client, l->session, "tools/list", l->params, &l->exchange, &l->response, l->err);
+}
+
+/* Blocks. Returns NULL on failure. */
+static json_t *fetch_page(struct mcp_client *client, struct session *session, json_t *params,
+                          struct error *err)
+{
+    struct listing l = {.client = client, .session = session, .params = params, .err = err};
+    const struct http_request *next = &l.exchange.request;
+    for (advance(&l, NULL); l.status == ENV_CALL;) {
+        if (next->process)
+            rpc_send_and_wait(next->process, next, advance, &l);
+        else
+            http_send_and_wait(NULL, next, advance, &l);
+    }
+    env_exchange_reset(&l.exchange);
+    return l.response;
+}
 
 static bool refuse_response(const struct mcp_client *client, const json_t *response,
                             const char *problem, struct error *err)
 {
     struct buf text = {0};
     json_write(&text, response);
-    service_refuse(&client->service, &(struct http_reply){.status = 200, .body = buf_span(&text)},
+    service_refuse(client->service, &(struct http_reply){.status = 200, .body = buf_span(&text)},
                    problem, err);
     buf_free(&text);
     return false;
@@ -35,10 +95,11 @@ static bool add_page(json_t *tools, const json_t *page)
     return json_is_array(page);
 }
 
-static bool fetch_pages(struct mcp_client *client, json_t *params, json_t *tools, struct error *err)
+static bool fetch_pages(struct mcp_client *client, struct session *session, json_t *params,
+                        json_t *tools, struct error *err)
 {
     for (int i = 0; i < MAX_PAGES && json_object_size(tools) <= MAX_TOOLS; i++) {
-        json_t *response = mcp_request_and_wait(client, "tools/list", params, err);
+        json_t *response = fetch_page(client, session, params, err);
         if (!response)
             return false;
         const json_t *result = json_object_get(response, "result");
@@ -52,7 +113,7 @@ static bool fetch_pages(struct mcp_client *client, json_t *params, json_t *tools
             return ok;
     }
     return error_fail(err, "the MCP server at %s lists more than the limit of %d tools or %d pages",
-                      client->service.url, MAX_TOOLS, MAX_PAGES);
+                      client->service->url, MAX_TOOLS, MAX_PAGES);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -74,13 +135,37 @@ static json_t *in_order_of_name(json_t *tools)
     return list;
 }
 
+static void ignore_reply(__attribute__((unused)) void *arg,
+                         __attribute__((unused)) const struct http_reply *reply)
+{
+}
+
+/* A broker has no further use for the server. Fails if it could not tell rollouts apart. */
+static bool end_listing(struct mcp_client *client, struct session *session, struct error *err)
+{
+    struct env_exchange exchange = {0};
+    if (client->is_stdio)
+        rpc_stop(client->service->process);
+    else if (mcp_http_end(&client->http, &session->http, &exchange))
+        http_send_and_wait(NULL, &exchange.request, ignore_reply, NULL);
+    else if (session->http.is_open)
+        return error_invalid(
+            err,
+            "the MCP server at %s gives no session id, so it cannot keep state for each rollout; "
+            "turn its stateless mode off, or remove `session`",
+            client->service->url);
+    return true;
+}
+
 static json_t *list_tools(void *state, struct error *err)
 {
     struct mcp_client *client = state;
-    if (!service_check_key(&client->service, err))
+    if (!service_check_key(client->service, err))
         return NULL;
     json_t *params = json_object(), *tools = json_object();
-    json_t *list = fetch_pages(client, params, tools, err) ? in_order_of_name(tools) : NULL;
+    struct session session = {0};
+    bool ok = fetch_pages(client, client->is_stdio ? NULL : &session, params, tools, err);
+    json_t *list = end_listing(client, &session, err) && ok ? in_order_of_name(tools) : NULL;
     json_decref(params);
     json_decref(tools);
     return list;
@@ -131,14 +216,15 @@ static bool read_outcome(const struct mcp_client *client, const json_t *response
         buf_add_span(out, json_span(json_object_get(error, "message")));
     else
         return refuse_response(client, response, "could not run a tool", err);
-    service_blank_key(&client->service, out);
+    service_blank_key(client->service, out);
     return true;
 }
 
-static enum env_status call_tool(void *client, const struct tool_call *call,
+static enum env_status call_tool(void *state, void *session, const struct tool_call *call,
                                  struct env_exchange *exchange, struct buf *result,
                                  struct error *err)
 {
+    struct mcp_client *client = state;
     json_t *arguments = read_arguments(call);
     if (!arguments) {
         tool_write_error(result, "The arguments must be a short, valid JSON object.");
@@ -147,37 +233,98 @@ static enum env_status call_tool(void *client, const struct tool_call *call,
     json_t *params =
         json_pack("{so so}", "name", json_of_span(buf_span(&call->name)), "arguments", arguments);
     json_t *response = NULL;
-    enum env_status status = mcp_request(client, "tools/call", params, exchange, &response, err);
+    enum env_status status =
+        request(client, session, "tools/call", params, exchange, &response, err);
     if (status == ENV_DONE && !read_outcome(client, response, result, err))
         status = ENV_REFUSED;
     json_decref(response);
     json_decref(params);
-    return status;
+    /* A call that may have changed the state must not be made again. */
+    return status == ENV_REFUSED && client->service->keeps_state ? ENV_FAILED : status;
 }
 
-static bool open_client(void *client, struct fields *table,
+static void release(__attribute__((unused)) void *state, void *session)
+{
+    struct session *s = session;
+    mcp_stdio_release(s->process);
+    s->process = NULL;
+}
+
+static bool end_session(void *state, void *session, struct env_exchange *exchange)
+{
+    return mcp_http_end(&((struct mcp_client *)state)->http, &((struct session *)session)->http,
+                        exchange);
+}
+
+static bool open_client(void *state, struct fields *table,
                         __attribute__((unused)) const char *folder)
 {
-    mcp_open(client, table);
+    static const char *const SESSIONS[] = {"shared", "rollout", NULL};
+    struct mcp_client *client = state;
+    bool keeps_state = fields_choice(table, "session", SESSIONS, 0) != 0;
+    client->is_stdio = fields_any(table, "command");
+    if (client->is_stdio && fields_any(table, "url"))
+        fields_refuse(table, "command", "cannot be combined with `url`; keep one");
+    if (client->is_stdio)
+        mcp_stdio_open(&client->stdio, table, keeps_state);
+    else
+        mcp_http_open(&client->http, table);
+    client->service = client->is_stdio ? &client->stdio.service : &client->http.service;
+    client->service->keeps_state = keeps_state;
     return false;
 }
 
-static void close_client(void *client)
+static void close_client(void *state)
 {
-    service_free(&((struct mcp_client *)client)->service);
+    struct mcp_client *client = state;
+    service_free(client->service);
+    if (client->is_stdio)
+        mcp_stdio_free(&client->stdio);
 }
 
 static bool thaw(void *client, __attribute__((unused)) struct span corpus, struct error *err)
 {
-    return service_check_key(&((struct mcp_client *)client)->service, err);
+    return service_check_key(((struct mcp_client *)client)->service, err);
 }
+
+static void make_portable(const void *state, json_t *table)
+{
+    const struct mcp_client *client = state;
+    if (client->is_stdio)
+        json_object_set(table, "command", client->stdio.command.portable);
+}
+
+static const char *allowance(const void *state)
+{
+    return ((const struct mcp_client *)state)->stdio.command.path;
+}
+
+static bool find(void *state, const char *const *allowed, struct error *err)
+{
+    struct mcp_client *client = state;
+    return !client->is_stdio || mcp_stdio_find(&client->stdio, allowed, err);
+}
+
+static bool warm(void *state, env_ready_fn on_ready, void *arg)
+{
+    struct mcp_client *client = state;
+    if (client->is_stdio)
+        mcp_stdio_warm(&client->stdio, on_ready, arg);
+    return client->is_stdio;
+}
+
+static const struct code_hooks HOOKS = {make_portable, allowance, find, warm};
 
 const struct tool_source_type MCP_TOOLS = {
     .name = "mcp",
     .state_size = sizeof(struct mcp_client),
+    .session_size = sizeof(struct session),
     .open = open_client,
     .close = close_client,
     .list = list_tools,
     .call = call_tool,
+    .release = release,
+    .end_session = end_session,
+    .code = &HOOKS,
     .thaw = thaw,
 };

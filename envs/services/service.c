@@ -44,18 +44,26 @@ static void read_key(struct service *s, struct fields *f)
     s->headers[0] = s->key_line;
 }
 
-struct service service_open(struct fields *f, const char *kind)
+struct service service_open_limits(struct fields *f, const char *kind)
 {
-    struct service s = {.kind = kind, .url = fields_required_string(f, "url")};
-    struct error why = {0};
-    if (fields_any(f, "url") && !url_check(s.url, &why))
-        fields_refuse(f, "url", "cannot be used: %s", why.text);
+    struct service s = {.kind = kind};
     s.timeout_ms = (uint64_t)(1000 * fields_number(f, "timeout_seconds", DEFAULT_TIMEOUT_S, 0.01,
                                                    MAX_TIMEOUT_S));
     s.max_reply_bytes =
         (size_t)fields_int(f, "max_reply_bytes", DEFAULT_REPLY_BYTES, 1, MAX_REPLY_BYTES);
     s.max_concurrent =
         (unsigned)fields_int(f, "max_concurrent", DEFAULT_CONCURRENT, 1, MAX_CONCURRENT);
+    return s;
+}
+
+struct service service_open(struct fields *f, const char *kind)
+{
+    const char *url = fields_required_string(f, "url");
+    struct error why = {0};
+    if (fields_any(f, "url") && !url_check(url, &why))
+        fields_refuse(f, "url", "cannot be used: %s", why.text);
+    struct service s = service_open_limits(f, kind);
+    s.url = url;
     read_key(&s, f);
     return s;
 }
@@ -97,6 +105,8 @@ bool service_refuse(const struct service *s, const struct http_reply *reply, con
     char excerpt[EXCERPT_BYTES];
     text_copy_printable(excerpt, sizeof excerpt, buf_span(&body));
     buf_free(&body);
+    if (s->process)
+        return error_fail(err, "the %s at %s %s (%s)", s->kind, s->url, problem, excerpt);
     return error_fail(err, "the %s at %s %s (HTTP %ld%s%s)", s->kind, s->url, problem,
                       reply->status, *excerpt ? ": " : "", excerpt);
 }
@@ -108,6 +118,9 @@ bool service_succeeded(const struct service *s, const struct http_reply *reply, 
     if (reply->too_large)
         return error_fail(err, "the %s at %s sent more than `max_reply_bytes` (%zu); raise it",
                           s->kind, s->url, s->max_reply_bytes);
+    if (s->process)
+        return error_fail(err, "the %s at %s did not answer: %s", s->kind, s->url,
+                          reply->status ? "it is unavailable" : reply->failure);
     if (!reply->status)
         return error_fail(err, "the %s at %s did not answer: %s; start it, or correct `url`",
                           s->kind, s->url, reply->failure);

@@ -6,6 +6,9 @@
 
 /* Reads the keys that all services share, and this process's value of the key's variable. */
 struct service service_open(struct fields *f, const char *kind);
+
+/* The same for one without an address or a key. */
+struct service service_open_limits(struct fields *f, const char *kind);
 void service_free(struct service *s);
 
 /* Removes those keys from `table`: they say how a service is reached, and shape no data. */

@@ -29,8 +29,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         sample_load(&samples[i], ENVS[i][0], ENVS[i][1]);
         struct score score = {0};
         struct error err;
-        REQUIRE(env_score(samples[i].env, samples[i].example, &completion,
-                          &(struct env_exchange){0}, &score, &err) == ENV_DONE);
+        struct stopped_rollout rollout = {.completion = &completion, .score = &score};
+        REQUIRE(env_score(samples[i].env, samples[i].example, &rollout, 1, 0,
+                          &(struct env_exchange){0}, &err) == ENV_DONE);
         REQUIRE(score.reward >= 0 && score.reward <= 3 && text_is_utf8(buf_span(&score.parsed)));
         score_free(&score);
     }

@@ -10,7 +10,7 @@ static void call(struct env *env, struct span name, struct span arguments)
     buf_add_span(&tool_call->arguments, arguments);
     struct buf result = {0};
     struct error err;
-    REQUIRE(env_call_tool(env, tool_call, &(struct env_exchange){0}, &result, &err) == ENV_DONE);
+    REQUIRE(env_call_tool(&(struct episode){.env = env}, tool_call, &result, &err) == ENV_DONE);
     json_t *parsed = json_parse(buf_span(&result), &err);
     REQUIRE(parsed);
     json_decref(parsed);

@@ -35,7 +35,7 @@ static void answer(struct env *env, const char *line, struct error *err)
     buf_add(&call.name, line, name_size);
     buf_add_text(&call.arguments, line + name_size);
     struct buf reply = {0};
-    env_call_tool(env, &call, &(struct env_exchange){0}, &reply, err);
+    env_call_tool(&(struct episode){.env = env}, &call, &reply, err);
     puts(buf_text(&reply));
     buf_free(&reply);
     buf_free(&call.name);

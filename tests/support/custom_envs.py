@@ -1,9 +1,10 @@
 """Writes environments as TOML files, and plays an MCP server that a test can script."""
 
 import json
+import socket
 
 from env_commands import jsonl
-from mock_model import Status
+from mock_model import Status, tool_call
 from pipeline import toml_value
 
 DEFINITION = {
@@ -35,6 +36,33 @@ def write_env(folder, rows=({"q": "Question?", "a": "A"},), **tables):
     return "env.toml"
 
 
+def calling(*calls):
+    """A model that makes each call in turn, and then answers A."""
+
+    def handler(body, headers):
+        turn = sum(message["role"] == "assistant" for message in body["messages"])
+        return tool_call(*calls[turn]) if body.get("tools") and turn < len(calls) else "\\boxed{A}"
+
+    return handler
+
+
+def tool_results(completion):
+    return [message["content"] for message in completion if message["role"] == "tool"]
+
+
+def evaluate(rollq, env, model, *flags, status=0):
+    """The saved rollouts."""
+    flags = ("-b", model.url, "-m", "mock", "-n", 1, "-r", 1, "--max-retries", 0, "-s", *flags)
+    rollq("eval", env, *flags, status=status)
+    (path,) = rollq.cwd.glob("**/results.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def text_result(text, **more):
     return {"result": {"content": [{"type": "text", "text": text}], **more}}
 
@@ -54,6 +82,9 @@ class ScriptedMcp:
     def __call__(self, body, headers):
         assert headers["Accept"] == "application/json, text/event-stream"
         session = headers["Mcp-Session-Id"]
+        if not body:  # A DELETE.
+            self.sessions.pop(session, None)
+            return Status(200)
         if body["method"] == "initialize":
             assert session is None
             self.opened += 1

@@ -127,6 +127,8 @@ class _Connection(BaseHTTPRequestHandler):
     def do_GET(self):
         self.route({})
 
+    do_DELETE = do_GET
+
     def do_POST(self):
         size = int(self.headers["Content-Length"])
         text = self.rfile.read(size)

@@ -3,17 +3,21 @@
 import asyncio
 import contextlib
 import http.client
+import json
+import signal
+import sys
 import threading
 
 import numpy as np
 import pytest
 
-from custom_envs import write_env
+from custom_envs import is_listening, write_env
 from env_commands import jsonl, lines_of, score_rows
 from harness import free_port
 from mock_model import RESET, SILENCE, Status
 from pipeline import Run
 from rollq import scorer
+from trouble import one_step
 
 ROW = {"completion": "So \\boxed{ B }", "answer": "A", "info": {"level": 3}}
 KEY = "key-0123456789"
@@ -66,6 +70,49 @@ def test_named_scores_are_weighed_and_kept(rollq):
     assert (line["reward"], line["metrics"]) == (0.25, {"right": 1, "level": 3, "mine": 0.25})
 
 
+def test_a_text_beside_the_numbers_is_kept_as_a_note(rollq):
+    rollq.env["MY_KEY"] = KEY
+    with serving(lambda: {"score": 1, "why": f"saw {KEY}"}) as port:
+        line = score_with(rollq, port, api_key_var="MY_KEY")
+    assert (line["metrics"], line["notes"]) == ({"http": 1}, {"why": "saw " + "*" * len(KEY)})
+
+
+def test_more_fields_are_sent_when_the_table_asks(rollq):
+    with serving(lambda stop, is_truncated="unsent": {"score": is_truncated, "how": stop}) as port:
+        assert "add `fields = ['stop']`" in score_with(rollq, port, status=1)["error"]
+        line = score_with(rollq, port, fields=["stop", "is_truncated"])
+    assert (line["reward"], line["notes"]) == (0, {"how": "answered"})
+    with serving(lambda group, answer: [member["parsed"] > answer for member in group]) as port:
+        assert score_with(rollq, port, fields=["group"])["reward"] == 1
+        env = write_env(rollq.cwd, reward=[http_reward(port, fields=["tokens"])])
+        assert "the choices are: input_tokens" in rollq("env", "check", env, status=2).stderr
+
+
+SIGNALLING = """
+import signal, sys, rollq
+
+{}def reward():
+    try:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+    except ValueError:
+        return 0
+    return 1
+
+rollq.scorer(reward).serve(port=int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("kind", ["", "async "], ids=["plain", "async"])
+def test_a_served_function_may_use_signals(rollq, kind):
+    port = free_port()
+    server = rollq.start_program(sys.executable, "-c", SIGNALLING.format(kind), port)
+    server.wait_for(lambda: is_listening(port), "open port")
+    lines = score_rows(rollq, write_env(rollq.cwd, reward=[http_reward(port)]), [ROW] * 2)
+    assert [line["reward"] for line in lines] == [1, 1]
+    server.signal(signal.SIGINT)
+    server.wait()
+
+
 def test_async_calls_share_one_loop_and_so_a_semaphore(rollq):
     semaphore, loops = asyncio.Semaphore(1), set()
 
@@ -103,16 +150,17 @@ def test_a_broken_function_is_a_failure(rollq, function, message):
         (Status(200, "1e999"), "neither a finite number"),
         (Status(200, ""), "neither a finite number"),
         ({"score": None}, "not a number"),
+        ({"score": "1"}, "not a number"),
         ({"other": 1}, "left out a score"),
         ({"score": 1, "http": 1}, "two metrics are named"),
         ({"score": 1, "a b": 1}, "whose name is not"),
-        ({f"m{n}": 1 for n in range(40)}, "too many"),
+        ({f"m{n}": 1 for n in range(70)}, "too many"),
         (Status(200, "1" + " " * 2000), "more than `max_reply_bytes`"),
         (Status(404), "check `url`"),
     ],
 )
 def test_a_reply_that_is_no_score_is_a_failure(rollq, start_model, reply, message):
-    line = score_with(rollq, replying(start_model, reply).port, status=1, max_reply_bytes=1000)
+    line = score_with(rollq, replying(start_model, reply).port, status=1, max_reply_bytes=1500)
     assert line["reward"] is None and message in line["error"]
 
 
@@ -170,6 +218,25 @@ def test_no_fault_of_a_scorer_becomes_a_reward_in_a_run(rollq, redis_server, sta
     run.complete("--workers", 1)
     assert not faults
     assert [group["rewards"] for group in run.groups()] == [[1, 1]] * 4
+
+
+def test_a_fault_that_repeats_costs_one_generation(rollq, redis_server, start_model):
+    def reward(info):
+        return 1 / int(info["q"][0])
+
+    model = start_model(lambda body, headers: "my reply")
+    with serving(reward) as port:
+        rows = [{"q": f"{n}?", "a": "A"} for n in range(4)]
+        env = [{"id": write_env(rollq.cwd, rows, reward=[http_reward(port)])}]
+        settings = {"env": env, "inference": {"max_retries": 0}}
+        run = one_step(rollq, redis_server.url, model.url, **settings)
+        run.complete("--workers", 1)
+    asked = [request.body["messages"][0]["content"] for request in model.requests]
+    assert 0 < asked.count("0?") <= 2 * sum(e["example"] == 0 for e in run.ledger())
+    assert run.ledger("failed") and not run.ledger("error")
+    kept = lines_of(run.command("export", "--failures").stdout)[0]
+    assert "ZeroDivisionError" in kept["reason"] and "in reward" in kept["reason"]
+    assert "my reply" in json.dumps(kept)
 
 
 def test_a_refused_key_stops_the_run_and_fails_no_example(

@@ -3,12 +3,19 @@
 import json
 import re
 import shutil
-import socket
 import sys
 
 import pytest
 
-from custom_envs import ScriptedMcp, text_result, write_env
+from custom_envs import (
+    ScriptedMcp,
+    calling,
+    evaluate,
+    is_listening,
+    text_result,
+    tool_results,
+    write_env,
+)
 from harness import ROOT, free_port, wait_until
 from mock_model import SILENCE, Status, is_probe, tool_call
 from pipeline import Gate, Run
@@ -16,30 +23,8 @@ from pipeline import Gate, Run
 KEY = "key-0123456789"
 
 
-def calling(*calls):
-    """A model that makes each call in turn, and then answers A."""
-
-    def handler(body, headers):
-        turn = sum(message["role"] == "assistant" for message in body["messages"])
-        return tool_call(*calls[turn]) if body.get("tools") and turn < len(calls) else "\\boxed{A}"
-
-    return handler
-
-
-def tool_results(completion):
-    return [message["content"] for message in completion if message["role"] == "tool"]
-
-
 def mcp_env(rollq, model, **keys):
     return write_env(rollq.cwd, tools=[{"url": f"http://127.0.0.1:{model.port}/mcp", **keys}])
-
-
-def evaluate(rollq, env, model, *flags, status=0):
-    """The saved rollouts."""
-    flags = ("-b", model.url, "-m", "mock", "-n", 1, "-r", 1, "--max-retries", 0, "-s", *flags)
-    rollq("eval", env, *flags, status=status)
-    (path,) = rollq.cwd.glob("**/results.jsonl")
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 @pytest.mark.parametrize("options", [{}, {"events": True}, {"stateless": True}], ids=str)
@@ -178,11 +163,6 @@ def test_a_worker_needs_only_its_key(rollq, redis_server, start_model):
     assert keys == {f"Bearer {KEY}"}
     (frozen,) = [run.redis.get(key) for key in run.redis.keys(run.key("env*"))]
     assert not re.search(rf"{KEY}|private-folder|\.jsonl".encode(), frozen)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def shopper(workers_seen):

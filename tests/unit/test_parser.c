@@ -53,7 +53,7 @@ static bool check_case(void *count, struct row *row)
     struct replies replies = replies_of(&completion);
 
     struct span answer;
-    bool found = parser_answer(&parser, &replies, &answer);
+    bool found = parser_answer(&parser, &replies, &answer, &(struct error){0});
     if (!found && parser.strict) {
         answer = span_of(""); /* How verifiers' strict extractor says that there is none. */
         found = true;

@@ -2,19 +2,22 @@
 #include "envs/scoring/rubric.h"
 #include "tests/unit/test.h"
 
-static bool ask(void *url, __attribute__((unused)) const struct attempt *attempt,
-                struct env_exchange *exchange)
+static enum env_status ask(void *url, __attribute__((unused)) const struct attempt *attempt,
+                           __attribute__((unused)) size_t count, struct env_exchange *exchange,
+                           __attribute__((unused)) struct error *err)
 {
     exchange->request.url = url;
-    return true;
+    return ENV_CALL;
 }
 
-static bool read_number(__attribute__((unused)) void *url, const struct http_reply *reply,
-                        double *value, __attribute__((unused)) struct score *score,
-                        __attribute__((unused)) struct error *err)
+static enum env_status read_number(__attribute__((unused)) void *url,
+                                   __attribute__((unused)) const struct attempt *attempts,
+                                   size_t count, struct env_exchange *exchange, double *values,
+                                   __attribute__((unused)) struct error *err)
 {
-    *value = strtod(reply->body.data, NULL);
-    return true;
+    for (size_t i = 0; i < count; i++)
+        values[i] = strtod(exchange->reply->body.data, NULL);
+    return ENV_DONE;
 }
 
 struct trial {
@@ -43,8 +46,9 @@ static enum env_status advance(struct trial *t, const char *body)
 {
     struct http_reply reply = {.status = 200, .body = span_of(body ? body : "")};
     t->exchange.reply = body ? &reply : NULL;
+    struct stopped_rollout rollout = {.completion = &t->completion, .score = &t->score};
     enum env_status status =
-        rubric_score(&t->rubric, t->example, &t->completion, &t->exchange, &t->score, &t->err);
+        rubric_score(&t->rubric, t->example, &rollout, 1, 0, &t->exchange, &t->err);
     t->exchange.reply = NULL;
     return status;
 }
@@ -103,8 +107,8 @@ TEST(a_frozen_environment_keeps_its_arguments_but_no_path)
     struct trial t = trial_new();
     struct env *env = env_thaw(buf_span(&one), NULL, &t.err);
     assert_non_null(env);
-    assert_int_equal(env_score(env, t.example, &t.completion, &t.exchange, &t.score, &t.err),
-                     ENV_DONE);
+    struct stopped_rollout rollout = {.completion = &t.completion, .score = &t.score};
+    assert_int_equal(env_score(env, t.example, &rollout, 1, 0, &t.exchange, &t.err), ENV_DONE);
     assert_true(t.score.reward == 1);
 
     assert_null(env_thaw(span_slice(buf_span(&one), 0, 10), NULL, &t.err));

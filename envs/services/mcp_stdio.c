@@ -1,0 +1,220 @@
+#include "envs/services/mcp_stdio.h"
+
+#include <signal.h>
+
+#include "base/net/child.h"
+#include "base/net/loop.h"
+#include "base/net/rpc.h"
+#include "envs/services/mcp.h"
+
+#define PING "{\"method\":\"ping\"}"
+
+enum { MIN_START_MS = 60000, STOP_MS = 10000, SWEEP_MS = 20 };
+
+struct mcp_process {
+    struct list link;
+    struct mcp_stdio *server;
+    struct rpc *rpc;
+    json_t *description; /* Of the process that took the first call, and so has the state. */
+    bool is_released;
+    pid_t leaving; /* Once its input is closed, and then it has until `deadline_ms`. */
+    uint64_t deadline_ms;
+};
+
+static struct mcp_process *process_of(struct list *node)
+{
+    return CONTAINER_OF(node, struct mcp_process, link);
+}
+
+static bool has_turn(void *arg)
+{
+    const struct mcp_process *p = arg;
+    size_t ahead = 0;
+    for (const struct list *node = p->server->processes.next; node != &p->link; node = node->next)
+        if (++ahead == p->server->max_processes)
+            return false;
+    return true;
+}
+
+static struct rpc *new_rpc(const struct mcp_stdio *server, struct mcp_process *own)
+{
+    uint64_t timeout_ms = server->service.timeout_ms;
+    return rpc_new(&(struct rpc_options){
+        .name = server->name,
+        .command = server->command.words,
+        .folder = server->command.folder,
+        .greeting = server->greeting,
+        .after_greeting = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}",
+        .if_missing = "; install it, or correct `command`",
+        .if_mute = " before it had answered; run `command` by hand in the file's folder",
+        .silence_ms = timeout_ms,
+        .start_ms = timeout_ms > MIN_START_MS ? timeout_ms : MIN_START_MS,
+        .may_start = own ? has_turn : NULL,
+        .arg = own,
+    });
+}
+
+static void dismiss(struct mcp_process *p)
+{
+    if (p->deadline_ms)
+        return;
+    p->deadline_ms = clock_ms() + STOP_MS;
+    p->leaving = rpc_hand_over(p->rpc);
+}
+
+/* Waits for a dismissed process until its deadline. Whatever it started is killed with it. */
+static void free_process(struct mcp_process *p)
+{
+    uint64_t now_ms = clock_ms();
+    if (p->leaving) {
+        child_wait(p->leaving, p->deadline_ms > now_ms ? p->deadline_ms - now_ms : 0);
+        kill(-p->leaving, SIGKILL);
+    }
+    list_remove(&p->link);
+    rpc_free(p->rpc);
+    json_decref(p->description);
+    free(p);
+}
+
+/* A process may be released inside its own callback, where it cannot be ended. */
+static void sweep(void *arg)
+{
+    struct mcp_stdio *server = arg;
+    list_foreach (node, &server->processes) {
+        struct mcp_process *p = process_of(node);
+        if (!p->is_released)
+            continue;
+        dismiss(p);
+        if (p->leaving && !child_has_ended(p->leaving) && clock_ms() < p->deadline_ms)
+            timer_start(server->sweep, SWEEP_MS, 0);
+        else
+            free_process(p);
+    }
+}
+
+void mcp_stdio_release(struct mcp_process *process)
+{
+    if (!process)
+        return;
+    process->is_released = true;
+    timer_start(process->server->sweep, 0, 0);
+}
+
+static struct mcp_process *new_process(struct mcp_stdio *server)
+{
+    struct mcp_process *p = mem_new(1, sizeof *p);
+    p->server = server;
+    p->rpc = new_rpc(server, p);
+    list_append(&server->processes, &p->link);
+    return p;
+}
+
+/* A request would start a new process, which has none of the rollout's state. */
+static bool has_died(const struct mcp_process *p)
+{
+    struct rpc_state now = rpc_state(p->rpc);
+    return p->description && (!now.is_running || now.description != p->description);
+}
+
+static void ask(struct mcp_stdio *server, struct mcp_process *own, const char *method,
+                json_t *params, struct env_exchange *exchange)
+{
+    json_t *request = mem_check(json_pack("{ss sO}", "method", method, "params", params));
+    json_write(&exchange->body, request);
+    json_decref(request);
+    env_exchange_ask(exchange, &server->service, buf_span(&exchange->body));
+    if (own)
+        exchange->request.process = own->rpc;
+}
+
+enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process **own,
+                                  const char *method, json_t *params, struct env_exchange *exchange,
+                                  json_t **response, struct error *err)
+{
+    const struct http_reply *reply = exchange->reply;
+    if (reply && !service_succeeded(&server->service, reply, err))
+        return ENV_REFUSED;
+    if (own && !*own)
+        *own = new_process(server);
+    if (own && has_died(*own)) {
+        error_set(err, ERROR_FAILED, "%s ended between two calls of a rollout", server->name);
+        return ENV_LOST;
+    }
+    if (!reply) {
+        ask(server, own ? *own : NULL, method, params, exchange);
+        return ENV_CALL;
+    }
+    if (own && !(*own)->description)
+        (*own)->description = json_incref(rpc_state((*own)->rpc).description);
+    *response = json_parse_rounding(reply->body, err);
+    if (json_is_object(json_object_get(*response, "result")) ||
+        json_is_object(json_object_get(*response, "error")))
+        return ENV_DONE;
+    json_decref(*response);
+    *response = NULL;
+    service_refuse(&server->service, reply, "sent no JSON-RPC response", err);
+    return ENV_REFUSED;
+}
+
+static void on_warm(void *arg, const struct http_reply *reply)
+{
+    struct mcp_stdio *server = arg;
+    struct error err = {0};
+    if (reply->unreachable)
+        error_set(&err, ERROR_INVALID, "%s: %s", server->name, reply->failure);
+    server->on_ready(server->arg, &err);
+}
+
+void mcp_stdio_warm(struct mcp_stdio *server, env_ready_fn on_ready, void *arg)
+{
+    struct env_exchange exchange;
+    server->on_ready = on_ready;
+    server->arg = arg;
+    env_exchange_ask(&exchange, &server->service, span_of(PING));
+    rpc_send(server->service.process, &exchange.request, on_warm, server);
+}
+
+bool mcp_stdio_find(struct mcp_stdio *server, const char *const *allowed, struct error *err)
+{
+    if (!mcp_command_find(&server->command, allowed, err))
+        return false;
+    server->service.process = new_rpc(server, NULL);
+    return true;
+}
+
+void mcp_stdio_open(struct mcp_stdio *server, struct fields *f, bool keeps_state)
+{
+    server->command = mcp_command_open(f);
+    server->place = mem_printf("%s in %s", f->path,
+                               json_span(json_object_get(server->command.portable, "file")).data);
+    server->name = mem_printf("the " MCP_KIND " at %s", server->place);
+    server->greeting = mem_check(json_loads(MCP_GREETING, 0, NULL));
+    server->sweep = timer_new(sweep, server);
+    list_init(&server->processes);
+
+    struct service *s = &server->service;
+    *s = service_open_limits(f, MCP_KIND);
+    s->url = server->place;
+    s->probe = PING;
+    server->max_processes = s->max_concurrent;
+    /* Calls that wait for a process must not keep out those of the rollouts that have one. */
+    if (keeps_state)
+        s->max_concurrent = 0;
+    if (server->command.words)
+        s->process = new_rpc(server, NULL);
+}
+
+void mcp_stdio_free(struct mcp_stdio *server)
+{
+    /* So that they exit side by side. */
+    list_foreach (node, &server->processes)
+        dismiss(process_of(node));
+    rpc_free(server->service.process);
+    for (struct list *node; (node = list_pop(&server->processes));)
+        free_process(process_of(node));
+    timer_free(server->sweep);
+    mcp_command_free(&server->command);
+    json_decref(server->greeting);
+    free(server->place);
+    free(server->name);
+}
