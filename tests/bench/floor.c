@@ -33,8 +33,11 @@ static void send_next(struct floor *f)
     const char *end = memchr(f->rest.data, '\n', f->rest.size);
     struct span body = {f->rest.data, (size_t)(end - f->rest.data)};
     f->rest = span_slice(f->rest, body.size + 1, f->rest.size);
-    http_send(f->client, &(struct http_request){f->url, body, NULL, TIMEOUT_MS, MAX_BYTES, NULL},
-              on_reply, f);
+    http_send(
+        f->client,
+        &(struct http_request){
+            .url = f->url, .body = body, .timeout_ms = TIMEOUT_MS, .max_reply_bytes = MAX_BYTES},
+        on_reply, f);
 }
 
 static void on_reply(void *arg, const struct http_reply *answer)
