@@ -64,7 +64,8 @@ static enum env_status close_episode(struct episode *e)
     return ask_once(e, "\"close\"") ? ENV_CALL : ENV_DONE;
 }
 
-static const struct episode_type GAME = {start, step, score, close_episode, false};
+static const struct episode_type GAME = {
+    .start = start, .step = step, .score = score, .close = close_episode};
 
 static int set_up(__attribute__((unused)) void **state)
 {
