@@ -40,7 +40,7 @@ static json_int_t read_count(const struct row *row, const char *field)
 void saved_facts(const json_t *example, struct rollout_facts *facts)
 {
     const json_t *kept = json_object_get(example, FACTS_KEY);
-    if (stop_parse(json_span(json_array_get(kept, 0)), &facts->stop)) {
+    if (kept && stop_parse(json_span(json_array_get(kept, 0)), &facts->stop)) {
         facts->input_tokens = json_integer_value(json_array_get(kept, 1));
         facts->output_tokens = json_integer_value(json_array_get(kept, 2));
     }

@@ -27,6 +27,7 @@ struct http_reply {
     bool timed_out;
     bool untrusted; /* The server's certificate was not accepted. */
     bool too_large;
+    bool was_unread; /* Its process ended before it had read the request. */
     struct span body;
     void *easy; /* libcurl's handle, for the headers. */
 };

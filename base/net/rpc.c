@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -36,6 +37,7 @@ struct request {
     size_t max_reply_bytes;
     http_done_fn on_done;
     void *arg;
+    uint64_t offset; /* In all that has been written to the process. */
 };
 
 struct rpc {
@@ -46,7 +48,7 @@ struct rpc {
     struct buf received;
     struct timer *tick;
     struct seq_map requests;
-    uint64_t last_id;
+    uint64_t last_id, written_bytes;
     json_t *description;
     struct error end; /* Why it has ended, once that is known. */
     uint64_t silent_ms, ping_ms, greeted_ms;
@@ -76,6 +78,7 @@ static void write_take(struct rpc *rpc, struct buf line)
     struct writing *w = mem_new(1, sizeof *w);
     buf_add_text(&line, "\n");
     w->line = line;
+    rpc->written_bytes += line.size;
     uv_buf_t bytes = {line.data, line.size};
     if (uv_write(&w->request, (uv_stream_t *)rpc->input, &bytes, 1, on_written) != 0)
         on_written(&w->request, 0);
@@ -87,6 +90,21 @@ static void write_request(struct rpc *rpc, uint64_t id, struct span body)
     buf_printf(&line, "{\"jsonrpc\":\"2.0\",\"id\":%" PRIu64 ",", id);
     buf_add_span(&line, span_slice(body, strlen("{"), body.size));
     write_take(rpc, line);
+}
+
+static void send_request(struct request *r)
+{
+    r->offset = r->rpc->written_bytes;
+    write_request(r->rpc, r->entry.seq, r->body);
+}
+
+static uint64_t bytes_read_by_process(const struct rpc *rpc)
+{
+    int fd = -1, in_pipe = 0;
+    uv_fileno((uv_handle_t *)rpc->input, &fd);
+    ioctl(fd, FIONREAD, &in_pipe);
+    return rpc->written_bytes - (uint64_t)in_pipe -
+           uv_stream_get_write_queue_size((uv_stream_t *)rpc->input);
 }
 
 static void cancel(struct http_transfer *transfer)
@@ -131,6 +149,7 @@ static void end_process(struct rpc *rpc, uint64_t patience_ms)
 static void die(struct rpc *rpc)
 {
     bool was_ready = rpc->state == READY;
+    uint64_t read_bytes = was_ready ? bytes_read_by_process(rpc) : 0;
     end_process(rpc, 0);
     struct error why = rpc->end;
     if (was_ready)
@@ -139,7 +158,9 @@ static void die(struct rpc *rpc)
     for (uint64_t last_id = rpc->last_id;
          !list_empty(all) && request_of(all->next)->entry.seq <= last_id;)
         answer(request_of(all->next),
-               &(struct http_reply){.failure = why.text, .unreachable = !was_ready});
+               &(struct http_reply){.failure = why.text,
+                                    .unreachable = !was_ready,
+                                    .was_unread = request_of(all->next)->offset >= read_bytes});
 }
 
 static void take_greeting(struct rpc *rpc, const json_t *response)
@@ -159,7 +180,7 @@ static void take_greeting(struct rpc *rpc, const json_t *response)
         write_take(rpc, line);
     }
     list_foreach (node, &rpc->requests.all)
-        write_request(rpc, request_of(node)->entry.seq, request_of(node)->body);
+        send_request(request_of(node));
 }
 
 /* Anything but a response is ignored: servers log there, and send notifications. */
@@ -329,19 +350,19 @@ struct http_transfer *rpc_send(struct rpc *rpc, const struct http_request *reque
                                http_done_fn on_done, void *arg)
 {
     struct request *r = mem_new(1, sizeof *r);
-    *r = (struct request){{cancel},
-                          {.seq = ++rpc->last_id},
-                          rpc,
-                          request->body,
-                          request->timeout_ms + TICK_MS,
-                          request->max_reply_bytes,
-                          on_done,
-                          arg};
+    *r = (struct request){.transfer = {cancel},
+                          .entry.seq = ++rpc->last_id,
+                          .rpc = rpc,
+                          .body = request->body,
+                          .left_ms = request->timeout_ms + TICK_MS,
+                          .max_reply_bytes = request->max_reply_bytes,
+                          .on_done = on_done,
+                          .arg = arg};
     seq_map_add(&rpc->requests, &r->entry);
     if (rpc->state == STOPPED)
         start(rpc);
     else if (rpc->state == READY)
-        write_request(rpc, r->entry.seq, r->body);
+        send_request(r);
     return &r->transfer;
 }
 

@@ -16,6 +16,7 @@ enum {
     MAX_REPLY_BYTES = 256 << 20,
     IDLE_MS = 60000,
     DEATHS_BEFORE_BLAME = 3,
+    MAX_ALIBIS = 8, /* Or a process that never reads would be started for ever. */
     CODE_LOST = 410,
 };
 
@@ -167,6 +168,8 @@ enum env_status host_read(struct host_ticket *ticket, const struct env_exchange 
     if (reply->status || reply->timed_out || reply->too_large)
         return status;
     ticket->process = NULL;
+    if (reply->was_unread && ++ticket->alibis <= MAX_ALIBIS)
+        return ENV_LOST;
     if (++ticket->deaths < DEATHS_BEFORE_BLAME || p != &p->host->quarantine)
         return ENV_LOST;
     error_set(err, ERROR_FAILED, "%s, twice with this call alone under way", err->text);

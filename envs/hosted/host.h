@@ -29,6 +29,7 @@ json_t *host_call_take(struct host *host, const char *method, json_t *params, st
 struct host_ticket {
     struct host_process *process;
     unsigned deaths; /* Of processes, during its calls. */
+    unsigned alibis; /* Deaths that do not count, as the call had not been read. */
 };
 
 enum env_status host_ask_take(struct host *host, struct host_ticket *ticket, const char *method,

@@ -55,7 +55,7 @@ def test_a_failing_classifier_is_retried_and_never_scores_zero(rollq):
         )
     assert [(r["reward"], url in r["error"]) for r in failed] == [(None, True)] * 3
     assert recovered["metrics"]["holmes_style_reward"] == 0.5
-    assert (texts.count("down"), texts.count("nan")) == (4, 1)
+    assert (texts.count("down"), texts.count("nan")) == (4, 2)
 
 
 def test_with_no_classifier_the_environment_says_how_to_start_one(rollq):

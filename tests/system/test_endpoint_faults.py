@@ -291,4 +291,5 @@ def test_a_broken_scorer_gives_no_reward(rollq, redis_server, start_model, verdi
     (group,) = run.groups()
     assert "Cursed." in asked
     assert [rollout["advantage"] for rollout in group["group"]["rollouts"]] == [0] * 4
-    assert [entry["rewards"] for entry in run.ledger("cancelled")] == [[]]
+    assert [entry["rewards"] for entry in run.ledger("failed")] == [[]]
+    assert len(model.requests) == 2 * 4, "the group that failed was generated again"

@@ -16,9 +16,9 @@ from verifiers.v1.configs.select import SelectConfig
 from verifiers.v1.utils import loaders
 
 from ..interface import Json, Refused
-from . import reach
 from . import taskset_bounds as bounds
 from . import taskset_plugins as plugins
+from . import verifiers_reach as reach
 
 OWN_KEYS = ("env", "harness", "select", "tool_processes")
 

@@ -17,12 +17,13 @@ from verifiers.v1 import env as envs
 from ..interface import Environment, Episode, HostError, Json, Refused, Score, Split
 from ..seeding import same_each_time
 from ..values import plain
-from . import reach
 from . import taskset_bounds as bounds
 from . import taskset_config as configs
 from . import taskset_episode as episodes
 from . import taskset_harness as harnesses
 from . import taskset_tools as tools
+from . import verifiers_reach as reach
+from .verifiers_outages import Judges
 
 ENDLESS_TASKS = 10_000
 BATCH_TASKS = 32
@@ -64,7 +65,8 @@ def _draw(taskset: Any) -> Iterator[Any]:
 
 class TasksetEnvironment(Environment):
     def __init__(self, module: ModuleType, args: Json) -> None:
-        reach.restrict(args)
+        reach.guard_clients()
+        self._judges = Judges()
         self._settings = settings = configs.read(module, args)
         self._server = server = harnesses.Server()
         server.listens = settings.tool_processes or not all(
@@ -187,7 +189,14 @@ class TasksetEnvironment(Environment):
         return episodes.TasksetEpisode(lambda: self._play(example))
 
     async def score(self, episodes: Sequence[Any]) -> list[Score]:
-        return [await episode.score() for episode in episodes]
+        try:
+            return [await episode.score() for episode in episodes]
+        except Exception as error:
+            self._judges.raise_if_away(error)
+            raise
+
+    async def check(self) -> None:
+        await self._judges.check()
 
     async def close(self) -> None:
         if self._serving:

@@ -12,16 +12,15 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-import openai
 from verifiers.v1 import agent as agents
 from verifiers.v1 import env as envs
 from verifiers.v1.clients import EvalClientConfig, ModelContext
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.rollout import Rollout
 
-from ..interface import Ask, End, Episode, HostError, Json, Refused, Reply, Score, Stop, Unavailable
-from . import reach
+from ..interface import Ask, End, Episode, HostError, Json, Refused, Reply, Score, Stop
 from . import taskset_bounds as bounds
+from . import verifiers_reach as reach
 from .taskset_harness import Harness, Server, root_cause
 from .verifiers_faults import faults
 
@@ -55,12 +54,6 @@ def _completion(reply: Reply) -> Json:
             "total_tokens": reply.input_tokens + reply.output_tokens,
         },
     }
-
-
-def _is_outage(error: BaseException) -> bool:
-    return isinstance(
-        error, openai.APIConnectionError | openai.RateLimitError | openai.InternalServerError
-    )
 
 
 class TasksetEpisode(Episode):
@@ -147,8 +140,6 @@ class TasksetEpisode(Episode):
         if error := self._scorers_error:
             self._scorers_error = None
             self._rescoring.clear()
-            if _is_outage(error):
-                raise Unavailable(f"its judge is away: {type(error).__name__}") from error
             raise error
         trace = self._trace
         rewards = {name: reward.score for name, reward in trace.rewards.items() if reward}

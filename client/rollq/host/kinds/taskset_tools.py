@@ -15,8 +15,8 @@ from verifiers.v1.mcp import launch
 from verifiers.v1.mcp import server as servers
 
 from ..code import require
-from . import reach
 from . import taskset_bounds as bounds
+from . import verifiers_reach as reach
 
 # verifiers' RolloutSession, of the rollout that is calling a tool.
 caller: ContextVar[Any] = ContextVar("caller")

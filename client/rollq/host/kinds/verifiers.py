@@ -9,6 +9,7 @@ import verifiers as vf
 
 from ..interface import Environment, Json, Refused, Score, Split
 from ..values import plain
+from . import verifiers_loading as loading
 from . import verifiers_math as math
 from . import verifiers_outages as outages
 from . import verifiers_reach as reach
@@ -63,16 +64,31 @@ def _scores_groups(env: Any) -> bool:
     )
 
 
+def _check_services(envs: Sequence[Any], rubrics: Sequence[Any]) -> None:
+    loading.check_classes([*envs, *rubrics])
+    for rubric in rubrics:
+        if isinstance(rubric, vf.JudgeRubric) and rubric.judge_model:
+            reach.check(getattr(rubric.judge_client, "base_url", "//localhost"), "its judge")
+    reach.guard_clients()
+
+
+def _quiet_judges(rubrics: Sequence[Any]) -> None:
+    """verifiers would log an outage for every rollout, and rollq says it once."""
+    for logger in {rubric.logger for rubric in rubrics}:
+        logger.addFilter(lambda record: "when calling judge model" not in str(record.msg))
+
+
 class Verifiers(Environment):
-    def __init__(self, env: Any, args: Json) -> None:
+    def __init__(self, env: Any) -> None:
         self._env = env
         self._family = list({id(member): member for member in _family(env)}.values())
         rubrics = [rubric for e in self._family for rubric in scoring.rubrics_in(e.rubric)]
-        reach.Reach(args).restrict([*self._family, *rubrics])
+        _check_services(self._family, rubrics)
         scoring.install()
         math.watch(rubrics)
         rollout.install(self._family)
-        self._judges = outages.Judges(rubrics)
+        _quiet_judges(rubrics)
+        self._judges = outages.Judges()
         self._has_threads = False
         self.scores_groups = any(map(_scores_groups, self._family))
         self.notices = list(dict.fromkeys(n for e in self._family for n in _notices(e)))
@@ -120,6 +136,6 @@ def adapt(made: Any, module: ModuleType, args: Json) -> Environment:
         raise Refused(f"load_environment returned a {type(made).__name__}, not a vf.Environment")
     made.env_id = made.env_id or module.__name__
     made.env_args = made.env_args or args
-    adapted = Verifiers(made, args)
+    adapted = Verifiers(made)
     gc.freeze()  # Or else every full collection would walk through all that was imported.
     return adapted

@@ -4,13 +4,23 @@ import contextlib
 import importlib.metadata
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..code import pip_command
 from ..interface import Json, Refused
+from . import verifiers_reach as reach
 
 VERSION = "0.3.1"  # The last with that API. The sibling modules replace private functions of it.
 INSTALL = pip_command(f"verifiers=={VERSION}")
+
+# By the name of a base class, since importing one needs packages that may be missing.
+UNHOSTABLE = {
+    "CliAgentEnv": "its agent runs in a remote sandbox, and calls the model by a public tunnel",
+    "OpenEnvEnv": "it starts its server in a remote sandbox; start that server yourself, "
+    'and use the environment `openenv` with args = { url = "..." }',
+    "BrowserEnv": "it drives a browser in a remote service",
+}
+SANDBOXED = {"SandboxEnv", "SandboxMixin"}
 
 
 def require_version() -> None:
@@ -25,6 +35,17 @@ def require_version() -> None:
         )
 
 
+def check_classes(parts: Iterable[object]) -> None:
+    """They may be half made."""
+    for part in parts:
+        bases = {b.__name__ for b in type(part).__mro__ if b.__module__.startswith("verifiers.")}
+        for name in sorted(bases & UNHOSTABLE.keys()):
+            raise Refused(f"verifiers' {name} cannot be hosted: {UNHOSTABLE[name]}")
+        if bases & SANDBOXED:
+            url = importlib.import_module("prime_sandboxes").Config().base_url
+            reach.check(url, "its sandbox", can_move=False)
+
+
 def _explain_missing_name(error: ImportError | AttributeError) -> None:
     """Most packages accept any newer verifiers, so pip gives them one that lacks their API."""
     module = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
@@ -37,15 +58,14 @@ def _explain_missing_name(error: ImportError | AttributeError) -> None:
 
 @contextlib.contextmanager
 def explained(args: Json) -> Iterator[None]:
+    reach.allow_named(args)
     try:
         yield
     except Exception as error:
         if isinstance(error, ImportError | AttributeError):
             _explain_missing_name(error)
         if "verifiers.legacy" in sys.modules and not isinstance(error, Refused):
-            from .verifiers_reach import Reach
-
             # What would be refused anyway often fails sooner, for want of a key or a package.
             frames = traceback.walk_tb(error.__traceback__)
-            Reach(args).check_classes(frame.f_locals.get("self") for frame, _ in frames)
+            check_classes(frame.f_locals.get("self") for frame, _ in frames)
         raise

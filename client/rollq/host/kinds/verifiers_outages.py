@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import inspect
 import json
-from collections.abc import Iterable
 from typing import Any
 
 from ..interface import Json, Unavailable
@@ -45,10 +44,7 @@ async def _probe(request: Any) -> None:
 
 
 class Judges:
-    def __init__(self, rubrics: Iterable[Any]) -> None:
-        for logger in {rubric.logger for rubric in rubrics}:
-            # It would say so for every rollout, and rollq says it once.
-            logger.addFilter(lambda record: "when calling judge model" not in str(record.msg))
+    def __init__(self) -> None:
         self._failed: dict[bytes, Any] = {}  # The last request of each server that is away.
 
     def raise_if_away(self, error: BaseException) -> None:
