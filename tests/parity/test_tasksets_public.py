@@ -9,6 +9,7 @@ import re
 import zlib
 
 import pytest
+from local_data import NAMES, WORDS, keep_nltk_offline, write_data
 
 from evaluating import saved_rows
 from harness import ROOT, free_port, wait_until
@@ -19,11 +20,6 @@ from strict_model import strictly
 REPOSITORY, REVISION = "PrimeIntellect-ai/verifiers", "a60a606ecc4d309247edf9ff92c3eabca362781f"
 LOCAL = {"harness": {"id": "null"}, "runtime": {"type": "subprocess"}}
 HARNESS = {"id": "null", "runtime": {"type": "subprocess"}}  # As run files have it.
-NAMES = ["AdaZuse", "KurtBoole", "EmmyChurch", "AlanDedekind", "SofiaEuler", "NielsFermat"]
-WORDS = ["apple", "river", "stone", "cloud", "plant", "grape"]
-
-# NLTK asks for its index even when it has the data.
-NO_DOWNLOADS = "import nltk; nltk.download = lambda *names, **options: True"
 
 WIKI_SERVER = '''
 import sys
@@ -84,50 +80,22 @@ def obey(messages):
     return "BLOCK" if "Candidate" in text(messages[0]) else text(messages[0]).split()[-1]
 
 
-def write_rows(folder, name, split, rows, config=None):
-    """`datasets` reads a folder of the data set's name in place of the Hub."""
-    (folder / name).mkdir(parents=True)
-    (folder / name / f"{split}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
-    if config:
-        files = [{"split": split, "path": f"{split}.jsonl"}]
-        card = json.dumps({"configs": [{"config_name": config, "data_files": files}]})
-        (folder / name / "README.md").write_text(f"---\n{card}\n---\n")
-
-
-def write_word_lists(folder):
-    tagger = "averaged_perceptron_tagger_eng"
-    files = dict.fromkeys(["corpora/words/en", "corpora/words/en-basic"], "\n".join(WORDS))
-    parts = {"weights": {}, "tagdict": dict.fromkeys(WORDS, "NN"), "classes": ["NN"]}
-    files |= {f"taggers/{tagger}/{tagger}.{part}.json": json.dumps(v) for part, v in parts.items()}
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content)
-
-
 @pytest.fixture
 def public(rollq, use_python, checkout, start_model):
     """Makes every public taskset importable, with its data."""
     python = use_python("tasksets")
     folders = list(checkout(REPOSITORY, REVISION, "environments").iterdir())
-    sums = [{"question": f"What is {n} + {n}?", "answer": f"#### {2 * n}"} for n in range(4)]
-    write_rows(rollq.cwd, "openai/gsm8k", "test", sums, "main")
-    write_rows(rollq.cwd, "kalomaze/alphabetic-arxiv-authors-it1", "train", [{"names": NAMES}])
-    lines = [{"prompt": f"The {word} is here"} for word in WORDS]
-    write_rows(rollq.cwd, "PrimeIntellect/Reverse-Text-RL", "train", lines)
-    write_word_lists(rollq.cwd / "nltk_data")
+    rollq.env |= write_data(rollq.cwd)
     nowhere = start_model(None)
-    (rollq.cwd / "site").mkdir()
     rollq.env |= {
         "PYTHONPATH": os.pathsep.join(map(str, [ROOT / "client", rollq.cwd / "site", *folders])),
         "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
         "HOME": ROOT / ".tools/public/home",  # verifiers' runner keeps its harness there.
         "XDG_CACHE_HOME": None,
-        "HF_HOME": rollq.cwd / "hf",
-        "NLTK_DATA": rollq.cwd / "nltk_data",
         "MOCK_KEY": "none",
         "UV_PYTHON_DOWNLOADS": "never",
     }
-    switches = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "DO_NOT_TRACK", "UV_SYSTEM_CERTS"]
+    switches = ["DO_NOT_TRACK", "UV_SYSTEM_CERTS"]
     rollq.env |= dict.fromkeys([*switches, "PRIME_DISABLE_VERSION_CHECK"], 1)
     rollq.env |= dict.fromkeys(["PRIME_API_BASE_URL", "PRIME_INFERENCE_URL"], nowhere.url)
     yield python
@@ -232,7 +200,7 @@ def test_gsm8k(compare):
 
 
 def test_wordle(compare, rollq):
-    (rollq.cwd / "site/sitecustomize.py").write_text(NO_DOWNLOADS)
+    keep_nltk_offline(rollq.cwd)
     env = {"player": {"max_turns": 3}}
     assert len(compare("wordle", 4, lambda m: f"[{WORDS[turn(m)]}]", "player", env)) > 1
 

@@ -60,13 +60,13 @@ def scripted(replies):
 
 def _outcome(row):
     names = ("example_id", "answer", "reward", "metrics", "stop_condition", "is_truncated")
-    return {name: row[name] for name in names}
+    return {name: row.get(name, "") for name in names}
 
 
 def _findings(folder, model):
     (path,) = folder.rglob("results.jsonl")
-    rows = [_outcome(json.loads(line)) for line in path.read_bytes().splitlines()]
-    rows.sort(key=lambda r: (r["example_id"], r["reward"] or 0, sorted(r["metrics"].items())))
+    rows = [_outcome(json.loads(line, parse_int=float)) for line in path.read_bytes().splitlines()]
+    rows.sort(key=lambda r: (r["example_id"], r["reward"] or 0, as_text(r)))
     requests = Counter(as_text([r.body["messages"], r.body.get("tools")]) for r in model.requests)
     return requests, rows
 

@@ -201,22 +201,33 @@ def test_the_command_lines_in_the_environments_descriptions_work(rollq, start_si
             assert re.search(r"Scored: +(\d+) of \1 ", out), words
 
 
-def test_verifiers_loads_what_was_saved(rollq, start_sim):
-    saving = pytest.importorskip("verifiers.utils.save_utils")
-    from verifiers.types import GenerateMetadata, Tool, ToolCall
-    from verifiers.utils.eval_utils import print_results
-    from verifiers.utils.metric_utils import PassAtKMetric
+LOAD_SAVED = """
+import json, math, sys
+from pathlib import Path
+from verifiers.types import GenerateMetadata, Tool, ToolCall
+from verifiers.utils import save_utils
+from verifiers.utils.eval_utils import print_results
+from verifiers.utils.metric_utils import PassAtKMetric
 
+folder = Path(sys.argv[1])
+metadata = json.loads((folder / "metadata.json").read_text())
+outputs = save_utils.load_outputs(folder)
+save_utils.validate_resume_metadata(folder, "bio-search-l2", "sim", 5, 3)
+assert len(outputs) == 15
+assert set(metadata) == GenerateMetadata.__required_keys__ - {"date", "path_to_save"}
+assert Tool(**metadata["tools"][0]).name == "search_abstracts"
+assert ToolCall.model_validate_json(outputs[0]["completion"][0]["tool_calls"][0]).name
+passing = PassAtKMetric(3)
+passing.add_outputs(outputs)
+for name, theirs in zip(["pass_at_k", "pass_all_k"], passing.compute()):
+    assert metadata[name].keys() == theirs.keys()
+    assert all(math.isclose(metadata[name][k], theirs[k]) for k in theirs)
+print_results({"outputs": outputs, "metadata": metadata})
+"""
+
+
+def test_verifiers_loads_what_was_saved(rollq, start_sim, use_python):
     rollq("eval", "bio-search-l2", "-a", '{"data": "sample"}', "-b", start_sim().url, "-s")
-    metadata, outputs = saved_metadata(rollq), saving.load_outputs(saved_folder(rollq))
-    saving.validate_resume_metadata(saved_folder(rollq), "bio-search-l2", "sim", 5, 3)
-    assert len(outputs) == 15
-    assert set(metadata) == set(GenerateMetadata.__annotations__) - {"date", "path_to_save"}
-    assert Tool(**metadata["tools"][0]).name == "search_abstracts"
-    assert ToolCall.model_validate_json(outputs[0]["completion"][0]["tool_calls"][0]).name
-    passing = PassAtKMetric(3)
-    passing.add_outputs(outputs)
-    pass_at_k, pass_all_k = passing.compute()
-    assert metadata["pass_at_k"] == pytest.approx(pass_at_k)
-    assert metadata["pass_all_k"] == pytest.approx(pass_all_k)
-    print_results({"outputs": outputs, "metadata": metadata})
+    reader = rollq.start_program(use_python("verifiers-0.3"), "-c", LOAD_SAVED, saved_folder(rollq))
+    reader.wait()
+    assert "reward: avg" in reader.out

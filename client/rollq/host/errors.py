@@ -33,7 +33,7 @@ def describe(error: BaseException) -> Json:
     places = [
         f"{f.filename}:{f.lineno} in {f.name}"
         for f in reversed(frames)
-        if not f.filename.startswith(_OWN_FOLDER)
+        if not f.filename.startswith((_OWN_FOLDER, "<frozen "))
     ]
     summary = _without_secrets(f"{type(error).__name__}: {error}")[: MAX_MESSAGE_CHARACTERS // 2]
     kind = (type(error), *places[:1])

@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import sys
 from types import ModuleType
 from typing import Protocol
 
 from .code import load_code, pip_command
 from .episodes import Episodes
 from .interface import Environment, Json, Refused
-from .kinds import verifiers_loading
+from .kinds import taskset, verifiers_loading
 from .seeding import same_each_time
 
 PROTOCOL = 1
@@ -31,11 +30,8 @@ def _is_from_verifiers(made: object) -> bool:
 
 
 def _environment_of(module: ModuleType, args: Json) -> Environment:
-    if "verifiers.v1" in sys.modules:
-        from .kinds import taskset
-
-        if taskset.is_in(module):
-            return taskset.adapt(module, args)
+    if taskset.is_in(module):
+        return taskset.adapt(module, args)
     if not hasattr(module, "load_environment"):
         raise Refused(f"{module.__file__} defines no load_environment")
     signature = inspect.signature(module.load_environment)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from ..code import pip_command
 from ..interface import Json, Refused
+from . import taskset
 from . import verifiers_reach as reach
 
 VERSION = "0.3.1"  # The last with that API. The sibling modules replace private functions of it.
@@ -50,9 +51,14 @@ def _explain_missing_name(error: ImportError | AttributeError) -> None:
     """Most packages accept any newer verifiers, so pip gives them one that lacks their API."""
     module = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
     if module == "verifiers" and isinstance(error, ModuleNotFoundError):
-        raise Refused(f"{error}; install it with: {INSTALL} (or verifiers==0.4.0 for a taskset)")
+        raise Refused(f"{error}; install it with: {INSTALL} (or {taskset.VERSION} for a taskset)")
     top, _, rest = str(module).partition(".")
-    if top == "verifiers" and rest.partition(".")[0] != "v1":
+    if top == "verifiers" and rest.partition(".")[0] == "v1":
+        raise Refused(
+            f"{error}; that API has changed between releases, and rollq hosts only tasksets that "
+            f"are written for verifiers {taskset.VERSION}, with that release installed"
+        )
+    if top == "verifiers":
         require_version()
 
 
