@@ -109,10 +109,12 @@ def scripted(start_model, reply):
 
 
 def asked(model):
-    """A field that is null or empty counts as absent."""
+    """A field that is null or empty counts as absent, and so does a streamed call's `index`."""
 
     def essence(request):
         messages = [{k: v for k, v in m.items() if v} for m in request.body["messages"]]
+        for call in (call for message in messages for call in message.get("tool_calls", ())):
+            call.pop("index", None)
         return json.dumps([messages, request.body.get("tools") or None], sort_keys=True)
 
     return sorted(map(essence, model.requests))

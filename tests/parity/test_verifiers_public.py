@@ -83,7 +83,7 @@ CASES = {
         {"judge_base_url": "{url}", "judge_api_key_var": "MOCK_KEY"},
     ),
     "wordle": (guess("<guess>[%s]</guess>"), FEW),
-    "gem_wordle": (guess("\\boxed{%s}"), {"num_train_episodes": 8, "num_eval_episodes": 8}),
+    "gem_wordle": (guess("\\boxed{%s}"), {"num_eval_episodes": 8, "max_turns": 3}),
 }
 
 

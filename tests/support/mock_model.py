@@ -76,7 +76,9 @@ def is_probe(body):
 def message_ids(message):
     """One token for each byte."""
     calls = [call["function"] for call in message.get("tool_calls") or []]
-    text = (message.get("content") or "") + "".join(c["name"] + c["arguments"] for c in calls)
+    content = message.get("content") or ""
+    text = content if isinstance(content, str) else json.dumps(content)
+    text += "".join(c["name"] + c["arguments"] for c in calls)
     return [*text.encode(), END_ID]
 
 

@@ -47,10 +47,7 @@ def scripted(replies):
         with lock:
             seen[key := as_text(body["messages"])] += 1
             reply = choices[(seen[key] - 1) % len(choices)]
-        texts = [m | {"content": str(m.get("content") or "")} for m in body["messages"]]
-        answer = completion(
-            body | {"messages": texts}, reply, "length" if isinstance(reply, Cut) else None
-        )
+        answer = completion(body, reply, "length" if isinstance(reply, Cut) else None)
         usage = answer["usage"]
         usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
         return answer | {"id": "scripted", "object": "chat.completion", "created": 0}
