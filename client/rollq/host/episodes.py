@@ -88,6 +88,7 @@ class Episodes:
         return {
             "scores_groups": env.scores_groups,
             "may_crash": env.may_crash,
+            "timeout_seconds": env.timeout_seconds,
             "tools": env.tools,
             "notices": env.notices,
         }

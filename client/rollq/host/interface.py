@@ -93,6 +93,7 @@ class Environment(ABC):
 
     scores_groups = False  # Whether a score depends on the rollout's siblings.
     may_crash = True  # Whether it runs code that could be what killed a host.
+    timeout_seconds: float | None = None  # For one call, in place of rollq's hour.
     tools: Sequence[Json] | None = None  # For `env check` to show. Each Ask has its own.
     notices: Sequence[str] = ()  # What the user should know, such as a setting with no effect.
 
