@@ -158,6 +158,7 @@ def test_hosted_environments_lose_nothing_to_scaling(job):
     run_file = run_file.replace(f"max_steps = {STEPS}", "max_steps = 4")
     source = (Path(__file__).parent / "environments/countdown/countdown.py").read_text()
     url = install(job, "python", run_file, {"rounds.py": source})
+    before = containers(job)  # The broker has been restarted if it came up before Valkey.
     feed = Feed(url, "job")
     batches = scale_up_and_down(job, feed)
     batches += [feed.take(step, timeout=PATIENCE) for step in (3, 4)]
@@ -168,7 +169,8 @@ def test_hosted_environments_lose_nothing_to_scaling(job):
     assert {group.env for group in groups} == {"countdown", "rounds"}
     for group in groups:
         assert [rollout.reward for rollout in group.rollouts] == [group.example] * 4
-    assert [status["restartCount"] for status in containers(job).values()] == [0] * 3
+    for pod, status in containers(job).items():
+        assert status["restartCount"] == before.get(pod, {}).get("restartCount", 0)
 
 
 def test_a_run_loses_nothing_to_scaling_and_deleted_pods(job):
