@@ -114,10 +114,11 @@ static void cancel(struct http_transfer *transfer)
     free(r);
 }
 
-static void answer(struct request *r, const struct http_reply *reply)
+static void answer(struct rpc *rpc, struct request *r, const struct http_reply *reply)
 {
     struct request done = *r;
-    cancel(&r->transfer);
+    seq_map_remove(&rpc->requests, &r->entry);
+    free(r);
     done.on_done(done.arg, reply);
 }
 
@@ -157,7 +158,7 @@ static void die(struct rpc *rpc)
     struct list *all = &rpc->requests.all;
     for (uint64_t last_id = rpc->last_id;
          !list_empty(all) && request_of(all->next)->entry.seq <= last_id;)
-        answer(request_of(all->next),
+        answer(rpc, request_of(all->next),
                &(struct http_reply){.failure = why.text,
                                     .unreachable = !was_ready,
                                     .was_unread = request_of(all->next)->offset >= read_bytes});
@@ -207,7 +208,7 @@ static void take_line(struct rpc *rpc, struct span line)
         if (line.size > r->max_reply_bytes)
             reply = (struct http_reply){.failure = "the reply is over the size limit",
                                         .too_large = true};
-        answer(r, &reply);
+        answer(rpc, r, &reply);
     }
     json_decref(response);
 }
@@ -256,7 +257,7 @@ static void watch_requests(struct rpc *rpc)
         request_of(node)->left_ms -=
             request_of(node)->left_ms < TICK_MS ? request_of(node)->left_ms : TICK_MS;
     for (struct request *r; (r = first_overdue(rpc));)
-        answer(r, &(struct http_reply){.failure = "Timeout was reached", .timed_out = true});
+        answer(rpc, r, &(struct http_reply){.failure = "Timeout was reached", .timed_out = true});
 }
 
 static void start(struct rpc *rpc);

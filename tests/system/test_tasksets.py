@@ -7,10 +7,10 @@ import shutil
 import subprocess
 
 import pytest
-from hosting import assert_every_episode_is_closed, events
 
 from evaluating import saved_rows
 from harness import PRIVATE_VARIABLES, ROOT, made_python
+from hosting import assert_every_episode_is_closed, events
 from mock_model import error, is_probe, prompt_ids, tool_call
 from strict_model import strictly
 from trouble import one_step

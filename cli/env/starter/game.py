@@ -9,16 +9,16 @@ class Game:
     num_examples = 1000  # Example N is seed N.
     num_eval_examples = 100  # With seeds that training never gets.
 
-    def __init__(self, highest):
+    def __init__(self, highest: int) -> None:
         self.highest = highest
 
-    def reset(self, seed):
+    def reset(self, seed: int) -> tuple[str, dict[str, float]]:
         """Returns the first message, and info."""
         self.secret = random.Random(seed).randint(1, self.highest)
         self.guesses_left = self.highest.bit_length()
         return f"Guess my number from 1 to {self.highest}, in {self.guesses_left} tries.", {}
 
-    def step(self, reply):
+    def step(self, reply: str) -> tuple[str, float, bool, bool, dict[str, float]]:
         """Returns the next message, a reward, terminated, truncated, and info with any metrics."""
         self.guesses_left -= 1
         found = re.findall(r"\\boxed\{(\d{1,9})\}", reply)
@@ -31,6 +31,6 @@ class Game:
         return hint, 0.0, self.guesses_left == 0, False, {"won": 0}
 
 
-def load_environment(highest=20):
+def load_environment(highest: int = 20) -> Game:
     """Its arguments come from `args` in the run file, or from -a."""
     return Game(highest)

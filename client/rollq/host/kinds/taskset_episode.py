@@ -199,6 +199,7 @@ class _Rollout(Rollout):  # type: ignore[misc]
     """One run of one agent, which may be the policy or not."""
 
     server: Server
+    task: Any
 
     def __init__(self, *, harness: Any, ctx: Any, **options: Any) -> None:
         self._episode = episode = _current.get()

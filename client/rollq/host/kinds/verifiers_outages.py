@@ -21,7 +21,7 @@ def outage_in(error: BaseException) -> Any:
         # The HTTP library's own errors raise when asked for a request that they lack.
         if CLIENT in getattr(vars(cause).get("request"), "extensions", ()):
             status = getattr(cause, "status_code", None)
-            return cause if status in (None, 408, 409, 429) or status >= 500 else None
+            return cause if status is None or status in (408, 409, 429) or status >= 500 else None
     return None
 
 
