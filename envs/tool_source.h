@@ -22,6 +22,9 @@ struct tool_source_type {
     enum env_status (*call)(void *state, void *session, const struct tool_call *call,
                             struct env_exchange *exchange, struct buf *result, struct error *err);
 
+    /* For a source whose sessions are few, and are given in turn: takes a place in its line unless
+     * the rollout has one. Returns whether there is such a line. */
+    bool (*join_line)(void *state, void *session);
     /* For a source with sessions. No further call will come; this may be said twice. */
     void (*release)(void *state, void *session);
     /* Returns whether it has made `exchange` a request that ends the session. */

@@ -149,7 +149,7 @@ static bool resume_fields(enum setting_owner owner, json_t *stored, json_t *want
                         "with --name to apply it",
                         row->key);
         else if (row->is_digest && !json_same(was, is))
-            return error_invalid(err, "the data or the arguments have changed");
+            return error_invalid(err, "the data, the code or the arguments have changed");
         else if (!json_same(was, is))
             return refuse_change(row->label ? row->label : name, was, is, err);
     }

@@ -39,6 +39,8 @@ class RewardFunction:
         wanted = {p.name for p in named}
         if any(p.kind is p.VAR_KEYWORD for p in parameters):
             wanted.update(FIELDS)
+        if not wanted.isdisjoint(set(known) - set(GROUP_FIELDS)):
+            wanted.discard("group")  # It is optional, and cannot come with these.
         self.fields = [name for name in known if name in wanted]
 
     def call(self, request: Mapping[str, Any]) -> object:

@@ -112,7 +112,7 @@ class _Server(ThreadingHTTPServer):
     def serve_forever(self, poll_interval: float = 0.5) -> None:
         accept = super().serve_forever
         try:
-            serve_around(lambda: accept(poll_interval))
+            serve_around(lambda: accept(poll_interval), self._placement.on_main_thread)
         except KeyboardInterrupt:
             self.shutdown()
             raise

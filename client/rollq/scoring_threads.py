@@ -5,10 +5,13 @@ signal handler, as math-verify does for its timeouts, so a function that tries i
 
 import asyncio
 import contextlib
+import functools
 import inspect
+import logging
 import signal
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from typing import Any
 
 from .reward_functions import call_beside_loop
@@ -65,47 +68,47 @@ class _SharedLoop:
 
 
 _loop = _SharedLoop()
-_this_call = threading.local()
+_log = logging.getLogger(__name__)
+_misplaced: ContextVar[list[object]] = ContextVar("misplaced")  # The signals of one call.
 
 
-@contextlib.contextmanager
-def _watching_signals() -> Iterator[None]:
+@functools.cache
+def _watch_signals() -> None:
     """The exception alone would not show it: many a reward function catches all and returns 0."""
     original = signal.signal
 
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        _this_call.has_set_signal = True
-        return original(*args, **kwargs)
+    def watched(signalnum: Any, handler: Any) -> Any:
+        if threading.current_thread() is not threading.main_thread():
+            _misplaced.get([]).append(signalnum)
+        return original(signalnum, handler)
 
     signal.signal = watched
-    try:
-        yield
-    finally:
-        signal.signal = original
 
 
-def serve_around(accept: Callable[[], None]) -> None:
+def serve_around(accept: Callable[[], None], needs_main_thread: bool) -> None:
     """Runs a server's loop, and keeps the main thread for the functions if this is it."""
-    if threading.current_thread() is not threading.main_thread():
-        accept()
-        return
-    with _watching_signals():
+    _watch_signals()
+    if threading.current_thread() is threading.main_thread():
         _loop.run_here_during(accept)
+    elif needs_main_thread and _loop.thread is not threading.main_thread():
+        raise RuntimeError("with main_thread=True, run the server from the main thread")
+    else:
+        accept()
 
 
 class Placement:
     """Of one function."""
 
     def __init__(self, on_main_thread: bool) -> None:
-        self._on_main_thread = on_main_thread
+        self.on_main_thread = on_main_thread
+        self._has_warned = False
 
     def _must_move(self, error: Exception | None = None) -> bool:
-        wants_main = _this_call.has_set_signal or "only works in main thread" in str(error)
-        return wants_main and _loop.thread is threading.main_thread()
+        wants_main = _misplaced.get() or "only works in main thread" in str(error)
+        return bool(wants_main) and _loop.thread is threading.main_thread()
 
-    def run(self, call: Callable[[], object]) -> object:
-        if not self._on_main_thread:
-            _this_call.has_set_signal = False
+    def _run(self, call: Callable[[], object]) -> object:
+        if not self.on_main_thread:
             try:
                 result = call()
                 if not self._must_move():
@@ -113,5 +116,18 @@ class Placement:
             except Exception as error:
                 if not self._must_move(error):
                     raise
-            self._on_main_thread = True
+            self.on_main_thread = True
+            _misplaced.get().clear()
         return _loop.run(call_beside_loop(call))
+
+    def run(self, call: Callable[[], object]) -> object:
+        _misplaced.set([])
+        result = self._run(call)
+        # No failure, since it may have a sound way to do without.
+        if _misplaced.get() and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "the scorer could not set a signal handler, and went on, so its scores may be "
+                "wrong; serve it from the main thread, and start no thread for that part"
+            )
+        return result

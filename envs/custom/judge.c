@@ -157,7 +157,9 @@ static bool read_chat(const struct judge *j, const struct http_reply *reply, str
     bool ok = json_is_object(json_object_get(choice, "message"));
     add_content(text, json_object_get(choice, "message"));
     service_blank_key(&j->service, text);
-    *is_cut = span_is(json_span(json_object_get(choice, "finish_reason")), "length");
+    struct span finish = json_span(json_object_get(choice, "finish_reason"));
+    *is_cut = span_is(finish, "length") || span_is(finish, "abort") ||
+              span_is(finish, "content_filter") || span_is(finish, "error");
     json_decref(body);
     return ok || service_refuse(&j->service, reply, "sent no chat completion", err);
 }
@@ -166,7 +168,8 @@ static bool read_verdict(const struct judge *j, struct span text, bool is_cut, d
                          struct error *err)
 {
     if (is_cut)
-        error_set(err, ERROR_FAILED, "it reached its token limit; raise that in `sampling`");
+        error_set(err, ERROR_FAILED,
+                  "it was cut off; if by its token limit, raise that in `sampling`");
     else if (verdict_read(&j->reader, without_thought(text), value, err))
         return true;
     size_t from = text.size > QUOTED_BYTES ? text_cut(text, text.size - QUOTED_BYTES).size : 0;

@@ -156,15 +156,27 @@ static void *session_in(void *block, const struct tool_source *source)
     return (char *)block + source->session_at;
 }
 
+static bool join_line(const struct tool_source *source, struct episode *e)
+{
+    return source->type->join_line &&
+           source->type->join_line(source->state, session_in(e->state, source));
+}
+
 enum env_status toolbox_call(struct toolbox *box, struct episode *e, const struct tool_call *call,
                              struct buf *result, struct error *err)
 {
     if (!e->state)
         e->state = mem_new(1, box->session_bytes + 1);
-    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++)
-        if (find_tool(source->tools, buf_span(&call->name)))
-            return source->type->call(source->state, session_in(e->state, source), call,
-                                      &e->exchange, result, err);
+    for (struct tool_source *source = box->sources; source < box->sources + box->count; source++) {
+        if (!find_tool(source->tools, buf_span(&call->name)))
+            continue;
+        /* With every line in one order, no two rollouts wait for each other's sessions. */
+        if (join_line(source, e))
+            for (size_t i = 0; i < box->count; i++)
+                join_line(&box->sources[i], e);
+        return source->type->call(source->state, session_in(e->state, source), call, &e->exchange,
+                                  result, err);
+    }
     refuse_unknown(box, result);
     return ENV_DONE;
 }

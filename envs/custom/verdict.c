@@ -13,6 +13,10 @@ static const char LINE[] = "(?i)^(?:<\\w+>|" MARKUP ")*+(?:(?:final )?" LABEL MA
 /* As in `No, it is not`. */
 static const char OPENING[] = "^" MARKUP "*+(\\pL+)" MARKUP "*[,.!]";
 
+/* As in `It names another city. No.` or `So the verdict is no`. */
+static const char CLOSING[] =
+    "(?i)(?:[.!?]\\s|\\b(?:verdict|judge?ment) is:?)" MARKUP "*+(\\pL++)(?:[.!]|" MARKUP ")*+$";
+
 enum { MAX_LINE_BYTES = 200, MAX_VERDICTS = 64 };
 
 static json_t *read_verdicts(struct fields *f)
@@ -35,7 +39,8 @@ struct verdict_reader verdict_reader_open(struct fields *f)
                                .highest = 1,
                                .own = pattern_read(f, "pattern"),
                                .line = pattern_new(LINE),
-                               .opening = pattern_new(OPENING)};
+                               .opening = pattern_new(OPENING),
+                               .closing = pattern_new(CLOSING)};
     const json_t *scale = fields_list(f, "scale");
     r.reads_numbers = scale || !r.verdicts;
     if (!scale && !r.verdicts)
@@ -53,6 +58,7 @@ void verdict_reader_free(struct verdict_reader *r)
     pattern_free(r->own);
     pattern_free(r->line);
     pattern_free(r->opening);
+    pattern_free(r->closing);
 }
 
 static bool read_word(const struct verdict_reader *r, struct span text, double *value)
@@ -99,22 +105,34 @@ static bool read_line(const struct verdict_reader *r, struct span line, double *
     return line.size <= MAX_LINE_BYTES && read_with(r, r->line, text_trim(line), value);
 }
 
-static bool read_usual(const struct verdict_reader *r, struct span text, double *value)
+/* Sets `*is_split` if the places where a verdict may stand disagree. */
+static bool read_usual(const struct verdict_reader *r, struct span text, double *value,
+                       bool *is_split)
 {
-    size_t first = text_find(text, "\n", 0), last = text_find_last(text, "\n");
-    if (first == TEXT_NOT_FOUND ? read_line(r, text, value)
-                                : read_line(r, span_slice(text, last, text.size), value) ||
-                                      read_line(r, span_slice(text, 0, first), value))
-        return true;
-    return read_with(r, r->opening, text, value);
+    size_t first = text_find(text, "\n", 0), last = text_find_last(text, "\n"), count = 0;
+    bool is_one_line = first == TEXT_NOT_FOUND;
+    double found[4];
+    count += read_line(r, is_one_line ? text : span_slice(text, last, text.size), &found[count]);
+    count += !is_one_line && read_line(r, span_slice(text, 0, first), &found[count]);
+    count += read_with(r, r->opening, text, &found[count]);
+    count += read_with(r, r->closing, text, &found[count]);
+    for (size_t i = 0; i < count; i++) {
+        *value = found[i];
+        *is_split |= found[i] != found[0];
+    }
+    return count && !*is_split;
 }
 
 bool verdict_read(const struct verdict_reader *r, struct span reply, double *value,
                   struct error *err)
 {
     reply = text_trim(reply);
-    if (r->own ? read_with(r, r->own, reply, value) : read_usual(r, reply, value))
+    bool is_split = false;
+    if (r->own ? read_with(r, r->own, reply, value) : read_usual(r, reply, value, &is_split))
         return true;
+    if (is_split)
+        return error_fail(err, "it begins with one verdict and ends with another; ask for only one "
+                               "in `prompt`, or give a `pattern`");
     struct buf wanted = {0};
     const char *word;
     json_t *worth;

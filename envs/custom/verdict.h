@@ -8,7 +8,7 @@ struct verdict_reader {
     bool reads_numbers;
     double lowest, highest;
     struct pattern *own; /* The user's, or NULL. */
-    struct pattern *line, *opening;
+    struct pattern *line, *opening, *closing;
 };
 
 /* Reads `verdicts`, `scale` and `pattern`. */

@@ -100,7 +100,7 @@ void mcp_stdio_release(struct mcp_process *process)
     timer_start(process->server->sweep, 0, 0);
 }
 
-static struct mcp_process *new_process(struct mcp_stdio *server)
+struct mcp_process *mcp_stdio_join_line(struct mcp_stdio *server)
 {
     struct mcp_process *p = mem_new(1, sizeof *p);
     p->server = server;
@@ -127,25 +127,23 @@ static void ask(struct mcp_stdio *server, struct mcp_process *own, const char *m
         exchange->request.process = own->rpc;
 }
 
-enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process **own,
+enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *own,
                                   const char *method, json_t *params, struct env_exchange *exchange,
                                   json_t **response, struct error *err)
 {
     const struct http_reply *reply = exchange->reply;
     if (reply && !service_succeeded(&server->service, reply, err))
         return ENV_REFUSED;
-    if (own && !*own)
-        *own = new_process(server);
-    if (own && has_died(*own)) {
+    if (own && has_died(own)) {
         error_set(err, ERROR_FAILED, "%s ended between two calls of a rollout", server->name);
         return ENV_LOST;
     }
     if (!reply) {
-        ask(server, own ? *own : NULL, method, params, exchange);
+        ask(server, own, method, params, exchange);
         return ENV_CALL;
     }
-    if (own && !(*own)->description)
-        (*own)->description = json_incref(rpc_state((*own)->rpc).description);
+    if (own && !own->description)
+        own->description = json_incref(rpc_state(own->rpc).description);
     *response = json_parse_rounding(reply->body, err);
     if (json_is_object(json_object_get(*response, "result")) ||
         json_is_object(json_object_get(*response, "error")))

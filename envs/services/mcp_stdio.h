@@ -1,7 +1,8 @@
 /* MCP servers that are child processes.
  *
  * A process is one session. The shared one is started again when it dies. A rollout's own starts at
- * its first call, once fewer than `max_concurrent` are running, and ends when it is released. */
+ * its first call, once fewer than `max_concurrent` are ahead of it in line, and ends when it is
+ * released. */
 #pragma once
 
 #include "base/list.h"
@@ -31,8 +32,11 @@ void mcp_stdio_free(struct mcp_stdio *server);
 bool mcp_stdio_find(struct mcp_stdio *server, const char *const *allowed, struct error *err);
 void mcp_stdio_warm(struct mcp_stdio *server, env_ready_fn on_ready, void *arg);
 
-/* As mcp_http_request. `*own` starts as NULL. */
-enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process **own,
+/* A rollout's own process, which has not started. */
+struct mcp_process *mcp_stdio_join_line(struct mcp_stdio *server);
+
+/* As mcp_http_request. */
+enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *own,
                                   const char *method, json_t *params, struct env_exchange *exchange,
                                   json_t **response, struct error *err);
 

@@ -28,7 +28,7 @@ static enum env_status request(struct mcp_client *client, struct session *sessio
                                json_t **response, struct error *err)
 {
     bool is_own = session && client->service->keeps_state;
-    return client->is_stdio ? mcp_stdio_request(&client->stdio, is_own ? &session->process : NULL,
+    return client->is_stdio ? mcp_stdio_request(&client->stdio, is_own ? session->process : NULL,
                                                 method, params, exchange, response, err)
                             : mcp_http_request(&client->http, is_own ? &session->http : NULL,
                                                method, params, exchange, response, err);
@@ -243,6 +243,15 @@ static enum env_status call_tool(void *state, void *session, const struct tool_c
     return status == ENV_REFUSED && client->service->keeps_state ? ENV_FAILED : status;
 }
 
+static bool join_line(void *state, void *session)
+{
+    struct mcp_client *client = state;
+    struct session *s = session;
+    if (client->is_stdio && client->service->keeps_state && !s->process)
+        s->process = mcp_stdio_join_line(&client->stdio);
+    return s->process;
+}
+
 static void release(__attribute__((unused)) void *state, void *session)
 {
     struct session *s = session;
@@ -323,6 +332,7 @@ const struct tool_source_type MCP_TOOLS = {
     .close = close_client,
     .list = list_tools,
     .call = call_tool,
+    .join_line = join_line,
     .release = release,
     .end_session = end_session,
     .code = &HOOKS,

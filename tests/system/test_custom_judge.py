@@ -32,7 +32,13 @@ def echo(body, headers):
                 "Yes": 1,
                 "**INCORRECT**.": 0,
                 "No, it says yes.": 0,
-                "Yes, it is close.\nFinal verdict: no": 0,
+                "It is close.\nFinal verdict: no": 0,
+                "No, it is not correct.": 0,
+                "It names Lima, so the verdict is **yes**.": 1,
+                "It names Cusco. No.": 0,
+                "Yes, it names a city, but the wrong one. So the verdict is no.": None,
+                "Verdict: no\n\nThe gold answer was:\nyes": None,
+                "No.\nThe correct value is\n$$1$$": None,
                 "Score: 0.25\nIt misses much.": 0.25,
                 '{"score": 0.5}': 0.5,
                 "<verdict>true</verdict>": 1,
@@ -85,8 +91,9 @@ def test_the_judge_sees_the_rollout_without_its_thinking(rollq, start_model):
     assert request.headers["Authorization"] == f"Bearer {KEY}"
 
 
-def test_a_reply_that_was_cut_off_is_no_verdict(rollq, start_model):
-    judge = start_model(lambda body, headers: completion(body, "Yes, but", "length"))
+@pytest.mark.parametrize("finish", ["length", "abort", "content_filter"])
+def test_a_reply_that_was_cut_off_is_no_verdict(rollq, start_model, finish):
+    judge = start_model(lambda body, headers: completion(body, "Yes, but", finish))
     (line,) = score_rows(rollq, judge_env(rollq, judge), [{"completion": "A", "answer": ""}], 1)
     assert "token limit" in line["error"]
 

@@ -183,6 +183,20 @@ def test_a_function_may_come_from_a_package(rollq, redis_server, start_model):
     assert [group["rewards"] for group in run.groups()] == [[0, 1]] * 4
 
 
+def test_a_note_keeps_no_secret_and_an_optional_group_is_left_out(rollq):
+    source = """
+        import os
+
+        def leaky(completion, group=None):
+            return {"score": len(completion), "why": "401 for " + os.environ["MY_KEY"]}
+    """
+    rollq.env["MY_KEY"] = "key-0123456789"
+    (line,) = score_rows(
+        rollq, python_env(rollq, source, "leaky"), [{"completion": "A", "answer": ""}]
+    )
+    assert (line["reward"], line["notes"]) == (1, {"why": "401 for ***"})
+
+
 def test_math_finds_answers_equal_in_any_form(rollq, use_python):
     use_python("verifiers-0.3")
     cases = [
@@ -191,6 +205,12 @@ def test_math_finds_answers_equal_in_any_form(rollq, use_python):
         ("\\boxed{x^2+1}", "1", 0),
         ("\\boxed{(1, 2)}", "(2, 1)", 0),
         ("The total is $\\sqrt{8}$.", "2\\sqrt2", 1),
+        ("\\boxed{0.00001}", 1e-05, 1),
+        ("\\boxed{10^{-5}}", 1e-05, 1),
+        ("\\boxed{e-5}", 1e-05, 0),
+        *((reply, "42", 1) for reply in ("Well, the answer is 42", "42 is the answer", "42.")),
+        ("**42**", "42", 1),
+        ("\\boxed{\\text{no real roots}}", "\\text{no real roots}", 1),
         ("<think>It is \\boxed{3}", "3", 0),
         ("\\boxed{3}", "}{", None),
     ]

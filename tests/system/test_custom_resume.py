@@ -3,7 +3,7 @@
 from custom_envs import ScriptedMcp, write_env
 from pipeline import Run
 
-CHANGED = "the data or the arguments have changed"
+CHANGED = "the data, the code or the arguments have changed"
 
 
 def test_a_scorer_and_tools_may_be_reached_in_another_way(rollq, redis_server, start_model):

@@ -11,7 +11,7 @@ import pytest
 from custom_envs import ScriptedMcp, calling, evaluate, is_listening, tool_results, write_env
 from harness import ROOT, free_port, wait_until
 from hosting import assert_every_episode_is_closed, events, is_alive
-from mock_model import SILENCE, Status, completion
+from mock_model import SILENCE, Status, completion, is_probe, tool_call
 from trouble import one_step
 
 COMMAND = [sys.executable, "counter_server.py"]
@@ -65,6 +65,23 @@ def test_rollouts_take_turns_at_processes_of_their_own(rollq, redis_server, star
     assert totals(entry["group"]["rollouts"]) == [["2", "5"]] * 2
     assert most_at_once(rollq) <= 2  # With the one that answers probes.
     assert_every_episode_is_closed(rollq)
+
+
+def test_rollouts_that_use_two_servers_in_either_order_all_finish(rollq, start_model):
+    source = (rollq.cwd / "counter_server.py").read_text()
+    (rollq.cwd / "other.py").write_text(source.replace("def add(", "def plus("))
+    orders = [("add", "plus"), ("plus", "add")]
+
+    def call_both(body, headers):
+        if is_probe(body) or tool_results(body["messages"]):
+            return "Done"
+        first, second = (tool_call(name, {"amount": 1}, name) for name in orders.pop())
+        return first | {"tool_calls": first["tool_calls"] + second["tool_calls"]}
+
+    own = {"session": "rollout", "max_concurrent": 1}
+    tools = [own | {"command": command} for command in (COMMAND, [sys.executable, "other.py"])]
+    rollouts = evaluate(rollq, write_env(rollq.cwd, tools=tools), start_model(call_both), "-r", 2)
+    assert totals(rollouts) == [["1", "1"]] * 2
 
 
 def test_a_rollout_whose_process_has_died_starts_again(rollq, start_model):

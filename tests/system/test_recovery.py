@@ -153,7 +153,7 @@ def test_resuming_with_other_data_or_settings_is_refused(rollq, redis_server, he
     broker.stop()
     original = dict(run.settings, sampling=None)
     for change, named in [
-        ({"env": [numbered_env(tmp_path, 5)]}, "the data or the arguments have changed"),
+        ({"env": [numbered_env(tmp_path, 5)]}, "the data, the code or the arguments have changed"),
         ({"sampling": {"max_tokens": 7}}, "max_tokens"),
         ({"batch_size": 16}, "batch_size"),
     ]:

@@ -11,7 +11,7 @@ from mock_hub import mock_hub
 from mock_model import tool_call
 from pipeline import Run, numbered_env, question_number
 
-CHANGED = "the data or the arguments have changed"
+CHANGED = "the data, the code or the arguments have changed"
 WAITS = "has a service that its rollouts will wait for"
 FROM_REDIS = "goes on with the data in Redis"
 PAPERS = ROOT / "envs/bio_search/sample.jsonl"

@@ -227,7 +227,7 @@ def test_resuming_takes_more_steps_but_refuses_other_data_or_batches(
     assert "rollq rewind test 2" in run.complete(status=2).stderr
     data = env["args"]["data"]
     data.write_text(data.read_text().replace("Question 7?", "Question seven?"))
-    assert "the data or the arguments have changed" in run.complete(status=2).stderr
+    assert "the data, the code or the arguments have changed" in run.complete(status=2).stderr
     assert json.loads(run.command("status", "--json").stdout)["state"] == "complete"
 
 

@@ -18,7 +18,7 @@ _OWN_FOLDER = str(Path(__file__).parent)
 _next_log: dict[object, float] = {}
 
 
-def _without_secrets(text: str) -> str:
+def without_secrets(text: str) -> str:
     for name, value in os.environ.items():
         if len(value) >= MIN_SECRET_LENGTH and SECRET_NAME.search(name):
             text = text.replace(value, "***")
@@ -28,19 +28,19 @@ def _without_secrets(text: str) -> str:
 def describe(error: BaseException) -> Json:
     """A JSON-RPC error. The innermost frames come first, as the message may be cut."""
     if isinstance(error, HostError):
-        return {"code": error.code, "message": _without_secrets(str(error))}
+        return {"code": error.code, "message": without_secrets(str(error))}
     frames = traceback.extract_tb(error.__traceback__)
     places = [
         f"{f.filename}:{f.lineno} in {f.name}"
         for f in reversed(frames)
         if not f.filename.startswith((_OWN_FOLDER, "<frozen "))
     ]
-    summary = _without_secrets(f"{type(error).__name__}: {error}")[: MAX_MESSAGE_CHARACTERS // 2]
+    summary = without_secrets(f"{type(error).__name__}: {error}")[: MAX_MESSAGE_CHARACTERS // 2]
     kind = (type(error), *places[:1])
     if time.monotonic() >= _next_log.get(kind, 0):
         _next_log[kind] = time.monotonic() + LOG_PAUSE_SECONDS
         print(
-            _without_secrets("".join(traceback.format_exception(error))),
+            without_secrets("".join(traceback.format_exception(error))),
             end="",
             file=sys.stderr,
             flush=True,

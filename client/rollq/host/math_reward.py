@@ -16,8 +16,22 @@ MAX_ANSWER_CHARACTERS = 20_000  # The end of a longer one is read.
 
 # Text that marks its own formulas, or is a sentence. Anything else is one formula.
 _PROSE = re.compile(
-    r"\\boxed|(?<!\\)\$[^$]+\$|\\\(|(?<!\\)\\\[|^[A-Za-z]{3,}:\s|^[A-Za-z]+\s+[A-Za-z]{2,}\s"
+    r"\\boxed|(?<!\\)\$[^$]+\$|\\\(|(?<!\\)\\\[|^[A-Za-z]{3,}:\s|(?<![\\\w])[A-Za-z]{2,},?\s+[A-Za-z]{2,}"
 )
+_LATEX_TEXT = re.compile(r"\\(?:text\w*|mathrm|mbox)\{[^{}]*\}")
+_SCIENTIFIC = re.compile(r"([-+]?[\d.]+)[eE]([-+]?\d+)")
+
+
+def _marked(text: str) -> str:
+    text = text.strip()
+    if _PROSE.search(_LATEX_TEXT.sub("", text)):
+        return text
+    text = text.removesuffix(".")
+    if text.startswith("**") and text.endswith("**"):
+        text = text[2:-2].removesuffix(".")
+    if number := _SCIENTIFIC.fullmatch(text):  # LaTeX reads 1e-05 as e - 5.
+        text = f"{number[1]} \\times 10^{{{int(number[2])}}}"
+    return f"\\boxed{{{text}}}"
 
 
 class _OutOfTime(BaseException):
@@ -51,9 +65,7 @@ def load_math(expected: str | None) -> tuple[Callable[..., object], str]:
     logging.getLogger("math_verify").setLevel(logging.ERROR)  # It warns that it has no limit.
 
     def parse(text: str) -> Any:
-        text = text.strip()
-        marked = text if _PROSE.search(text) else f"\\boxed{{{text}}}"
-        return library.parse(marked[-MAX_ANSWER_CHARACTERS:], parsing_timeout=None)
+        return library.parse(_marked(text[-MAX_ANSWER_CHARACTERS:]), parsing_timeout=None)
 
     def is_equal(parsed: str, answer: str) -> object:
         gold = None

@@ -7,8 +7,17 @@ from types import ModuleType
 from ..reward_functions import BadResult, RewardFunction, call_beside_loop, encode_result
 from ..scoring import Scorer
 from .code import load_code
+from .errors import without_secrets
 from .interface import Json, Refused
 from .math_reward import load_math
+
+
+def _blank_notes(scores: object) -> object:
+    if isinstance(scores, list):
+        return list(map(_blank_notes, scores))
+    if isinstance(scores, dict):
+        return {name: _blank_notes(value) for name, value in scores.items()}
+    return without_secrets(scores) if isinstance(scores, str) else scores
 
 
 class Rewards:
@@ -25,7 +34,7 @@ class Rewards:
     async def reward(self, function: str, request: Json) -> object:
         result = await call_beside_loop(lambda: self._functions[function].call(request))
         try:
-            return encode_result(result, request)
+            return _blank_notes(encode_result(result, request))
         except BadResult as error:
             raise Refused(str(error)) from error
 
