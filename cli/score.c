@@ -93,6 +93,8 @@ int command_score(int argc, char **argv)
     struct env *env = open_env_with_args(id, args, &err);
     struct rescoring r = {0};
     if (env && env_check_scorers(env, &err)) {
+        if (env_scores_groups(env))
+            log_warning("a reward depends on the group, and here each line is a group of one");
         r.scoring = scoring_new(env);
         if (strcmp(path, "-") == 0)
             data_read_stdin(on_row, &r, &err);

@@ -109,6 +109,11 @@ bool env_is_hosted(const struct env *env)
     return env->type == &HOSTED_TYPE;
 }
 
+const char *env_code_version(const struct env *env)
+{
+    return env->code_version;
+}
+
 bool env_scores_groups(const struct env *env)
 {
     return env->scores_groups || rubric_scores_groups(&env->rubric);

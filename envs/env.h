@@ -32,6 +32,9 @@ bool env_is_custom(const struct env *env);
 bool env_is_hosted(const struct env *env);
 bool env_id_is_hosted(const char *id);
 
+/* The fingerprint of its code, or NULL. Known after env_check_scorers. */
+const char *env_code_version(const struct env *env);
+
 /* Whether a score may depend on the rest of the group. Known after env_check_scorers. */
 bool env_scores_groups(const struct env *env);
 

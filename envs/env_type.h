@@ -17,14 +17,15 @@ struct env {
 
     /* For `open` to fill in. `rubric.parser.strict` is set afterwards, from the arguments. */
     struct rubric rubric;
-    const char *name;        /* Starts as the type's. */
-    const char *url_arg;     /* See env_url_arg. */
-    bool scores_groups;      /* See env_scores_groups. */
-    bool is_costly;          /* See env_is_costly. */
-    bool downloads;          /* Starts as whether `data` is absent. */
-    json_t *tools;           /* Owned. */
-    unsigned max_turns;      /* Starts as 1. */
-    int64_t max_examples[2]; /* By split. Each starts as -1, which means all. */
+    const char *name;         /* Starts as the type's. */
+    const char *url_arg;      /* See env_url_arg. */
+    const char *code_version; /* A fingerprint, once it is known; or NULL. */
+    bool scores_groups;       /* See env_scores_groups. */
+    bool is_costly;           /* See env_is_costly. */
+    bool downloads;           /* Starts as whether `data` is absent. */
+    json_t *tools;            /* Owned. */
+    unsigned max_turns;       /* Starts as 1. */
+    int64_t max_examples[2];  /* By split. Each starts as -1, which means all. */
 };
 
 /* Where `load` sends its examples. */

@@ -17,6 +17,7 @@ enum {
     TICK_MS = 250,
     START_MS = 30 * 60 * 1000, /* It may download a data set. */
     STOP_MS = 10000,
+    REAP_MS = 20,
     LATE_PING_MS = 50,
     REMEMBERED_TICKS = 40, /* Roughly, in `lateness`. */
     MAX_LINE_BYTES = 256 << 20,
@@ -51,7 +52,11 @@ struct rpc {
     uint64_t last_id, written_bytes;
     json_t *description;
     struct error end; /* Why it has ended, once that is known. */
-    uint64_t silent_ms, ping_ms, greeted_ms;
+    uint64_t silent_ms, ping_ms;
+    uint64_t stalled_ms, stalled_since_ms;
+    pid_t leaving; /* A dismissed process, which has until `leave_by_ms`. */
+    uint64_t leave_by_ms;
+    struct timer *reaper;
     bool was_late, is_patient;
     double lateness;
 };
@@ -107,6 +112,17 @@ static uint64_t bytes_read_by_process(const struct rpc *rpc)
            uv_stream_get_write_queue_size((uv_stream_t *)rpc->input);
 }
 
+static uint64_t stalled_ms(const struct rpc *rpc)
+{
+    return rpc->stalled_ms + (rpc->stalled_since_ms ? clock_ms() - rpc->stalled_since_ms : 0);
+}
+
+static void set_stalled(struct rpc *rpc, bool is_stalled)
+{
+    rpc->stalled_ms = stalled_ms(rpc);
+    rpc->stalled_since_ms = is_stalled ? clock_ms() : 0;
+}
+
 static void cancel(struct http_transfer *transfer)
 {
     struct request *r = (struct request *)transfer;
@@ -122,15 +138,15 @@ static void answer(struct rpc *rpc, struct request *r, const struct http_reply *
     done.on_done(done.arg, reply);
 }
 
-static void end_process(struct rpc *rpc, uint64_t patience_ms)
+static void end_process(struct rpc *rpc)
 {
     if (rpc->input) {
         loop_close_and_free(rpc->input);
         loop_close_and_free(rpc->output);
     }
-    if (rpc->pid && !patience_ms)
+    if (rpc->pid)
         kill(rpc->pid, SIGKILL);
-    int status = rpc->pid ? child_wait(rpc->pid, patience_ms) : 0;
+    int status = rpc->pid ? child_wait(rpc->pid, 0) : 0;
     if (rpc->pid)
         child_end_group(rpc->pid);
     if (!rpc->end.kind && status > SIGNAL_STATUS)
@@ -151,7 +167,7 @@ static void die(struct rpc *rpc)
 {
     bool was_ready = rpc->state == READY;
     uint64_t read_bytes = was_ready ? bytes_read_by_process(rpc) : 0;
-    end_process(rpc, 0);
+    end_process(rpc);
     struct error why = rpc->end;
     if (was_ready)
         log_warning("%s: %s; it will be started again", rpc->options.name, why.text);
@@ -174,7 +190,7 @@ static void take_greeting(struct rpc *rpc, const json_t *response)
     json_decref(rpc->description);
     rpc->description = json_incref(json_object_get(response, "result"));
     rpc->state = READY;
-    rpc->greeted_ms = clock_ms();
+    set_stalled(rpc, false);
     if (rpc->options.after_greeting) {
         struct buf line = {0};
         buf_add_text(&line, rpc->options.after_greeting);
@@ -200,6 +216,7 @@ static void take_line(struct rpc *rpc, struct span line)
     } else if (id == PING_ID) {
         rpc->was_late = clock_ms() - rpc->ping_ms > LATE_PING_MS;
         rpc->ping_ms = 0;
+        set_stalled(rpc, false);
     } else if (entry) {
         struct request *r = CONTAINER_OF(entry, struct request, entry);
         bool is_unavailable = json_integer_value(json_object_get(json_object_get(response, "error"),
@@ -251,6 +268,7 @@ static void watch_requests(struct rpc *rpc)
     rpc->lateness += (is_late - rpc->lateness) / REMEMBERED_TICKS;
     if (!rpc->ping_ms && rpc->requests.count) {
         rpc->ping_ms = clock_ms();
+        set_stalled(rpc, true);
         write_request(rpc, PING_ID, span_of("{\"method\":\"ping\"}"));
     }
     list_foreach (node, &rpc->requests.all)
@@ -320,6 +338,7 @@ static bool spawn(struct rpc *rpc, const char *program, const char **argv)
 /* A failure shows at the next tick. */
 static void start(struct rpc *rpc)
 {
+    set_stalled(rpc, true);
     if (rpc->options.may_start && !rpc->options.may_start(rpc->options.arg)) {
         timer_start(rpc->tick, TICK_MS, 0);
         return;
@@ -391,25 +410,45 @@ void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http
     rpc->lateness = 0;
 }
 
-void rpc_stop(struct rpc *rpc)
+static void see_off(struct rpc *rpc)
 {
-    if (rpc->state != STOPPED)
-        end_process(rpc, rpc->state == READY ? STOP_MS : 0);
+    uint64_t now_ms = clock_ms();
+    if (rpc->leaving) {
+        child_wait(rpc->leaving, rpc->leave_by_ms > now_ms ? rpc->leave_by_ms - now_ms : 0);
+        child_end_group(rpc->leaving);
+    }
+    rpc->leaving = 0;
+    timer_stop(rpc->reaper);
 }
 
-pid_t rpc_hand_over(struct rpc *rpc)
+static void reap(void *arg)
 {
-    pid_t pid = rpc->pid;
-    rpc->pid = 0;
-    rpc_stop(rpc);
-    return pid;
+    struct rpc *rpc = arg;
+    if (child_has_ended(rpc->leaving) || clock_ms() > rpc->leave_by_ms)
+        see_off(rpc);
+}
+
+void rpc_stop(struct rpc *rpc)
+{
+    if (rpc->state == READY) {
+        see_off(rpc);
+        rpc->leaving = rpc->pid;
+        rpc->leave_by_ms = clock_ms() + STOP_MS;
+        rpc->pid = 0;
+        timer_start(rpc->reaper, REAP_MS, REAP_MS);
+    }
+    if (rpc->state != STOPPED)
+        end_process(rpc);
 }
 
 struct rpc_state rpc_state(const struct rpc *rpc)
 {
-    return (struct rpc_state){rpc->description, rpc->state != STOPPED,
-                              rpc->state == READY && rpc->lateness > 0.5, rpc->requests.count,
-                              rpc->state == READY ? clock_ms() - rpc->greeted_ms : 0};
+    return (struct rpc_state){.description = rpc->description,
+                              .is_running = rpc->state != STOPPED,
+                              .is_leaving = rpc->leaving,
+                              .is_overloaded = rpc->state == READY && rpc->lateness > 0.5,
+                              .requests = rpc->requests.count,
+                              .stalled_ms = stalled_ms(rpc)};
 }
 
 struct rpc *rpc_new(const struct rpc_options *options)
@@ -418,6 +457,7 @@ struct rpc *rpc_new(const struct rpc_options *options)
     rpc->options = *options;
     rpc->options.start_ms = options->start_ms ? options->start_ms : START_MS;
     rpc->tick = timer_new(on_tick, rpc);
+    rpc->reaper = timer_new(reap, rpc);
     rpc->last_id = PING_ID;
     seq_map_init(&rpc->requests);
     return rpc;
@@ -430,7 +470,9 @@ void rpc_free(struct rpc *rpc)
     list_foreach (node, &rpc->requests.all)
         free(request_of(node));
     rpc_stop(rpc);
+    see_off(rpc);
     seq_map_free(&rpc->requests);
+    timer_free(rpc->reaper);
     timer_free(rpc->tick);
     json_decref(rpc->description);
     free(rpc);

@@ -27,7 +27,7 @@ struct rpc_options {
 
 struct rpc *rpc_new(const struct rpc_options *options);
 
-/* As rpc_stop. Requests under way get no reply. Not for use inside a callback. */
+/* As rpc_stop, and waits for it. Requests under way get no reply. Not for use inside a callback. */
 void rpc_free(struct rpc *rpc);
 
 /* As http_send. The body is an object with `method` and any `params`, and a reply's is the whole
@@ -40,18 +40,16 @@ struct http_transfer *rpc_send(struct rpc *rpc, const struct http_request *reque
 void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http_done_fn on_done,
                        void *arg);
 
-/* Closes its input, and waits up to 10 s for it to exit. No request may be under way. */
+/* Closes its input, and gives it 10 s to exit, without waiting. No request may be under way. */
 void rpc_stop(struct rpc *rpc);
-
-/* The same without waiting. The caller takes over the process; 0 means that there was none. */
-pid_t rpc_hand_over(struct rpc *rpc);
 
 struct rpc_state {
     json_t *description; /* Its last answer to `initialize`, or NULL. */
     bool is_running;
+    bool is_leaving;    /* One that was stopped has not exited yet. */
     bool is_overloaded; /* It has been slow to answer pings for several seconds. */
     size_t requests;
-    uint64_t ready_ms; /* For how long it has been taking requests. */
+    uint64_t stalled_ms; /* For how long in all it has been starting, or has left a ping waiting. */
 };
 
 struct rpc_state rpc_state(const struct rpc *rpc);

@@ -4,6 +4,7 @@
 
 #include "base/document.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/eval/output.h"
 #include "proto/sampling.h"
 
@@ -47,8 +48,8 @@ static void add_figures(json_t *metadata, const struct tally *t, double seconds)
 
 static json_t *describe_plan(const struct plan *plan)
 {
-    json_t *version = json_pack("{ss sn sn sn}", "vf_version", "rollq " ROLLQ_VERSION, "vf_commit",
-                                "env_version", "env_commit");
+    json_t *version = json_pack("{ss sn sn ss?}", "vf_version", "rollq " ROLLQ_VERSION, "vf_commit",
+                                "env_version", "env_commit", env_code_version(plan->env));
     return mem_check(json_pack("{ss sO ss ss sI sI sO so s[] so}", "env_id", env_name(plan->env),
                                "env_args", plan->env_args, "model", plan->model, "base_url",
                                plan->base_url, "num_examples", (json_int_t)plan_examples(plan),
@@ -105,8 +106,19 @@ static const char *find_difference(const struct env *env, const json_t *saved, c
     return shrinks ? "num_examples" : NULL;
 }
 
+static bool has_other_code(const json_t *saved, const struct env *env)
+{
+    const json_t *versions = json_object_get(saved, "version_info");
+    const char *code = json_text_at(versions, "env_commit");
+    return text_starts_with(json_span(json_object_get(versions, "vf_version")), "rollq") && code &&
+           env_code_version(env) && strcmp(code, env_code_version(env)) != 0;
+}
+
 static bool compare(const json_t *saved, const struct plan *plan, struct error *err)
 {
+    if (has_other_code(saved, plan->env))
+        return error_invalid(err,
+                             "the environment's code has changed; restore it, or leave out -R");
     json_t *wanted = describe_plan(plan);
     const char *key = find_difference(plan->env, saved, wanted);
     if (key) {

@@ -1,6 +1,7 @@
 #include "envs/hosted/episode.h"
 
 #include "envs/env_type.h"
+#include "envs/saved.h"
 
 enum { SCORINGS_BEFORE_FAILURE = 2 };
 
@@ -111,9 +112,13 @@ static enum env_status ask_to_replay(struct episode *e)
     for (size_t i = 0; i < e->completion.count; i++)
         if (e->completion.messages[i].role == CHAT_ASSISTANT)
             json_array_append_new(replies, message_to_json(&e->completion.messages[i]));
+    struct rollout_facts facts = {0};
+    saved_facts(e->example, &facts);
     return ask_take(e, "replay",
-                    json_pack("{sI sO so}", "episode", ++all_of(e)->last_id, "example", e->example,
-                              "replies", replies));
+                    json_pack("{sI sO so ss sI sI}", "episode", ++all_of(e)->last_id, "example",
+                              e->example, "replies", replies, "stop", STOP_NAMES[facts.stop],
+                              "input_tokens", (json_int_t)facts.input_tokens, "output_tokens",
+                              (json_int_t)facts.output_tokens));
 }
 
 static enum env_status ask_to_score(struct episode *const *group, size_t size)

@@ -138,7 +138,8 @@ enum env_status host_ask_take(struct host *host, struct host_ticket *ticket, con
     write_call_take(prepare(host, ticket->process, ticket->process == &host->quarantine), method,
                     params, exchange);
     double seconds = json_number_value(json_object_get(description_of(host), "timeout_seconds"));
-    if (seconds > 0 && seconds < 1e9)
+    exchange->is_untimed = seconds > 0 && seconds < 1e9;
+    if (exchange->is_untimed)
         exchange->request.timeout_ms = (uint64_t)(1000 * seconds);
     return ENV_CALL;
 }
@@ -267,6 +268,9 @@ void host_free(struct host *host)
 {
     if (!host)
         return;
+    /* So that they exit side by side. */
+    for (size_t i = 0; i < host->count; i++)
+        rpc_stop(host->processes[i].service.process);
     for (size_t i = 0; i < MAX_PROCESSES; i++)
         rpc_free(host->processes[i].service.process);
     rpc_free(host->quarantine.service.process);

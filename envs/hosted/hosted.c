@@ -56,6 +56,7 @@ static bool connect_host(struct env *env, struct error *err)
     if (!description)
         return registry_suggest(env->name, err);
     h->fingerprint = json_of_span(json_span(json_object_get(description, "fingerprint")));
+    env->code_version = json_string_value(h->fingerprint);
     json_t *tools = json_object_get(description, "tools");
     env->tools = json_array_size(tools) ? json_incref(tools) : NULL;
     env->scores_groups = json_is_true(json_object_get(description, "scores_groups"));

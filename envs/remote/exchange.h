@@ -42,6 +42,7 @@ struct env_exchange {
     unsigned stage;                 /* The environment's own bookmark. */
     const struct service *service;  /* Out. */
     struct http_request request;    /* Out. Its strings must last until the next call. */
+    bool is_untimed;                /* Out: it uses none of the [[env]]'s `timeout`. */
     struct buf body;                /* Out: storage that `request.body` may point into. */
     void *memory;                   /* The environment's own heap block, or NULL. */
 };

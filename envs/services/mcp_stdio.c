@@ -1,15 +1,12 @@
 #include "envs/services/mcp_stdio.h"
 
-#include <signal.h>
-
-#include "base/net/child.h"
 #include "base/net/loop.h"
 #include "base/net/rpc.h"
 #include "envs/services/mcp.h"
 
 #define PING "{\"method\":\"ping\"}"
 
-enum { MIN_START_MS = 60000, STOP_MS = 10000, SWEEP_MS = 20 };
+enum { MIN_START_MS = 60000, SWEEP_MS = 20 };
 
 struct mcp_process {
     struct list link;
@@ -17,8 +14,6 @@ struct mcp_process {
     struct rpc *rpc;
     json_t *description; /* Of the process that took the first call, and so has the state. */
     bool is_released;
-    pid_t leaving; /* Once its input is closed, and then it has until `deadline_ms`. */
-    uint64_t deadline_ms;
 };
 
 static struct mcp_process *process_of(struct list *node)
@@ -54,22 +49,8 @@ static struct rpc *new_rpc(const struct mcp_stdio *server, struct mcp_process *o
     });
 }
 
-static void dismiss(struct mcp_process *p)
-{
-    if (p->deadline_ms)
-        return;
-    p->deadline_ms = clock_ms() + STOP_MS;
-    p->leaving = rpc_hand_over(p->rpc);
-}
-
-/* Waits for a dismissed process until its deadline. Whatever it started is killed with it. */
 static void free_process(struct mcp_process *p)
 {
-    uint64_t now_ms = clock_ms();
-    if (p->leaving) {
-        child_wait(p->leaving, p->deadline_ms > now_ms ? p->deadline_ms - now_ms : 0);
-        kill(-p->leaving, SIGKILL);
-    }
     list_remove(&p->link);
     rpc_free(p->rpc);
     json_decref(p->description);
@@ -84,8 +65,8 @@ static void sweep(void *arg)
         struct mcp_process *p = process_of(node);
         if (!p->is_released)
             continue;
-        dismiss(p);
-        if (p->leaving && !child_has_ended(p->leaving) && clock_ms() < p->deadline_ms)
+        rpc_stop(p->rpc);
+        if (rpc_state(p->rpc).is_leaving)
             timer_start(server->sweep, SWEEP_MS, 0);
         else
             free_process(p);
@@ -206,7 +187,7 @@ void mcp_stdio_free(struct mcp_stdio *server)
 {
     /* So that they exit side by side. */
     list_foreach (node, &server->processes)
-        dismiss(process_of(node));
+        rpc_stop(process_of(node)->rpc);
     rpc_free(server->service.process);
     for (struct list *node; (node = list_pop(&server->processes));)
         free_process(process_of(node));

@@ -58,6 +58,8 @@ class Tallies(Environment):
             os.kill(os.getpid(), signal.SIGSEGV)
         elif action == "block":
             time.sleep(600)
+        elif action == "nap":
+            return time.sleep(2)
         elif action == "hang":
             await asyncio.Event().wait()
         raise KeyError(f"no luck with {os.environ.get('SOME_API_KEY')}")

@@ -211,7 +211,8 @@ def dated():
         return day.year
 
     dataset = rows(f"draw {random.random()}", day=datetime.date(1999, 1, 2))
-    return vf.SingleTurnEnv(dataset=dataset, rubric=vf.Rubric([year]), sampling_args={"stop": "."})
+    unapplied = {"sampling_args": {"stop": "."}, "timeout_seconds": 1e-9}
+    return vf.SingleTurnEnv(dataset=dataset, rubric=vf.Rubric([year]), **unapplied)
 
 
 def mathematical():

@@ -104,6 +104,18 @@ def test_each_stage_of_a_hosted_episode_has_its_time(rollq, redis_server, start_
     assert_every_episode_is_closed(rollq)
 
 
+@pytest.mark.parametrize("stage, key", [("start", "setup"), ("step", "rollout")])
+def test_a_blocked_host_uses_none_of_its_rollouts_time(
+    rollq, redis_server, start_model, stage, key
+):
+    url, faults = start_model(count_up).url, {"n1": f"{stage} nap"}
+    env = {"timeout": {key: 1}, "truncation_reward": -1}
+    run = tally_run(rollq, redis_server.url, url, 4, 2, env, faults=faults, times=1)
+    run.complete("-w", 1)
+    assert len(events(rollq, "fault")) == 1 and reasons(run) == []
+    assert [entry["rewards"] for entry in run.groups()] == [[1, 1]] * 4
+
+
 @pytest.mark.parametrize("max_retries", [0, 5])
 def test_max_retries_sets_the_attempts_at_an_example(rollq, redis_server, start_model, max_retries):
     attempts, faults = max_retries + 1, {"n0": "step raise"}

@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT
 from mock_model import is_probe, tool_call
 from pipeline import Run
-from rollq.host.episodes import Episodes
+from rollq.host.episodes import Episodes, _news
 from rollq.host.interface import Refused
 from rollq.host.kinds import gym
 
@@ -84,6 +84,40 @@ def test_an_example_is_the_same_in_every_process(rollq):
 
 
 # The rest need no program.
+
+
+DECK = """
+class Deck:
+    def __init__(self, cards):
+        self.cards = cards
+
+    def reset(self, seed):
+        return self.cards.pop(), {}
+
+    def step(self, reply):
+        return "", 0, True, False, {}
+
+load_environment = Deck
+"""
+
+
+def test_episodes_share_no_arguments_and_other_code_resumes_no_evaluation(rollq, start_model):
+    (rollq.cwd / "deck.py").write_text(DECK)
+    model = start_model(lambda body, headers: "Pass")
+    command = ["eval", "deck.py", "-a", '{"cards": ["ace", "two"]}', "-b", model.url, "-r", 3, "-s"]
+    rollq(*command, "-n", 1)
+    assert [request.body["messages"][0]["content"] for request in model.requests] == ["two"] * 3
+    rollq(*command, "-n", 2, "-R")
+    (rollq.cwd / "deck.py").write_text(DECK.replace("0, True", "1, True"))
+    (folder,) = rollq.cwd.glob("outputs/evals/*/*")
+    assert "code has changed" in rollq(*command, "-n", 3, "-R", folder, status=2).stderr
+
+
+def test_a_history_without_the_reasoning_replaces_the_one_that_had_it():
+    user, reply = {"role": "user", "content": "Go."}, {"role": "assistant", "content": "1"}
+    seen = [user, reply | {"reasoning_content": "Hm."}]
+    assert "history" not in _news(seen, [*seen, user])
+    assert _news(seen, [user, reply, user])["history"] == [user, reply, user]
 
 
 def said(text):

@@ -204,13 +204,17 @@ def test_a_fault_of_the_server_is_never_a_reward(rollq, start_model, server, fau
     server.wait_for_every_close()
 
 
-def test_a_step_that_takes_too_long_fails(rollq, start_model, server):
-    args = server.args(reset={"fault": "hang"}, timeout=1, num_examples=2)
-    flags = ["-b", start_model(walk).url, "-a", json.dumps(args), "-r", 1, "-v"]
-    process = rollq.start("eval", "openenv", *flags)
-    process.wait_for_log("did not answer `step` in 1 s; raise `timeout`")
+def test_a_step_that_takes_too_long_fails_whatever_the_rollouts_limit(
+    rollq, redis_server, start_model, server
+):
+    args = server.args(reset={"fault": "hang"}, timeout=2)
+    run = run_on(rollq, redis_server, start_model(walk), args, 2, 1)
+    run.configure(env=[run.settings["env"][0] | {"timeout": 1}])
+    process = run.start("--no-trainer", "-w", 1)
+    process.wait_for_log("did not answer `step` in 2 s; raise `timeout`")
     (server.folder / "go on").touch()
     process.wait()
+    assert [entry["rewards"] for entry in run.groups()] == [[1]] * 2
     server.wait_for_every_close()
 
 

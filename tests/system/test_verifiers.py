@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from env_commands import jsonl, lines_of
 from evaluating import saved_rows
 from harness import ROOT
 from mock_model import error, prompt_ids, tool_call
@@ -66,6 +67,14 @@ def test_every_kind_gives_what_vf_eval_gives(rollq, start_model):
         [0, 1, 2],
     ]
 
+    # The first example's rewards read a column, the token counts and whether the reply was cut.
+    (path,) = (rollq.cwd / "results-0").rglob("results.jsonl")
+    saved = [row for row in lines_of(path.read_text()) if row["example_id"] == 0]
+    args["judge_url"] = start_model(None).url
+    scored = rollq("score", FILE, "-", "-a", json.dumps(args), input=jsonl(saved))
+    assert [line["metrics"] for line in lines_of(scored.stdout)] == [r["metrics"] for r in saved]
+    assert "each line is a group of one" in scored.stderr
+
 
 def test_a_run_has_exact_tokens_and_waits_for_its_judge(rollq, redis_server, start_model):
     model = start_model(scripted(replies))
@@ -85,6 +94,7 @@ def test_a_run_has_exact_tokens_and_waits_for_its_judge(rollq, redis_server, sta
     # The worker has drawn this row again, in a process of its own.
     assert groups[6]["rollouts"][0]["reward"] == 1999
     assert "sampling_args (stop) are not applied" in process.log
+    assert "timeout_seconds is not applied" in process.log
 
     def segments(example):
         longest = max(groups[example]["rollouts"], key=lambda r: r["metrics"]["num_turns"])

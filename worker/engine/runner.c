@@ -24,11 +24,18 @@ static struct runner *runner_of(struct call *call)
     return CONTAINER_OF(call, struct runner, call);
 }
 
-static uint64_t call_age_ms(const struct call *call)
+static uint64_t stalled_ms(const struct http_request *request)
 {
+    return request->process ? rpc_state(request->process).stalled_ms : 0;
+}
+
+/* A process that is starting or blocked may be so for another rollout's sake. */
+static uint64_t call_age_ms(const struct runner *r)
+{
+    const struct call *call = &r->call;
     uint64_t age_ms = pool_now_ms(call->pool) - call->sent_ms;
-    uint64_t ready_ms = call->request.process ? rpc_state(call->request.process).ready_ms : age_ms;
-    return age_ms < ready_ms ? age_ms : ready_ms;
+    uint64_t excused_ms = call->request.process ? stalled_ms(&call->request) - r->stalled_ms : 0;
+    return r->rollout.episode.exchange.is_untimed || excused_ms > age_ms ? 0 : age_ms - excused_ms;
 }
 
 static void adopt_policy(struct runner_group *g, struct request_closing closing)
@@ -119,7 +126,7 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
     else if (!verdict.fault)
         verdict = judge_reply(r, reply->body, why);
     verdict.has_follow_up = r->turn.follow_up;
-    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : call_age_ms(call);
+    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : call_age_ms(r);
 
     if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS) {
         g->effort.bad_token_replies++;
@@ -164,6 +171,7 @@ static void write_remote(struct call *call, __attribute__((unused)) struct upstr
                          struct http_request *out)
 {
     *out = runner_of(call)->rollout.episode.exchange.request;
+    runner_of(call)->stalled_ms = stalled_ms(out);
 }
 
 static struct verdict judge_remote(struct call *call, __attribute__((unused)) struct upstream *u,
@@ -172,7 +180,7 @@ static struct verdict judge_remote(struct call *call, __attribute__((unused)) st
     struct runner *r = runner_of(call);
     service_pool_offer_sample(call->pool, call->request.body);
     enum fault fault = service_pool_judge(call->pool, call->request.headers, reply, why);
-    r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : call_age_ms(call);
+    r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : call_age_ms(r);
     if (!fault && !rollout_take_remote(&r->rollout, reply, why))
         fault = FAULT_REJECTED;
     if (r->rollout.phase == PHASE_SCORE)
@@ -238,7 +246,7 @@ void runner_tick(struct runner *r)
     enum rollout_stage stage = rollout_stage(&r->rollout);
     uint64_t limit_ms = r->group->job.limits.stage_ms[stage];
     bool is_excused = !u || (health_is_out(&u->health) && stage != STAGE_CLOSING);
-    if (!limit_ms || is_excused || r->spent_ms[stage] + call_age_ms(&r->call) < limit_ms)
+    if (!limit_ms || is_excused || r->spent_ms[stage] + call_age_ms(r) < limit_ms)
         return;
     struct error why;
     runner_halt(r);

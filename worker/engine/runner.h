@@ -69,6 +69,7 @@ struct runner {
     struct request_closing closing; /* Of the last request. */
     uint64_t renamings;             /* When that was written. */
     uint64_t spent_ms[STAGE_COUNT]; /* On requests that were answered. */
+    uint64_t stalled_ms;            /* Its process's, when the call was sent. */
     unsigned score_faults;          /* Replies in a row that gave no score. */
     char *failure;                  /* The environment's, until the call has ended. */
 };

@@ -25,7 +25,7 @@ def require(module: str, package: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     # As for a script, the modules beside it can be imported.
-    sys.path.append(str(path.parent))
+    sys.path.insert(0, str(path.parent))
     name = (
         path.stem
         if path.stem not in sys.modules and path.stem not in sys.stdlib_module_names

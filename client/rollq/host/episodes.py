@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from .errors import without_secrets
 from .interface import (
     Ask,
     End,
@@ -36,7 +37,8 @@ class _Open:
 def _essence(message: Json) -> object:
     """Frameworks echo a reply with fields added, dropped or null."""
     calls = [(c.get("id"), c.get("function")) for c in message.get("tool_calls") or ()]
-    return message.get("role"), message.get("content") or "", message.get("tool_call_id"), calls
+    texts = (message.get(k) or "" for k in ("role", "content", "reasoning_content", "tool_call_id"))
+    return *texts, calls
 
 
 def _is_text(message: Json) -> bool:
@@ -69,7 +71,8 @@ def _encode_score(score: Score) -> Json:
         if not math.isfinite(value):
             raise ValueError(f"`{name}` is {value}, which is not a finite number")
     metrics = {name: float(value) for name, value in score.metrics.items()}
-    return {"reward": float(score.reward), "metrics": metrics, "notes": score.notes}
+    notes = {name: without_secrets(str(text)) for name, text in score.notes.items()}
+    return {"reward": float(score.reward), "metrics": metrics, "notes": notes}
 
 
 class Episodes:
@@ -149,13 +152,18 @@ class Episodes:
         scores = await self._env.score([entry.episode for entry in entries])
         return [_encode_score(score) for score in scores]
 
-    async def replay(self, episode: object, example: Json, replies: Sequence[Json]) -> list[Json]:
+    async def replay(
+        self, episode: object, example: Json, replies: Sequence[Json], stop: Stop, **tokens: int
+    ) -> list[Json]:
+        """Only the totals of tokens were saved, so the last reply is said to have had them all."""
+        last = {name: max(count, 0) for name, count in tokens.items()}
+        last["is_cut"] = stop == "max_tokens"
         try:
             await self.start(episode, example)
-            for message in replies:
+            for number, message in enumerate(replies, 1):
                 if not self._open[episode].has_ended:
-                    await self.step(episode, message)
-            return await self.score([episode], ["max_turns"])
+                    await self.step(episode, message, **(last if number == len(replies) else {}))
+            return await self.score([episode], ["max_turns" if stop == "answered" else stop])
         finally:
             await self.close(episode)
 

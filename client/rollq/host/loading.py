@@ -1,6 +1,6 @@
 """Answers `initialize`: finds what rollq asks for, and which kind it is."""
 
-import functools
+import copy
 import inspect
 from types import ModuleType
 from typing import Protocol
@@ -40,7 +40,10 @@ def _environment_of(module: ModuleType, args: Json) -> Environment:
     except TypeError as error:
         names = ", ".join(signature.parameters)
         raise Refused(f"`args` do not fit load_environment({names}): {error}") from None
-    make = functools.partial(module.load_environment, **args)
+
+    def make() -> object:
+        return module.load_environment(**copy.deepcopy(args))  # An episode may change them.
+
     made = make()
     if isinstance(made, Environment):
         return made

@@ -44,6 +44,8 @@ def _notices(env: Any) -> Iterator[str]:
         yield "its max_seq_len is not applied; set max_total_tokens under [[env]]"
     if (getattr(env, "max_turns", None) or 0) > MAX_TURNS:
         yield f"its max_turns is {env.max_turns}, but a rollout ends after {MAX_TURNS} turns"
+    if getattr(env, "timeout_seconds", None):
+        yield "its timeout_seconds is not applied; set timeout under [[env]]"
     if not env.score_rollouts:
         yield "its score_rollouts=False is not applied: every rollout is scored"
     for name in ("generate", "run_group", "run_rollout", "_run_group_states"):
@@ -84,6 +86,7 @@ class Verifiers(Environment):
         self._family = list({id(member): member for member in _family(env)}.values())
         rubrics = [rubric for e in self._family for rubric in scoring.rubrics_in(e.rubric)]
         _check_services(self._family, rubrics)
+        self.notices = list(dict.fromkeys(n for e in self._family for n in _notices(e)))
         scoring.install()
         math.watch(rubrics)
         rollout.install(self._family)
@@ -91,7 +94,6 @@ class Verifiers(Environment):
         self._judges = outages.Judges()
         self._has_threads = False
         self.scores_groups = any(map(_scores_groups, self._family))
-        self.notices = list(dict.fromkeys(n for e in self._family for n in _notices(e)))
         tools = {t.name: t for e in self._family for t in e.tool_defs or ()}
         self.tools = [plain(rollout.tool_to_json(tool)) for tool in tools.values()]
 

@@ -129,7 +129,6 @@ class Rollout(Episode):
         self.results: Results = {}
         self.is_last = False
         self.is_ending = False  # It may ask no more, and is not to be cancelled again.
-        self.began = time.monotonic()
         self._is_cancelled = False
         self._step_before_reply: Any = _NO_REPLY
         self._faults: list[BaseException] = []
@@ -198,7 +197,7 @@ class Rollout(Episode):
         return ask
 
     def _answer(self) -> "asyncio.Future[Reply] | None":
-        """Gives the future that the rollout waits on. It has none after its own timeout."""
+        """Gives the future that the rollout waits on, unless it has given up on that."""
         self._news = self._loop.create_future()
         if self._task.done():
             self._tell(None)
@@ -269,17 +268,9 @@ def _watch_cleanup(cleanup: Callable[..., Awaitable[None]]) -> Callable[..., Awa
     return watched
 
 
-def _watch_timeouts(env: Any) -> Callable[[Any], None]:
+def _blame_timeout(state: Any) -> None:
     """verifiers takes any TimeoutError, such as a socket's, for the rollout's own timeout."""
-    mark = env.mark_timed_out
-
-    def watched(state: Any) -> None:
-        error, limit, rollout = sys.exc_info()[1], env.timeout_seconds, _current.get(None)
-        if error and rollout and (limit is None or time.monotonic() - rollout.began < limit):
-            blame(error)
-        mark(state)
-
-    return watched
+    blame(sys.exc_info()[1] or TimeoutError("the environment marked its rollout as timed out"))
 
 
 def _watch_tools(call_tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -310,6 +301,7 @@ def install(envs: Iterable[Any]) -> None:
         env.cleanup = _watch_cleanup(env.cleanup)
         env._stop_conditions.append(max_turns_reached)
         if isinstance(env, vf.MultiTurnEnv):
-            env.mark_timed_out = _watch_timeouts(env)
+            # Its clock would run through queues and outages, and those must not cost a reward.
+            env.timeout_seconds, env.mark_timed_out = None, _blame_timeout
         if isinstance(env, vf.ToolEnv):
             env.call_tool = _watch_tools(env.call_tool)

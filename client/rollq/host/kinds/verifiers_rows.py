@@ -1,12 +1,14 @@
 """A data set's rows as rollq's examples, and back. A worker need not load the data set."""
 
+import contextlib
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from ..interface import Json, Refused, Split
 from ..seeding import same_each_time
-from ..values import plain
+from ..values import plain, text_message
 
 BATCH_ROWS = 256
 FIELDS = ("prompt", "answer", "info")
@@ -64,10 +66,25 @@ def examples(env: Any, split: Split) -> Iterator[Json]:
             index += 1
 
 
+def _key(example: Json) -> str:
+    prompt = list(map(text_message, example["prompt"]))
+    return json.dumps([prompt, example["answer"], example["info"]], sort_keys=True)
+
+
+@functools.cache
+def _packed_rows(env: Any) -> dict[str, str]:
+    """A saved transcript has only FIELDS, and a reward may read any column."""
+    rows: dict[str, str] = {}
+    with contextlib.suppress(Refused):  # It has only an eval_dataset.
+        rows |= {_key(example): example["row"] for example in examples(env, "train")}
+    return rows | {_key(example): example["row"] for example in examples(env, "eval")}
+
+
 def row_of(env: Any, example: Json) -> Json:
-    if "row" not in example:
+    text = example.get("row") or _packed_rows(env).get(_key(_fields(example)))
+    if not text:
         return {name: example[name] for name in FIELDS} | {"example_id": 0}
-    packed = json.loads(example["row"])
+    packed = json.loads(text)
     if "rest" in packed:
         return {**packed["rest"], **{name: example[name] for name in packed["same"]}}
     row: Json = _dataset(env, packed["split"])[packed["index"]]
