@@ -98,6 +98,7 @@ import signal, sys, rollq
         return 0
     return 1
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 rollq.scorer(reward).serve(port=int(sys.argv[1]))
 """
 
