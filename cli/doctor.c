@@ -145,24 +145,25 @@ static bool check_tool_calls(struct doctor *d, struct trial *t)
                 buf_text(&t->turn.reply.message.calls[0].name));
 }
 
-/* Adds the reply, and then its tools' results or else a second question. */
-static void continue_conversation(struct trial *t)
+/* Adds the reply, and then its tools' results or else a second question, which it returns. */
+static json_t *continue_conversation(struct trial *t, struct message *said)
 {
-    struct message *said = &t->turn.reply.message;
     for (size_t i = 0; i < said->call_count; i++)
         if (!said->calls[i].id.size)
             buf_printf(&said->calls[i].id, "call_%zu", i);
     request_add(&t->request, said);
+    json_t *news = json_array();
     struct message next = {.role = said->call_count ? CHAT_TOOL : CHAT_USER};
     buf_add_text(&next.content, said->call_count ? "Sunny." : "And two plus four?");
-    if (!said->call_count)
-        request_add(&t->request, &next);
-    for (size_t i = 0; i < said->call_count; i++) {
+    for (size_t i = 0; i < said->call_count || i == 0; i++) {
         buf_truncate(&next.tool_call_id, 0);
-        buf_add_span(&next.tool_call_id, buf_span(&said->calls[i].id));
+        if (said->call_count)
+            buf_add_span(&next.tool_call_id, buf_span(&said->calls[i].id));
         request_add(&t->request, &next);
+        json_array_append_new(news, message_to_json(&next));
     }
     message_free(&next);
+    return news;
 }
 
 static bool add_to_segments(struct trial *t, struct rollout_record *record)
@@ -176,11 +177,20 @@ static bool add_to_segments(struct trial *t, struct rollout_record *record)
 static void check_second_turn(struct doctor *d, struct trial *t)
 {
     struct rollout_record record = {0};
+    struct message said = t->turn.reply.message;
+    t->turn.reply.message = (struct message){0};
     bool ok = add_to_segments(t, &record);
-    continue_conversation(t);
-    if (!ok || !trial_ask(t) || !add_to_segments(t, &record))
+    struct bridge_ends ends = {.prompt_count = count_ids(&t->turn.reply.prompt_ids),
+                               .reply = &said};
+    if (ok) {
+        ends.earlier = buf_span(&record.segments->token_ids);
+        ok = trial_ask_with_ids(t, ends, continue_conversation(t, &said));
+    }
+    if (!ok || !add_to_segments(t, &record))
         note(d, MARK_WARN, "turn two", "%s; if that repeats, use single-turn environments only",
              t->why.text);
+    else if (t->took_ids)
+        note(d, MARK_OK, "turn two", "it is sent as token ids, so a rollout is one segment");
     else if (record.segment_count == 1)
         note(d, MARK_OK, "turn two", "its prompt extends turn one, so a rollout is one segment");
     else
@@ -188,6 +198,7 @@ static void check_second_turn(struct doctor *d, struct trial *t)
              "its prompt does not extend turn one, so each turn is a segment: still exact, but "
              "more tokens to train on; use a chat template that leaves earlier turns as they are");
     segments_free(&record);
+    message_free(&said);
 }
 
 static json_t *weather_tool(void)

@@ -31,6 +31,7 @@ struct episode {
     json_t
         *tools; /* Borrowed, or NULL. Starts as the environment's; may change with `history` too. */
     json_t *history; /* A new list of messages, which replaces all that the model has seen. */
+    bool only_adds;  /* That list is the old one, the reply and the step's messages, in full. */
     bool has_ended;
     struct score score;
     void *state;

@@ -31,6 +31,7 @@ static void set_field(const struct setting *row, void *field, json_t *value)
         *(const char **)field = json_string_value(value);
         break;
     case SETTING_COUNT:
+    case SETTING_SWITCH:
     case SETTING_NUMBER:
     case SETTING_TEXTS:
     case SETTING_LIST:

@@ -20,6 +20,7 @@ extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 #define SETTING_FIELD_REAL double
 #define SETTING_FIELD_SECONDS uint64_t
 #define SETTING_FIELD_BOOL bool
+#define SETTING_FIELD_SWITCH json_t *
 #define SETTING_FIELD_TEXT const char *
 #define SETTING_FIELD_NUMBER json_t *
 #define SETTING_FIELD_TABLE json_t *

@@ -73,6 +73,11 @@ static void check(const struct setting *row, struct fields *f, const char *name)
     case SETTING_BOOL:
         fields_bool(f, name, false);
         break;
+    case SETTING_SWITCH:
+        if (fields_any(f, name) && !json_is_boolean(fields_any(f, name)) &&
+            !span_is(json_span(fields_any(f, name)), "auto"))
+            fields_refuse(f, name, "must be true, false or \"auto\"");
+        break;
     case SETTING_TEXT:
         if (fields_string(f, name, NULL) && row->choices)
             fields_choice(f, name, row->choices, 0);
@@ -97,7 +102,8 @@ json_t *setting_get(const struct setting *row, struct fields *f)
 {
     json_t *given = fields_any(f, setting_name(row));
     check(row, f, setting_name(row));
-    return given && !f->err->kind ? given : default_of(row);
+    bool is_auto = row->type == SETTING_SWITCH && json_is_string(given);
+    return given && !is_auto && !f->err->kind ? given : default_of(row);
 }
 
 json_t *settings_get(struct fields *f, const char *table, const char *name)

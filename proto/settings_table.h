@@ -12,6 +12,7 @@ enum setting_type {
     SETTING_SECONDS, /* Its field holds milliseconds. */
     SETTING_NUMBER,  /* Kept as it was written. */
     SETTING_BOOL,
+    SETTING_SWITCH, /* True, false or "auto", which is the same as unset. */
     SETTING_TEXT,
     SETTING_TEXTS, /* A string, or a list of them. */
     SETTING_LIST,

@@ -61,6 +61,14 @@ static void on_group_done(void *arg, const struct group_result *group)
         s->options.on_fatal(s->options.arg, group->reason);
 }
 
+/* Only a run of the first release has no id, and it goes on as it was made. */
+static enum token_input token_input_of(const struct settings *s)
+{
+    if (!s->token_input)
+        return s->run_id[0] ? TOKEN_INPUT_IF_ABLE : TOKEN_INPUT_NEVER;
+    return json_is_true(s->token_input) ? TOKEN_INPUT_ALWAYS : TOKEN_INPUT_NEVER;
+}
+
 static void start_group(struct task *t, const struct span *text, const char *refusal)
 {
     struct session *s = t->session;
@@ -80,6 +88,7 @@ static void start_group(struct task *t, const struct span *text, const char *ref
                        source->max_total_tokens,
                        {source->setup_ms, source->rollout_ms, source->scoring_ms}},
             .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
+            .token_input = token_input_of(settings),
         };
         t->group = engine_start(s->engine, &job, source->group_size, on_group_done, t);
     } else {

@@ -11,11 +11,12 @@ struct post {
 
 void trial_start(struct trial *t, const struct target *target, const struct trial_options *options)
 {
-    *t = (struct trial){.target = target};
+    *t = (struct trial){.target = target, .tools = options->tools};
     const char *limit_key = dialects_limit_key(target_url(target));
-    t->closing = (struct request_closing){target->model, options->tokens ? "rollq-doctor" : NULL,
-                                          limit_key ? limit_key : "max_tokens",
-                                          (uint64_t)options->max_tokens};
+    t->closing = (struct request_closing){.model = target->model,
+                                          .cache_salt = options->tokens ? "rollq-doctor" : NULL,
+                                          .limit_key = limit_key ? limit_key : "max_tokens",
+                                          .limit = (uint64_t)options->max_tokens};
     json_t *prompt = json_pack("[{ss ss}]", "role", "user", "content", options->question);
     /* Greedy, so that the findings repeat. Hosted reasoning models refuse a temperature. */
     json_t *sampling = options->tokens ? json_pack("{si}", "temperature", 0) : NULL;
@@ -71,25 +72,45 @@ bool trial_ask(struct trial *t)
         post(t, "chat/completions", request_finish(&t->request, &t->closing), &answer);
     }
     if (!t->fault)
-        t->fault = turn_take_reply(&t->turn, buf_span(&answer), false, &t->why);
+        t->fault = turn_take(&t->turn, buf_span(&answer), &t->why);
+    buf_free(&answer);
+    return !t->fault;
+}
+
+static bool run_errands(struct trial *t)
+{
+    struct turn *turn = &t->turn;
+    struct buf body = {0}, answer = {0};
+    while (!t->fault && turn->errand) {
+        struct span chat = request_finish(&t->request, &t->closing);
+        post(t, turn->errand->path, turn_errand_body(turn, t->closing.model, chat, &body), &answer);
+        if (!t->fault)
+            t->fault = turn_take(turn, buf_span(&answer), &t->why);
+    }
+    buf_free(&body);
     buf_free(&answer);
     return !t->fault;
 }
 
 bool trial_get_prompt_ids(struct trial *t)
 {
-    struct turn *turn = &t->turn;
-    struct buf answer = {0};
-    t->fault = turn_find_prompt_ids(turn, &t->why);
-    t->prompt_ids_fetched = turn->follow_up;
-    while (!t->fault && turn->follow_up) {
-        post(t, turn->follow_up->path,
-             turn->follow_up_body.size ? buf_span(&turn->follow_up_body)
-                                       : request_finish(&t->request, &t->closing),
-             &answer);
-        if (!t->fault)
-            t->fault = turn_take_follow_up(turn, buf_span(&answer), &t->why);
-    }
-    buf_free(&answer);
-    return !t->fault;
+    t->fault = turn_find_prompt_ids(&t->turn, &t->why);
+    t->prompt_ids_fetched = t->turn.errand;
+    return run_errands(t);
+}
+
+bool trial_ask_with_ids(struct trial *t, struct bridge_ends ends, json_t *news)
+{
+    struct buf ids = {0};
+    turn_reset(&t->turn);
+    t->turn.options.tools = t->tools;
+    bridge_start_take(&t->turn, ends, news);
+    run_errands(t);
+    buf_add_span(&ids, buf_span(&t->turn.prompt_ids));
+    t->closing.prompt_ids = buf_span(&ids);
+    bool ok = trial_ask(t);
+    t->took_ids = ids.size && span_equal(buf_span(&ids), buf_span(&t->turn.reply.prompt_ids));
+    t->closing.prompt_ids = (struct span){0};
+    buf_free(&ids);
+    return ok;
 }

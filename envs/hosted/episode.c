@@ -80,6 +80,7 @@ static enum env_status take_step(struct episode *e, const json_t *result, struct
     if (history && !json_array_size(history))
         return refuse("an empty history", err);
     e->history = json_incref(history);
+    e->only_adds = json_is_true(json_object_get(result, "only_adds"));
     take_tools(e, result);
     const json_t *stop = json_object_get(result, "stop");
     e->has_ended = stop;

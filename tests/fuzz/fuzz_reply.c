@@ -41,15 +41,21 @@ static void converse(const struct job *job, struct span lines)
     struct turn turn = {0};
     struct error why;
     rollout_start(&r, job, buf_span(&opening), NULL, &why);
+    rollout_open_turn(&r, &turn);
     for (size_t at = 0, end; at < lines.size && r.need == NEED_MODEL; at = end + 1) {
         end = text_find(lines, "\n", at);
         end = end == TEXT_NOT_FOUND ? lines.size : end;
         char *padded = memcpy(mem_new(end - at + HTTP_BODY_PADDING, 1), lines.data + at, end - at);
         struct span body = {padded, end - at};
-        enum fault fault = turn.follow_up ? turn_take_follow_up(&turn, body, &why)
-                                          : turn_take_reply(&turn, body, job->tokens, &why);
-        if (!fault && !turn.follow_up)
+        enum fault fault = turn_take(&turn, body, &why);
+        if (fault && turn.errand && turn.errand->skip)
+            turn.errand->skip(&turn, &why);
+        if (turn.is_whole) {
             rollout_take_reply(&r, &turn.reply, &why);
+            turn_reset(&turn);
+            if (r.need == NEED_MODEL)
+                rollout_open_turn(&r, &turn);
+        }
         if (r.need == NEED_MODEL)
             check_request(&r);
         free(padded);
@@ -69,8 +75,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct sample bio;
     sample_load(&bio, "bio-search-l2", "{}");
     for (int tokens = 0; tokens < 2; tokens++)
-        converse(
-            &(struct job){.env = bio.env, .example = bio.example, .max_turns = 3, .tokens = tokens},
-            (struct span){(const char *)data, size});
+        converse(&(struct job){.env = bio.env,
+                               .example = bio.example,
+                               .max_turns = 3,
+                               .tokens = tokens,
+                               .token_input = TOKEN_INPUT_IF_ABLE},
+                 (struct span){(const char *)data, size});
     return 0;
 }

@@ -64,8 +64,8 @@ static enum fault take(struct turn *t, const char *text)
 {
     struct error why;
     struct span body = padded(span_of(text));
-    enum fault fault =
-        t->follow_up ? turn_take_follow_up(t, body, &why) : turn_take_reply(t, body, true, &why);
+    t->options.tokens = true;
+    enum fault fault = turn_take(t, body, &why);
     free((void *)body.data);
     return fault;
 }
@@ -118,7 +118,7 @@ TEST(the_replies_of_a_real_vllm_are_sorted)
         char *text = recorded(CASES[i].name, CASES[i].index, &status);
         enum fault fault = judge(status, text, NULL, &(struct error){0});
         fault = fault ? fault : take(&turn, text);
-        if (fault != CASES[i].fault || turn.follow_up)
+        if (fault != CASES[i].fault || turn.errand)
             fail_msg("%s %zu gave %s", CASES[i].name, CASES[i].index,
                      fault ? FAULTS[fault].name : "none");
         turn_reset(&turn);
@@ -140,12 +140,14 @@ TEST(llama_cpp_gives_prompt_ids_in_two_more_requests)
     assert_int_equal(take(&t, LLAMA_REPLY("3", "2")), FAULT_NONE);
     assert_int_equal(take(&t, "{}"), FAULT_ERROR);
     assert_int_equal(take(&t, "{\"prompt\":\"<s>q\"}"), FAULT_NONE);
-    assert_span(buf_span(&t.follow_up_body),
+    struct buf body = {0};
+    assert_span(turn_errand_body(&t, "m", span_of(""), &body),
                 "{\"add_special\":true,\"parse_special\":true,\"content\":\"<s>q\"}");
     assert_int_equal(take(&t, "{\"tokens\":[7,-8,9]}"), FAULT_ERROR);
     assert_int_equal(take(&t, "{\"tokens\":[7,8,9]}"), FAULT_NONE);
-    assert_null(t.follow_up);
+    assert_null(t.errand);
     assert_array(t.reply.prompt_ids, uint32_t, 7, 8, 9);
+    buf_free(&body);
     turn_reset(&t);
 }
 
@@ -155,7 +157,7 @@ TEST(fetched_prompt_ids_must_be_as_many_as_the_model_read)
     take(&t, LLAMA_REPLY("3", "2"));
     take(&t, "{\"prompt\":\"q\"}");
     assert_int_equal(take(&t, "{\"tokens\":[7,7,8,9]}"), FAULT_NO_TOKENS);
-    assert_null(t.follow_up);
+    assert_null(t.errand);
     turn_reset(&t);
 }
 

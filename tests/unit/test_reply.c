@@ -87,9 +87,9 @@ TEST(only_a_finished_reply_counts_as_finished)
         {"length", FINISH_LENGTH},
         {"repetition", FINISH_REPETITION},
         {"abort", FINISH_ABORTED},
-        {"error", FINISH_ABORTED},
-        {"insufficient_system_resource", FINISH_ABORTED},
-        {"server_interrupted", FINISH_ABORTED},
+        {"error", FINISH_BROKEN},
+        {"insufficient_system_resource", FINISH_BROKEN},
+        {"server_interrupted", FINISH_BROKEN},
         {"content_filter", FINISH_FILTERED},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {

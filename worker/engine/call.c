@@ -119,15 +119,20 @@ static void detach(struct call *call)
     list_remove(&call->link);
 }
 
+static void forget_setbacks(struct call *call)
+{
+    if (call->setbacks)
+        setbacks_free(call->setbacks);
+    free(call->setbacks);
+    call->setbacks = NULL;
+}
+
 void call_cancel(struct call *call)
 {
     if (!call->link.next)
         return;
     detach(call);
-    if (call->setbacks)
-        setbacks_free(call->setbacks);
-    free(call->setbacks);
-    call->setbacks = NULL;
+    forget_setbacks(call);
 }
 
 static void end(struct call *call, enum fault fault, bool is_fatal, const char *why)
@@ -279,8 +284,12 @@ static void on_reply(void *arg, const struct http_reply *reply)
         u->heard_ms = pool_now_ms(pool);
     struct error why;
     struct verdict verdict = call->type->judge(call, u, reply, &why);
+    if (verdict.is_progress)
+        forget_setbacks(call);
     if (verdict.fault == FAULT_OUTDATED)
         enqueue(call);
+    else if (verdict.fault == FAULT_NONE && verdict.is_errand)
+        finish(call, verdict.has_follow_up);
     else if (verdict.fault == FAULT_NONE || verdict.fault == FAULT_CUT)
         take_answer(call, u, verdict, reply->body);
     else

@@ -39,6 +39,8 @@ struct upstream {
 struct verdict {
     enum fault fault;
     bool has_follow_up; /* The call needs another request. */
+    bool is_errand;     /* It was no whole generation, and says nothing of the upstream's health. */
+    bool is_progress;   /* So much is kept that earlier faults no longer count. */
     struct extent extent;
 };
 

@@ -11,6 +11,8 @@ struct replica {
     const char *limit_key; /* NULL until it is known. */
     const char *probe_limit_key;
     char *other_url;
+    bool has[ABILITY_COUNT];
+    uint64_t lacks_until_ms[ABILITY_COUNT];
 };
 
 static struct replicas *replicas_of(const struct upstream *u)
@@ -26,6 +28,27 @@ static struct replica *replica_of(const struct upstream *u)
 const char *replica_limit_key(const struct upstream *u, const char *usual)
 {
     return replica_of(u)->limit_key ? replica_of(u)->limit_key : usual;
+}
+
+bool replica_has(const struct upstream *u, enum ability ability)
+{
+    return replica_of(u)->has[ability];
+}
+
+bool replica_lacks(const struct upstream *u, enum ability ability)
+{
+    return pool_now_ms(u->pool) < replica_of(u)->lacks_until_ms[ability];
+}
+
+void replica_note_ability(struct upstream *u, enum ability ability)
+{
+    replica_of(u)->has[ability] = !replica_lacks(u, ability);
+}
+
+void replica_note_lack(struct upstream *u, enum ability ability, uint64_t for_ms)
+{
+    replica_of(u)->has[ability] = false;
+    replica_of(u)->lacks_until_ms[ability] = pool_now_ms(u->pool) + for_ms;
 }
 
 struct http_request replica_request(struct upstream *u, const char *path, struct span body)
@@ -86,7 +109,7 @@ static enum fault judge_probe(struct upstream *u, const struct http_reply *reply
     enum fault fault = replica_judge(u, reply, &sent, why);
     if (!fault) {
         struct turn turn = {0};
-        fault = turn_take_reply(&turn, reply->body, false, why);
+        fault = turn_take(&turn, reply->body, why);
         turn_reset(&turn);
     }
     /* A well server may refuse the probe, but not in the words that it has for another request. */

@@ -3,6 +3,7 @@
 
 #include "proto/settings.h"
 #include "worker/engine/pool.h"
+#include "worker/model/errand.h"
 #include "worker/model/request.h"
 
 struct replicas {
@@ -25,6 +26,13 @@ void replicas_set_model(struct replicas *r, const char *model, bool is_new);
 
 /* The name for the token limit that `u` is known to want, or else `usual`. */
 const char *replica_limit_key(const struct upstream *u, const char *usual);
+
+/* What it has shown. Both are false until it has been tried, and again once a lack is over, since
+ * it may have been restarted with other flags. */
+bool replica_has(const struct upstream *u, enum ability ability);
+bool replica_lacks(const struct upstream *u, enum ability ability);
+void replica_note_ability(struct upstream *u, enum ability ability);
+void replica_note_lack(struct upstream *u, enum ability ability, uint64_t for_ms);
 
 /* A `path` of NULL makes it a chat request. The URL lasts until the next request for `u`. */
 struct http_request replica_request(struct upstream *u, const char *path, struct span body);

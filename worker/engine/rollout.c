@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "worker/model/bridge.h"
+#include "worker/model/ids.h"
 #include "worker/model/segments.h"
 
 void rollout_free(struct rollout *r)
@@ -51,6 +53,47 @@ struct span rollout_body(struct rollout *r, const struct request_closing *closin
     while (r->messages_written < completion->count)
         request_add(&r->request, &completion->messages[r->messages_written++]);
     return request_finish(&r->request, closing);
+}
+
+static bool has_media(const json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *parts = json_object_get(json_array_get(messages, i), "content");
+        for (size_t at = 0; at < json_array_size(parts); at++)
+            if (!json_text_at(json_array_get(parts, at), "text"))
+                return true;
+    }
+    return false;
+}
+
+/* The messages since the last reply, as the model is to see them. */
+static json_t *news_of(const struct rollout *r)
+{
+    const struct episode *e = &r->episode;
+    json_t *news = mem_check(json_array());
+    size_t end = json_array_size(e->history);
+    for (size_t i = r->reply_index + 1; i < e->completion.count; i++)
+        json_array_append_new(news, e->history ? json_incref(json_array_get(
+                                                     e->history, end - (e->completion.count - i)))
+                                               : message_to_json(&e->completion.messages[i]));
+    return news;
+}
+
+void rollout_open_turn(struct rollout *r, struct turn *t)
+{
+    const struct episode *e = &r->episode;
+    const struct job *job = r->job;
+    if (e->history || !r->turns)
+        r->has_media = has_media(e->history ? e->history : e->prompt);
+    t->options = (struct turn_options){
+        job->tokens, job->tokens && job->token_input && !r->has_media, job->sampling, e->tools};
+    if (!t->options.token_input || !r->has_end_token || (e->history && !e->only_adds) ||
+        r->reply_index + 1 == e->completion.count || !bridge_allows(job->sampling))
+        return;
+    const struct segment *open = &r->record.segments[r->record.segment_count - 1];
+    struct bridge_ends ends = {buf_span(&open->token_ids), r->prompt_count,
+                               &e->completion.messages[r->reply_index]};
+    bridge_start_take(t, ends, news_of(r));
 }
 
 static void stop(struct rollout *r, enum stop reason)
@@ -143,6 +186,9 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
     struct episode *e = &r->episode;
     if (r->job->tokens)
         segments_add(&r->record, reply);
+    r->has_end_token = reply->finish == FINISH_STOP && !reply->met_stop_text;
+    r->reply_index = e->completion.count;
+    r->prompt_count = ids_count(buf_span(&reply->prompt_ids));
     r->record.input_tokens = e->input_tokens += e->last_input_tokens = reply_input_tokens(reply);
     r->record.output_tokens = e->output_tokens += e->last_output_tokens =
         reply_output_tokens(reply);

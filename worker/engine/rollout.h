@@ -7,8 +7,10 @@
 #include "envs/env.h"
 #include "proto/record.h"
 #include "worker/engine/rollout_limits.h"
-#include "worker/model/reply.h"
 #include "worker/model/request.h"
+#include "worker/model/turn.h"
+
+enum token_input { TOKEN_INPUT_NEVER, TOKEN_INPUT_IF_ABLE, TOKEN_INPUT_ALWAYS };
 
 /* What the rollouts of one group share. Borrowed by them. */
 struct job {
@@ -19,6 +21,7 @@ struct job {
     unsigned max_turns;
     struct rollout_limits limits;
     bool tokens;
+    enum token_input token_input;
     const struct transcript *completion; /* If set, this is scored and no model is asked. */
 };
 
@@ -47,6 +50,9 @@ struct rollout {
     unsigned turns;
     struct token_tally tally;
     bool was_cut;
+    bool has_media;     /* A server then takes the messages, whatever ids come with them. */
+    bool has_end_token; /* The last reply ends with one. */
+    size_t reply_index, prompt_count; /* Its place in the completion, and in its segment. */
     struct episode *const *group;
     size_t group_size, index;
 };
@@ -55,6 +61,9 @@ void rollout_free(struct rollout *r);
 
 /* Whether its next request is the opening alone, which its siblings' may be too. */
 bool rollout_is_at_opening(const struct rollout *r);
+
+/* Readies `t`, which is reset, for the reply that it needs. */
+void rollout_open_turn(struct rollout *r, struct turn *t);
 
 /* Valid until the next call. */
 struct span rollout_body(struct rollout *r, const struct request_closing *closing);

@@ -66,6 +66,8 @@ struct runner {
     /* Private. */
     struct call call;
     struct turn turn;
+    struct buf errand_body;
+    bool lacks_token_input;         /* A replica has shown that, and was sent text. */
     struct request_closing closing; /* Of the last request. */
     uint64_t renamings;             /* When that was written. */
     uint64_t spent_ms[STAGE_COUNT]; /* On requests that were answered. */
@@ -73,6 +75,14 @@ struct runner {
     unsigned score_faults;          /* Replies in a row that gave no score. */
     char *failure;                  /* The environment's, until the call has ended. */
 };
+
+static inline struct runner *runner_of(struct call *call)
+{
+    return CONTAINER_OF(call, struct runner, call);
+}
+
+/* How much of its stage's time the request under way has used. */
+uint64_t runner_call_age_ms(const struct runner *r);
 
 /* `why` is what the rollout last set. May call `on_rest` at once. */
 void runner_proceed(struct runner *r, const char *why);

@@ -4,15 +4,8 @@
  * dialects.c. */
 #pragma once
 
-#include "worker/model/fault.h"
+#include "worker/model/errand.h"
 #include "worker/model/reply.h"
-
-/* A further request that a reply needs before it is whole. */
-struct follow_up {
-    const char *path; /* As url_join takes it. */
-    /* Completes `reply`, or writes the body of the next follow-up. */
-    bool (*take)(struct reply *reply, struct span answer, struct buf *next_body, struct error *why);
-};
 
 /* Every field is optional. */
 struct dialect {
@@ -20,6 +13,9 @@ struct dialect {
     const char *token_fields; /* What a request needs for token ids, each with its comma. */
     const char *(*limit_key)(const char *base_url); /* NULL for a server that is not its own. */
 
-    /* The first is sent the chat request's body. They end with a row of zeros. */
-    const struct follow_up *(*follow_ups)(const struct reply *reply);
+    /* What goes before and after a list of ids that stands in for the messages. */
+    const char *before_prompt_ids, *after_prompt_ids;
+
+    /* For a reply of its own that lacks the prompt's ids; otherwise NULL. */
+    const struct errand *(*prompt_ids_errand)(const struct reply *reply);
 };

@@ -1,6 +1,7 @@
 #include "worker/model/dialects.h"
 
 #include "base/text.h"
+#include "worker/model/ids.h"
 
 enum { MAX_SEARCHED_BYTES = 64 * 1024 };
 
@@ -33,6 +34,17 @@ void dialects_add_token_fields(struct buf *request)
             buf_add_text(request, DIALECTS[i]->token_fields);
 }
 
+void dialects_add_prompt_ids(struct buf *request, struct span ids)
+{
+    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++) {
+        if (!DIALECTS[i]->before_prompt_ids)
+            continue;
+        buf_add_text(request, DIALECTS[i]->before_prompt_ids);
+        ids_write(request, ids);
+        buf_add_text(request, DIALECTS[i]->after_prompt_ids);
+    }
+}
+
 const char *dialects_limit_key(const char *base_url)
 {
     const char *key = NULL;
@@ -42,12 +54,12 @@ const char *dialects_limit_key(const char *base_url)
     return key;
 }
 
-const struct follow_up *dialects_follow_ups(const struct reply *reply)
+const struct errand *dialects_prompt_ids_errand(const struct reply *reply)
 {
-    const struct follow_up *first = NULL;
+    const struct errand *first = NULL;
     for (size_t i = 0; i < COUNT_OF(DIALECTS) && !first; i++)
-        if (DIALECTS[i]->follow_ups)
-            first = DIALECTS[i]->follow_ups(reply);
+        if (DIALECTS[i]->prompt_ids_errand)
+            first = DIALECTS[i]->prompt_ids_errand(reply);
     return first;
 }
 

@@ -9,11 +9,14 @@ enum fault dialects_fault_of(const struct http_reply *reply, const char *const *
 
 void dialects_add_token_fields(struct buf *request);
 
+/* Each field has a comma before it. */
+void dialects_add_prompt_ids(struct buf *request, struct span ids);
+
 /* The name that this server is known to want for the token limit, or NULL. */
 const char *dialects_limit_key(const char *base_url);
 
 /* What the reply needs for its prompt ids, or NULL. */
-const struct follow_up *dialects_follow_ups(const struct reply *reply);
+const struct errand *dialects_prompt_ids_errand(const struct reply *reply);
 
 /* The context's length in an answer to /v1/models, or 0. */
 uint64_t dialects_listed_context(struct span listing);

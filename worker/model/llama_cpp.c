@@ -1,6 +1,8 @@
 /* llama.cpp's replies have no prompt ids. Posting the same chat request to /apply-template gives
  * the prompt's text, and posting that to /tokenize gives the ids. */
 #include "worker/model/dialect.h"
+#include "worker/model/ids.h"
+#include "worker/model/turn.h"
 
 static const struct fault_rule RULES[] = {
     {400, 400, {"context size"}, FAULT_OVERFLOW},
@@ -8,45 +10,39 @@ static const struct fault_rule RULES[] = {
     {0},
 };
 
-static bool take_template(__attribute__((unused)) struct reply *reply, struct span templated,
-                          struct buf *out, struct error *why)
+/* With the options that the server's chat route tokenizes with. */
+static void write_text(const struct turn *t, __attribute__((unused)) const char *model,
+                       __attribute__((unused)) struct span chat, struct buf *out)
 {
-    json_t *answer = json_parse(templated, why);
-    json_t *prompt = json_object_get(answer, "prompt");
-    bool ok = json_is_string(prompt);
-    if (ok) {
-        /* The options that the server's chat route tokenizes with. */
-        buf_truncate(out, 0);
-        buf_add_text(out, "{\"add_special\":true,\"parse_special\":true,\"content\":");
-        json_write(out, prompt);
-        buf_add_text(out, "}");
-    }
-    json_decref(answer);
-    return ok || error_fail(why, "/apply-template gave no prompt");
+    buf_add_text(out, "{\"add_special\":true,\"parse_special\":true,\"content\":");
+    json_write_string(out, buf_span(&t->prompt_text));
+    buf_add_text(out, "}");
 }
 
-static bool take_ids(struct reply *reply, struct span tokenized,
-                     __attribute__((unused)) struct buf *out, struct error *why)
+static enum fault take_ids(struct turn *t, struct span answer, struct error *why)
 {
-    json_t *answer = json_parse(tokenized, why);
-    json_t *tokens = json_object_get(answer, "tokens");
-    bool ok = json_is_array(tokens);
-    buf_truncate(&reply->prompt_ids, 0);
-    for (size_t i = 0; ok && i < json_array_size(tokens); i++) {
-        const json_t *token = json_array_get(tokens, i);
-        uint32_t id = (uint32_t)json_integer_value(token);
-        ok = json_is_integer(token) && id == json_integer_value(token);
-        buf_add(&reply->prompt_ids, &id, sizeof id);
-    }
-    json_decref(answer);
-    return ok || error_fail(why, "/tokenize gave no list of token ids");
+    if (ids_read_tokenized(&t->reply.prompt_ids, answer))
+        return turn_find_prompt_ids(t, why);
+    error_set(why, ERROR_FAILED, "/tokenize gave no list of token ids");
+    return FAULT_ERROR;
 }
 
-static const struct follow_up *follow_ups(const struct reply *reply)
+static enum fault take_template(struct turn *t, struct span answer, struct error *why)
 {
-    static const struct follow_up STEPS[] = {
-        {"/apply-template", take_template}, {"/tokenize", take_ids}, {0}};
-    return reply->ids_came_with_logprobs && !reply->prompt_ids.size ? STEPS : NULL;
+    static const struct errand TOKENIZE = {"/tokenize", .write = write_text, .take = take_ids};
+    json_t *root = json_parse(answer, why), *prompt = json_object_get(root, "prompt");
+    bool ok = json_is_string(prompt) || error_fail(why, "/apply-template gave no prompt");
+    buf_truncate(&t->prompt_text, 0);
+    buf_add_span(&t->prompt_text, json_span(prompt));
+    json_decref(root);
+    t->errand = ok ? &TOKENIZE : t->errand;
+    return ok ? FAULT_NONE : FAULT_ERROR;
 }
 
-const struct dialect LLAMA_CPP = {.rules = RULES, .follow_ups = follow_ups};
+static const struct errand *prompt_ids_errand(const struct reply *reply)
+{
+    static const struct errand APPLY_TEMPLATE = {"/apply-template", .take = take_template};
+    return reply->ids_came_with_logprobs && !reply->prompt_ids.size ? &APPLY_TEMPLATE : NULL;
+}
+
+const struct dialect LLAMA_CPP = {.rules = RULES, .prompt_ids_errand = prompt_ids_errand};

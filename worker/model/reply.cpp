@@ -162,7 +162,7 @@ finish read_finish(json::value &value)
          {"stop", "tool_calls", "function_call", "eos", "eos_token", "stop_sequence", "end_turn"})
         if (reason == ended)
             return FINISH_STOP;
-    return FINISH_ABORTED;
+    return reason == "abort" ? FINISH_ABORTED : FINISH_BROKEN;
 }
 
 /* Returns whether the choice has a message. */
@@ -188,13 +188,15 @@ bool read_choice(reply *out, buf *entry_ids, json::object choice)
             read_ids(&out->ids, value);
         } else if (key == "prompt_token_ids") {
             read_ids(&out->prompt_ids, value);
+        } else if (key == "stop_reason") {
+            out->met_stop_text = is(value, json::json_type::string);
         } else if (key == "matched_stop" && is(value, json::json_type::string)) {
             /* SGLang ends a reply as if the model had, when it samples no valid token. */
             hides_nan = value.get_string().value() == "NaN happened";
         }
     }
     if (hides_nan)
-        out->finish = FINISH_ABORTED;
+        out->finish = FINISH_BROKEN;
     return has_message;
 }
 

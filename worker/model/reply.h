@@ -12,13 +12,15 @@ enum finish {
     FINISH_LENGTH,
     FINISH_REPETITION, /* vLLM can cut off a reply that repeats itself. */
     FINISH_FILTERED,
-    FINISH_ABORTED, /* The server cut it short for reasons of its own. */
+    FINISH_ABORTED, /* The server was told to stop, and what it has sampled is sound. */
+    FINISH_BROKEN,  /* It cut the reply short for any other reason of its own. */
 };
 
 /* Starts as {0}. */
 struct reply {
     struct message message;
     enum finish finish;
+    bool met_stop_text;                  /* It ends at one of the request's `stop` strings. */
     int64_t input_tokens, output_tokens; /* From `usage`; -1 when absent. */
     struct buf prompt_ids;               /* uint32 */
     struct buf ids;                      /* uint32 */

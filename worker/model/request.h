@@ -19,6 +19,7 @@ struct request_closing {
     const char *cache_salt; /* May be NULL. */
     const char *limit_key;  /* The name that the server wants for `limit`. */
     uint64_t limit;         /* Of tokens; 0 for none. */
+    struct span prompt_ids; /* Which stand in for the messages, unless empty. */
 };
 
 /* With only the token limit of `sampling`, which may be NULL, under the name that it has there. */

@@ -1,25 +1,47 @@
-/* One reply of the model's, from the server's answer until it is whole and checked. No I/O. */
+/* One reply of the model's, from the first request for it until it is whole and checked. No I/O.
+ *
+ * Until `is_whole`, the caller sends the `errand` if there is one, and otherwise the chat request,
+ * with `prompt_ids` if there are any. After a fault it does the same. */
 #pragma once
 
-#include "worker/model/dialect.h"
+#include "worker/model/errand.h"
+#include "worker/model/reply.h"
 
-/* Starts as {0}. */
+/* The pointers are borrowed, and may be NULL. */
+struct turn_options {
+    bool tokens;      /* The reply must have sound ids and logprobs. */
+    bool token_input; /* The prompt may be sent as ids. */
+    const json_t *sampling, *tools;
+};
+
+/* Starts as {.options = ...}. */
 struct turn {
+    struct turn_options options;
     struct reply reply;
-    const struct follow_up *follow_up; /* The request that is needed next, or NULL. */
-    struct buf follow_up_body;         /* If empty, it takes the chat request's body. */
+    bool is_whole;
+    const struct errand *errand;
+    struct buf prompt_ids;
+    bool were_ids_ignored; /* By the server that answered the last chat request. */
+
+    /* For the errands. */
+    struct bridge *bridge;
+    struct reply *so_far; /* What a server had sampled when it aborted. */
+    unsigned aborts;
+    struct buf prompt_text;
 };
 
 /* Leaves it as {0}. */
 void turn_reset(struct turn *t);
 
-/* Each of these takes the padded body of a successful answer. After a fault the same request can
- * be made again, or the chat request if `follow_up` has become NULL. */
+/* `chat` is the chat request's body. The result lasts as long as that and `storage` do. */
+struct span turn_errand_body(const struct turn *t, const char *model, struct span chat,
+                             struct buf *storage);
 
-/* Starts afresh. With `tokens`, the reply must have sound ids and logprobs. */
-enum fault turn_take_reply(struct turn *t, struct span body, bool tokens, struct error *why);
-enum fault turn_take_follow_up(struct turn *t, struct span body, struct error *why);
+/* Takes the padded body of a successful answer. */
+enum fault turn_take(struct turn *t, struct span body, struct error *why);
 
-/* Checks the prompt's ids, or sets the follow-up that fetches them. turn_take_reply does this when
- * it is given `tokens`. */
+/* Checks the prompt's ids, or sets the errand that fetches them. With `tokens`, turn_take does. */
 enum fault turn_find_prompt_ids(struct turn *t, struct error *why);
+
+/* Its next request is the chat request, with no ids, and what was sampled so far is dropped. */
+void turn_fall_back_to_text(struct turn *t);

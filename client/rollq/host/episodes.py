@@ -57,7 +57,8 @@ def _news(seen: Sequence[Json], now: Sequence[Json]) -> Json:
     added = now[len(seen) if extends else replies[-1] + 1 if replies else -1 :]
     news: Json = {"messages": [text_message(message) for message in added]}
     if not extends or not all(map(_is_text, added)):
-        news["history"] = list(now)
+        only_adds = extends and not any(at >= len(seen) for at in replies)
+        news |= {"history": list(now), "only_adds": only_adds}
     return news
 
 
@@ -136,7 +137,7 @@ class Episodes:
         news = _news(entry.seen, outcome.messages)
         if (outcome.tools or None) != entry.tools:
             news["tools"] = entry.tools = outcome.tools or None
-            news["history"] = list(outcome.messages)
+            news |= {"history": list(outcome.messages), "only_adds": False}
         entry.seen = list(outcome.messages)
         return news
 

@@ -1,0 +1,32 @@
+"""What needs PyTorch, and so runs in vLLM's Python: python reference.py FUNCTION JSON_ARGUMENTS"""
+
+import json
+import sys
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def save(folder, noise):
+    """Noise on the last norm stands in for a step of training."""
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        model.model.norm.weight *= 1 + noise * torch.randn_like(model.model.norm.weight)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
+
+
+def logprobs(folder, sequences):
+    """Of each token but the first."""
+    model, found = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), []
+    for ids in map(torch.tensor, sequences):
+        with torch.no_grad():
+            every = model(ids[None, :-1]).logits[0].log_softmax(-1)
+        found.append(every.gather(1, ids[1:, None])[:, 0].tolist())
+    return found
+
+
+print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))

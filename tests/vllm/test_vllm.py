@@ -1,0 +1,225 @@
+"""rollq against a real vLLM. SmolLM2-135M calls no tool of itself, so its calls are forced."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from custom_envs import write_env
+from harness import ROOT, Process, free_port
+from pipeline import BIO_SAMPLE, Run
+from trouble import reasons
+
+PATIENCE = 600
+TOLERANCE = 1e-3
+SEARCH = '<tool_call>\n{"name": "search_abstracts", "arguments": {"query": "heart"}}\n</tool_call>'
+
+
+FLOOD = """
+class Flood:
+    def reset(self, seed):
+        return "Ready?", {}
+
+    def step(self, reply):
+        return "word " * 1200, 0, False, False, {}
+
+load_environment = Flood
+"""
+
+
+def reference(function, *arguments):
+    script = [os.environ["ROLLQ_VLLM_PYTHON"], Path(__file__).with_name("reference.py"), function]
+    return json.loads(subprocess.check_output([*script, json.dumps(arguments, default=str)]))
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folders = [tmp_path_factory.mktemp(name) for name in ("before", "after")]
+    for folder, noise in zip(folders, (0, 0.1), strict=True):
+        reference("save", folder, noise)
+    return folders
+
+
+class Vllm:
+    def __init__(self, scratch, weights, *flags, **variables):
+        self.folder, port = shutil.copytree(weights, scratch / "model"), free_port()
+        self.root = f"http://127.0.0.1:{port}"
+        self.url = f"{self.root}/v1"
+        command = [ROOT / "run", "vllm", "--port", port, "--served-model-name", "m", *flags]
+        variables |= {"ROLLQ_VLLM_MODEL": str(self.folder)}
+        self.process = Process(command, scratch / "vllm", os.environ | variables)
+
+    def __enter__(self):
+        self.process.wait_for(lambda: "startup complete" in self.process.log, "a start", PATIENCE)
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+
+    def ask(self, path, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(
+            self.root + path, data, {"Content-Type": "application/json"}
+        )
+        with urllib.request.urlopen(request, timeout=PATIENCE) as reply:
+            return reply.read().decode()
+
+    def generated(self):
+        totals = re.findall(r"^vllm:generation_tokens_total\S* (\S+)", self.ask("/metrics"), re.M)
+        return sum(map(float, totals))
+
+    @contextlib.contextmanager
+    def paused_after(self, process, tokens):
+        """Aborts what is under way, once so many tokens have been sampled in all."""
+        process.wait_for(lambda: self.generated() >= tokens, f"{tokens} tokens", PATIENCE)
+        self.ask("/pause?mode=abort", {})
+        yield
+        self.ask("/resume", {})
+
+    def load(self, weights):
+        shutil.copy(weights / "model.safetensors", self.folder / "next")
+        (self.folder / "next").replace(self.folder / "model.safetensors")
+        self.ask("/collective_rpc", {"method": "reload_weights"})
+
+
+def one_group(rollq, redis_server, vllm, env, size=1, **settings):
+    shape = {"max_steps": 1, "batch_size": size, "rollouts_per_example": size, "env": [env]}
+    return Run(rollq, redis_server.url, vllm.url, **shape | settings)
+
+
+def rollouts_of(run):
+    assert reasons(run) == []
+    run.command("audit")
+    return [rollout for entry in run.groups() for rollout in entry["group"]["rollouts"]]
+
+
+def ids_of(segment):
+    return list(memoryview(segment["token_ids"]).cast("I"))
+
+
+def errors(weights, segments):
+    """For each segment, how far each sampled token's logprob is from transformers'."""
+    expected = reference("logprobs", weights, list(map(ids_of, segments)))
+    return [
+        [
+            abs(ours - theirs)
+            for ours, theirs, is_sampled in zip(
+                memoryview(s["logprobs"]).cast("f")[1:], row, s["mask"][1:], strict=True
+            )
+            if is_sampled
+        ]
+        for s, row in zip(segments, expected, strict=True)
+    ]
+
+
+def story(rollq, **tables):
+    return {"id": write_env(rollq.cwd, [{"q": "Tell a long story.", "a": "A"}], **tables)}
+
+
+class TestDefaultFlags:
+    """Development mode adds only the routes with which the test pauses and reloads."""
+
+    @pytest.fixture(scope="class")
+    def vllm(self, tmp_path_factory, weights):
+        with Vllm(tmp_path_factory.mktemp("vllm"), weights[0], VLLM_SERVER_DEV_MODE="1") as server:
+            yield server
+
+    def test_doctor_and_eval(self, rollq, vllm):
+        report = rollq("doctor", "-b", vllm.url, timeout=PATIENCE).stdout
+        assert "FAIL" not in report and "it is sent as token ids" in report
+        flags = ["-b", vllm.url, "-a", '{"data": "sample"}', "-n", 2, "-r", 2, "-t", 16]
+        assert re.search(
+            "Scored: +4 of 4", rollq("eval", "ai2-arc", *flags, timeout=PATIENCE).stdout
+        )
+
+    def test_a_tool_run_is_one_segment_with_true_logprobs(self, rollq, redis_server, vllm, weights):
+        env = BIO_SAMPLE | {"max_turns": 3}
+        sampling = {"max_tokens": 128, "extra_body": {"structured_outputs": {"choice": [SEARCH]}}}
+        segments = {}
+        for name, setting in [("text", False), ("ids", True)]:
+            options = {"name": name, "sampling": sampling, "inference": {"token_input": setting}}
+            run = one_group(rollq, redis_server, vllm, env, 4, **options)
+            run.complete(timeout=PATIENCE)
+            rollouts = rollouts_of(run)
+            assert all([m["role"] for m in r["completion"]].count("tool") == 2 for r in rollouts)
+            segments[name] = [segment for rollout in rollouts for segment in rollout["segments"]]
+            print(
+                name,
+                len(segments[name]),
+                "segments,",
+                sum(len(s["mask"]) for s in segments[name]),
+                "tokens",
+            )
+        assert len(segments["ids"]) == 4 < len(segments["text"])
+        worst = max(map(max, errors(weights[0], segments["ids"])))
+        print("largest error of a logprob:", worst)
+        assert worst < TOLERANCE
+
+    def test_ids_that_outgrow_the_context_truncate_the_rollout(self, rollq, redis_server, vllm):
+        (rollq.cwd / "flood.py").write_text(FLOOD)
+        sampling = {"extra_body": {"structured_outputs": {"choice": ["yes"]}}}
+        run = one_group(rollq, redis_server, vllm, {"id": "flood.py"}, sampling=sampling)
+        run.complete(timeout=PATIENCE, env={"PYTHONPATH": ROOT / "client"})
+        assert [rollout["stop"] for rollout in rollouts_of(run)] == ["context"]
+
+    def test_a_reply_goes_on_under_new_weights(self, rollq, redis_server, vllm, weights):
+        sampling = {"max_tokens": 64, "temperature": 0}
+        run = one_group(
+            rollq,
+            redis_server,
+            vllm,
+            story(rollq),
+            sampling=sampling,
+            max_steps=2,
+            max_async_level=0,
+        )
+        process = run.start("-w", 1)
+        process.wait_for(lambda: run.is_full(1), "step 1", PATIENCE)
+        before = vllm.generated()
+        run.announce(1)
+        with vllm.paused_after(process, before + 16):
+            vllm.load(weights[1])
+        process.wait_for(lambda: run.is_full(2), "step 2", PATIENCE)
+        run.announce(2)
+        process.wait()
+        whole, joined = rollouts_of(run)
+        assert joined["usage"]["output_tokens"] == 64 and vllm.generated() - before <= 64 + 1
+        (old,), (new,) = (errors(folder, joined["segments"]) for folder in weights)
+        cut = next(at for at, error in enumerate(old) if error > TOLERANCE)
+        assert 16 <= cut < 64 and max(new[cut:]) < TOLERANCE < max(new[:cut])
+        start = len(ids_of(whole["segments"][0])) - 64
+        text = json.loads(
+            vllm.ask("/detokenize", {"tokens": ids_of(joined["segments"][0])[start:]})
+        )
+        assert joined["completion"][0]["content"] == text["prompt"]
+
+
+def test_a_tool_call_goes_on_through_two_aborts(rollq, redis_server, tmp_path_factory, weights):
+    """The model copies the call from examples, since a grammar would rule continuing out."""
+    query = "the effect of a daily walk on the resting heart rate of older people in small towns"
+    call = SEARCH.replace("heart", query)
+    asked = {"role": "user", "content": "Search."}
+    rows = [{"chat": [asked, {"role": "assistant", "content": call}] * 3 + [asked]}]
+    tables = {"prompt": {"messages": "chat"}, "reward": [{"type": "format"}], "max_turns": 1}
+    env = write_env(rollq.cwd, rows, tools=[{"type": "bio_search", "data": "sample"}], **tables)
+    scratch = tmp_path_factory.mktemp("vllm")
+    with Vllm(scratch, weights[0], "--enable-scale-out", VLLM_SERVER_DEV_MODE="1") as vllm:
+        sampling = {"max_tokens": 128, "temperature": 0}
+        run = one_group(rollq, redis_server, vllm, {"id": env}, sampling=sampling)
+        process = run.start("--no-trainer", "-w", 1)
+        for tokens in (10, 25):
+            with vllm.paused_after(process, tokens):
+                process.wait_for(lambda: "HTTP 503" in process.log, "a refusal")
+        process.wait(timeout=PATIENCE)
+        (rollout,) = rollouts_of(run)
+        assert vllm.process.log.count("/derender") == 3
+        assert vllm.generated() <= rollout["usage"]["output_tokens"] + 8  # Probes take one each.
+    (made,) = rollout["completion"][0]["tool_calls"]
+    assert json.loads(made["function"]["arguments"]) == {"query": query}
+    assert max(errors(weights[0], rollout["segments"])[0]) < TOLERANCE

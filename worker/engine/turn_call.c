@@ -1,0 +1,231 @@
+#include "worker/engine/turn_call.h"
+
+#include "worker/engine/context.h"
+#include "worker/engine/runner.h"
+#include "worker/model/continuation.h"
+
+enum {
+    ROUTE_LACK_MS = 60000,
+    IDS_IGNORED_MS = 3600 * 1000, /* Finding that out again may waste a generation. */
+};
+
+static void adopt_policy(struct runner_group *g, struct request_closing closing)
+{
+    const struct policy *now = g->live_policy;
+    policy_set(&g->policy, now->version, now->model, now->cache_salt);
+    g->policy.renamings = now->renamings;
+    closing.cache_salt = now->cache_salt;
+    g->first_limit_key = closing.limit_key;
+    request_start(&g->first, buf_span(&g->opening));
+    request_finish(&g->first, &closing);
+}
+
+static struct span write_chat_body(struct runner *r, const struct upstream *u)
+{
+    struct runner_group *g = r->group;
+    const struct policy *now = g->live_policy;
+    r->closing = request_closing_of(g->job.sampling);
+    r->closing.limit_key = replica_limit_key(u, r->closing.limit_key);
+    r->closing.limit -= r->closing.limit ? continuation_sampled(&r->turn) : 0;
+    r->closing.model = now->model;
+    r->renamings = now->renamings;
+    if (!g->policy.model)
+        adopt_policy(g, r->closing);
+    /* The record must not name a model that was gone before it could answer. */
+    if (g->was_model_gone) {
+        free(g->policy.model);
+        g->policy.model = mem_strdup(now->model);
+        g->was_model_gone = false;
+    }
+    r->closing.cache_salt = g->policy.cache_salt;
+    r->closing.prompt_ids = r->turn.errand ? span_of("") : buf_span(&r->turn.prompt_ids);
+    r->rollout.record.first_version = g->policy.version;
+    if (rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size &&
+        g->policy.renamings == now->renamings &&
+        strcmp(g->first_limit_key, r->closing.limit_key) == 0)
+        return buf_span(&g->first.text);
+    return rollout_body(&r->rollout, &r->closing);
+}
+
+/* Takes the turn past whatever `u` is known to be unable to do. */
+static enum fault fit_to(struct runner *r, const struct upstream *u, struct error *why)
+{
+    struct turn *t = &r->turn;
+    enum fault fault = FAULT_NONE;
+    while (!fault && t->errand && replica_lacks(u, t->errand->needs)) {
+        r->lacks_token_input |= t->errand->needs == ABILITY_TOKEN_INPUT;
+        fault = t->errand->skip(t, why);
+    }
+    if (!t->is_whole && !t->errand && replica_lacks(u, ABILITY_TOKEN_INPUT)) {
+        r->lacks_token_input |= t->prompt_ids.size > 0;
+        turn_fall_back_to_text(t);
+    }
+    return fault;
+}
+
+static void write_turn(struct call *call, struct upstream *u, struct http_request *out)
+{
+    struct runner *r = runner_of(call);
+    const struct turn *t = &r->turn;
+    fit_to(r, u, &(struct error){0});
+    struct span body = write_chat_body(r, u);
+    if (t->errand)
+        body = turn_errand_body(t, r->closing.model, body, &r->errand_body);
+    *out = replica_request(u, t->errand ? t->errand->path : NULL, body);
+}
+
+/* A route that a replica has served before is retried like any other, and one that it has not may
+ * be missing, whatever a gateway says of that. */
+static enum fault judge_optional(struct runner *r, struct upstream *u,
+                                 const struct http_reply *reply, enum fault fault,
+                                 struct error *why)
+{
+    const struct errand *errand = r->turn.errand;
+    if (!fault)
+        fault = turn_take(&r->turn, reply->body, why);
+    if (!fault || r->turn.errand != errand) {
+        replica_note_ability(u, errand->needs);
+        return fault;
+    }
+    bool is_needed =
+        errand->needs == ABILITY_TOKEN_INPUT && r->group->job.token_input == TOKEN_INPUT_ALWAYS;
+    bool may_pass = reply->status >= 500 || fault == FAULT_THROTTLED;
+    if (!reply->status || (may_pass && (is_needed || replica_has(u, errand->needs))))
+        return fault;
+    if (replica_has(u, errand->needs))
+        return errand->skip(&r->turn, why);
+    replica_note_lack(u, errand->needs, ROUTE_LACK_MS);
+    return FAULT_NONE;
+}
+
+static struct verdict judge_errand(struct runner *r, struct upstream *u,
+                                   const struct http_reply *reply, enum fault fault,
+                                   struct error *why)
+{
+    struct turn *t = &r->turn;
+    size_t sampled = continuation_sampled(t);
+    if (t->errand->needs) {
+        fault = judge_optional(r, u, reply, fault, why);
+        return (struct verdict){
+            .fault = fault, .is_errand = true, .is_progress = continuation_sampled(t) > sampled};
+    }
+    if (fault != FAULT_NOT_FOUND)
+        return (struct verdict){.fault = fault ? fault : turn_take(t, reply->body, why)};
+    t->errand = NULL;
+    error_set(why, ERROR_FAILED, "no prompt token ids: HTTP %ld", reply->status);
+    return (struct verdict){.fault = FAULT_NO_TOKENS};
+}
+
+/* Only a reply that came in one piece can be held while a peer is asked. */
+static enum fault judge_cut(struct runner *r, const struct upstream *u, struct extent extent)
+{
+    struct turn *t = &r->turn;
+    if (t->so_far && !context_needs_witness(u, extent) && !context_is_shorter(u))
+        return FAULT_NONE;
+    bool was_continued = t->so_far;
+    continuation_drop(t);
+    t->options.token_input &= !was_continued;
+    t->errand = NULL;
+    t->is_whole = false;
+    return was_continued ? FAULT_OUTDATED : FAULT_CUT;
+}
+
+static struct verdict judge_reply(struct runner *r, struct upstream *u, struct span body,
+                                  struct error *why)
+{
+    struct runner_group *g = r->group;
+    struct turn *t = &r->turn;
+    const struct reply *reply = &t->reply;
+    histogram_add(&g->totals->latency,
+                  (double)(pool_now_ms(r->call.pool) - r->call.sent_ms) / 1000);
+    r->rollout.record.last_version = g->live_policy->version;
+    t->options.token_input &= !replica_lacks(u, ABILITY_TOKEN_INPUT);
+    struct verdict verdict = {.fault = turn_take(t, body, why)};
+    if (t->were_ids_ignored)
+        replica_note_lack(u, ABILITY_TOKEN_INPUT, IDS_IGNORED_MS);
+    r->lacks_token_input |= t->were_ids_ignored;
+    uint64_t output = reply_output_tokens(reply), limit = request_closing_of(g->job.sampling).limit;
+    verdict.extent = (struct extent){output, output + reply_input_tokens(reply)};
+    verdict.is_errand = reply->finish == FINISH_ABORTED;
+    if (!verdict.fault && reply->finish == FINISH_LENGTH && output && (!limit || output < limit))
+        verdict.fault = judge_cut(r, u, verdict.extent);
+    return verdict;
+}
+
+static enum fault judge_refusal(struct runner *r, enum fault fault)
+{
+    /* It may be the tokens so far that it refuses, which is no fault of the conversation's. */
+    if (r->turn.so_far && FAULTS[fault].blame == BLAME_DISPUTED) {
+        continuation_drop(&r->turn);
+        r->turn.options.token_input = false;
+        return FAULT_OUTDATED;
+    }
+    if (fault != FAULT_NOT_FOUND)
+        return fault;
+    r->group->was_model_gone = true;
+    return r->renamings == r->group->live_policy->renamings ? fault : FAULT_OUTDATED;
+}
+
+static struct verdict judge_turn(struct call *call, struct upstream *u,
+                                 const struct http_reply *reply, struct error *why)
+{
+    struct runner *r = runner_of(call);
+    struct runner_group *g = r->group;
+    struct verdict verdict = {.fault = replica_judge(u, reply, &r->closing, why)};
+    if (r->turn.errand)
+        verdict = judge_errand(r, u, reply, verdict.fault, why);
+    else if (verdict.fault)
+        verdict.fault = judge_refusal(r, verdict.fault);
+    else
+        verdict = judge_reply(r, u, reply->body, why);
+    if (!verdict.fault)
+        verdict.fault = fit_to(r, u, why);
+    verdict.has_follow_up = !r->turn.is_whole;
+    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : runner_call_age_ms(r);
+
+    if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS) {
+        g->effort.bad_token_replies++;
+        g->totals->effort.bad_token_replies++;
+    }
+    if (verdict.fault == FAULT_NO_TOKENS)
+        error_set(
+            why, ERROR_FAILED,
+            "%s; use a server that returns token ids and logprobs (`rollq doctor` checks), or "
+            "set tokens = false under [inference]",
+            why->text);
+    return verdict;
+}
+
+static bool accept_cut(struct call *call, struct span body)
+{
+    struct runner *r = runner_of(call);
+    turn_fall_back_to_text(&r->turn);
+    turn_take(&r->turn, body, &(struct error){0});
+    return !r->turn.is_whole;
+}
+
+static void end_turn(struct call *call, enum fault fault, bool is_fatal, const char *reason)
+{
+    struct runner *r = runner_of(call);
+    struct error why;
+    buf_free(&r->errand_body);
+    if (r->lacks_token_input && r->group->job.token_input == TOKEN_INPUT_ALWAYS) {
+        r->group->on_rest(r, GROUP_FATAL,
+                          "a replica takes no prompt as token ids; use vLLM 0.35 or later, or set "
+                          "token_input = \"auto\" under [inference]");
+        return;
+    }
+    if (!fault) {
+        call->pool->can_pass[FAULT_NO_TOKENS] |= r->group->job.tokens;
+        rollout_take_reply(&r->rollout, &r->turn.reply, &why);
+    }
+    turn_reset(&r->turn);
+    if (!fault || (fault == FAULT_OVERFLOW && rollout_take_overflow(&r->rollout)))
+        runner_proceed(r, why.text);
+    else if (fault == FAULT_OVERFLOW)
+        r->group->on_rest(r, GROUP_TOO_LONG, reason);
+    else
+        r->group->on_rest(r, is_fatal ? GROUP_FATAL : GROUP_ERROR, reason);
+}
+
+const struct call_type TURN_CALL = {write_turn, judge_turn, accept_cut, end_turn};
