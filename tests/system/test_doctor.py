@@ -80,5 +80,7 @@ def test_prompt_ids_are_fetched_where_the_reply_has_none(rollq, start_model):
     model.routes["/apply-template"] = lambda body, headers: {
         "prompt": "".join(map(chr, prompt_ids(body["messages"])))
     }
-    model.routes["/tokenize"] = lambda body, headers: {"tokens": list(map(ord, body["content"]))}
+    model.routes["/tokenize"] = lambda body, headers: {
+        "tokens": list(map(ord, body.get("content", "")))
+    }
     assert len(marked(examine(rollq, model.url), "ok")) == 8

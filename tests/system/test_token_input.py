@@ -147,6 +147,28 @@ def test_a_reply_that_is_aborted_after_every_few_tokens_loses_none(play, start_m
     assert model.sampled == len(sample(CALL) * 2 + sample(ANSWER)) and len(model.aborts) < 20
 
 
+def test_a_continued_reply_has_both_versions_and_is_as_old_as_the_first(
+    rollq, redis_server, start_model
+):
+    model = TokenModel(start_model, lambda messages: ANSWER, aborts=[5])
+
+    def pause_until_renamed(body, headers):
+        is_paused = "kv_transfer_params" in body and body["model"] != "next"
+        return error(503, "Generation is paused.") if is_paused else model.chat(body, headers)
+
+    model.server.handler = pause_until_renamed
+    settings = {"max_steps": 2, "inference": {"max_retries": 50}}
+    run = one_step(rollq, redis_server.url, model.url, 1, 1, env=[question(rollq)], **settings)
+    process = run.start("-w", 1)
+    run.take(1)
+    process.wait_for(lambda: model.asked(DERENDER), "the abort")
+    run.announce(1, "next")
+    (entry,) = run.take(2)
+    (rollout,) = entry["group"]["rollouts"]
+    assert (entry["version"], rollout["versions"]) == (0, [0, 1])
+    assert sampled_in(rollout) == [sample(ANSWER)] and model.sampled == 2 * len(sample(ANSWER))
+
+
 def test_plain_text_goes_on_with_default_flags_from_inside_a_character(rollq, play, start_model):
     model = TokenModel(start_model, lambda m: ANSWER, [sample(ANSWER).index(0xA9)], [DERENDER])
     rollout = rollout_of(play(model, question(rollq)))

@@ -2,7 +2,6 @@
 
 #include "base/net/rpc.h"
 #include "worker/engine/service_pool.h"
-#include "worker/engine/turn_call.h"
 
 void policy_set(struct policy *p, int64_t version, const char *model, const char *salt)
 {

@@ -76,6 +76,9 @@ struct runner {
     char *failure;                  /* The environment's, until the call has ended. */
 };
 
+/* These three are for runner_turn.c. */
+extern const struct call_type TURN_CALL;
+
 static inline struct runner *runner_of(struct call *call)
 {
     return CONTAINER_OF(call, struct runner, call);

@@ -1,5 +1,4 @@
-#include "worker/engine/turn_call.h"
-
+/* The call that gets a runner one reply of the model's: its chat requests and their errands. */
 #include "worker/engine/context.h"
 #include "worker/engine/runner.h"
 #include "worker/model/continuation.h"
