@@ -4,6 +4,7 @@
 #include "cli/target/target.h"
 #include "worker/model/bridge.h"
 #include "worker/model/request.h"
+#include "worker/model/turn.h"
 
 struct trial {
     struct request request;

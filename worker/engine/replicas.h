@@ -3,8 +3,8 @@
 
 #include "proto/settings.h"
 #include "worker/engine/pool.h"
-#include "worker/model/errand.h"
 #include "worker/model/request.h"
+#include "worker/model/turn_state.h"
 
 struct replicas {
     struct pool pool;

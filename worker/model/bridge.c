@@ -111,7 +111,7 @@ static bool opens_reply_alike(const struct bridge *b, struct span added)
 
 static enum fault skip(struct turn *t, __attribute__((unused)) struct error *why)
 {
-    turn_fall_back_to_text(t);
+    t->errand = NULL;
     return FAULT_NONE;
 }
 

@@ -6,7 +6,7 @@
  * If the template does not fit, the turn is sent as text. */
 #pragma once
 
-#include "worker/model/turn.h"
+#include "worker/model/turn_state.h"
 
 struct bridge_ends {
     struct span earlier;         /* The last prompt and reply, which ends with its end token. */

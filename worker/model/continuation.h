@@ -6,7 +6,7 @@
  * piece. */
 #pragma once
 
-#include "worker/model/turn.h"
+#include "worker/model/turn_state.h"
 
 #define CONTINUATION_ABORTED "the server aborted the reply"
 

@@ -4,8 +4,8 @@
  * dialects.c. */
 #pragma once
 
-#include "worker/model/errand.h"
 #include "worker/model/reply.h"
+#include "worker/model/turn_state.h"
 
 /* Every field is optional. */
 struct dialect {

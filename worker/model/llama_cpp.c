@@ -2,7 +2,7 @@
  * the prompt's text, and posting that to /tokenize gives the ids. */
 #include "worker/model/dialect.h"
 #include "worker/model/ids.h"
-#include "worker/model/turn.h"
+#include "worker/model/segments.h"
 
 static const struct fault_rule RULES[] = {
     {400, 400, {"context size"}, FAULT_OVERFLOW},
@@ -21,10 +21,14 @@ static void write_text(const struct turn *t, __attribute__((unused)) const char 
 
 static enum fault take_ids(struct turn *t, struct span answer, struct error *why)
 {
-    if (ids_read_tokenized(&t->reply.prompt_ids, answer))
-        return turn_find_prompt_ids(t, why);
-    error_set(why, ERROR_FAILED, "/tokenize gave no list of token ids");
-    return FAULT_ERROR;
+    if (!ids_read_tokenized(&t->reply.prompt_ids, answer)) {
+        error_set(why, ERROR_FAILED, "/tokenize gave no list of token ids");
+        return FAULT_ERROR;
+    }
+    enum fault fault = segments_check_prompt(&t->reply, why);
+    t->errand = NULL;
+    t->is_whole = !fault;
+    return fault;
 }
 
 static enum fault take_template(struct turn *t, struct span answer, struct error *why)

@@ -4,31 +4,7 @@
  * with `prompt_ids` if there are any. After a fault it does the same. */
 #pragma once
 
-#include "worker/model/errand.h"
-#include "worker/model/reply.h"
-
-/* The pointers are borrowed, and may be NULL. */
-struct turn_options {
-    bool tokens;      /* The reply must have sound ids and logprobs. */
-    bool token_input; /* The prompt may be sent as ids. */
-    const json_t *sampling, *tools;
-};
-
-/* Starts as {.options = ...}. */
-struct turn {
-    struct turn_options options;
-    struct reply reply;
-    bool is_whole;
-    const struct errand *errand;
-    struct buf prompt_ids;
-    bool were_ids_ignored; /* By the server that answered the last chat request. */
-
-    /* For the errands. */
-    struct bridge *bridge;
-    struct reply *so_far; /* What a server had sampled when it aborted. */
-    unsigned aborts;
-    struct buf prompt_text;
-};
+#include "worker/model/turn_state.h"
 
 /* Leaves it as {0}. */
 void turn_reset(struct turn *t);
