@@ -9,6 +9,7 @@
 #include "sim/sim.h"
 
 enum { DEFAULT_PORT = 8000, HOUR_MS = 3600 * 1000 };
+enum { DEFAULT_TOKEN_MS = 20, DEFAULT_SLOTS = 256, DEFAULT_KV_TOKENS = 4000000 };
 
 static bool read_dialect(const char *name, enum sim_dialect *dialect, struct error *err)
 {
@@ -20,6 +21,17 @@ static bool read_dialect(const char *name, enum sim_dialect *dialect, struct err
             return true;
     }
     return error_invalid(err, "--dialect takes vllm, sglang or openai, not \"%s\"", name);
+}
+
+static void fill_in_capacity(struct sim_settings *s)
+{
+    if (!s->token_ms && !s->slots && !s->kv_tokens)
+        return;
+    s->token_ms = s->token_ms ? s->token_ms : DEFAULT_TOKEN_MS;
+    s->slots = s->slots ? s->slots : DEFAULT_SLOTS;
+    s->kv_tokens = s->kv_tokens ? s->kv_tokens : DEFAULT_KV_TOKENS;
+    if (!s->context_tokens || s->context_tokens > s->kv_tokens)
+        s->context_tokens = s->kv_tokens;
 }
 
 static void on_stop(void *stopped, int signal)
@@ -59,6 +71,14 @@ int command_sim(int argc, char **argv)
          .text = &dialect},
         {0, "tokens", "N", "Length of each reply (64)", .integer = &s.reply_tokens, .min = 1,
          .max = 1e6},
+        {0, "sigma", "X", "Make lengths log-normal, with --tokens as the median (0)",
+         .number = &s.length_sigma, .max = 10},
+        {0, "token-ms", "MS", "Time for a token; this or the next two give it a capacity (20)",
+         .number = &s.token_ms, .min = 0.01, .max = HOUR_MS},
+        {0, "slots", "N", "Requests that run at once (256)", .integer = &s.slots, .min = 1,
+         .max = 1e6},
+        {0, "kv-cache", "TOKENS", "Size of the KV cache (4000000)", .integer = &s.kv_tokens,
+         .min = 1, .max = 1e12},
         {0, "tool-turns", "N", "Turns of tool calls before the answer (2)",
          .integer = &s.tool_turns, .max = 1e6},
         {0, "context", "N", "Refuse requests for more tokens than this (no limit)",
@@ -92,6 +112,7 @@ int command_sim(int argc, char **argv)
     if (err.kind || !read_dialect(dialect, &s.dialect, &err))
         return log_failure(&err);
 
+    fill_in_capacity(&s);
     char loopback[32];
     snprintf(loopback, sizeof loopback, "127.0.0.1:%d", port < 0 ? DEFAULT_PORT : (int)port);
     s.address = s.address ? s.address : loopback;

@@ -50,6 +50,7 @@ static void read_tools(struct chat_request *r, struct fields *f)
 static void read_options(struct chat_request *r, struct fields *f)
 {
     r->model = fields_string(f, "model", NULL);
+    r->cache_salt = json_span(fields_any(f, "cache_salt"));
     r->max_tokens = fields_int(f, "max_tokens", 0, 1, MAX_TOKENS);
     r->max_tokens = fields_int(f, "max_completion_tokens", r->max_tokens, 1, MAX_TOKENS);
     r->wants_ids = fields_bool(f, "return_token_ids", false);

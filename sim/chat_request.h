@@ -11,6 +11,7 @@ struct chat_request {
     json_t *messages;
     json_t *tools; /* NULL when none is offered. */
     const char *model;
+    struct span cache_salt;
     int64_t max_tokens; /* 0 when there is no limit. */
     bool may_call_tools;
     bool wants_ids, wants_prompt_ids, wants_logprobs;

@@ -19,7 +19,7 @@ struct completion {
 
 /* The reasoning fills what the answer or the call leaves of the reply's length. */
 static void compose(struct completion *c, const struct sim_settings *settings,
-                    const struct chat_request *r, struct rng *rng)
+                    const struct chat_request *r, int64_t tokens, struct rng *rng)
 {
     struct buf closing = {0};
     bool calls = r->may_call_tools && r->turn < (size_t)settings->tool_turns;
@@ -30,8 +30,7 @@ static void compose(struct completion *c, const struct sim_settings *settings,
     c->finish_reason = calls ? "tool_calls" : "stop";
 
     tokens_of_reply(&c->message, &c->tokens);
-    int64_t room =
-        settings->reply_tokens - (int64_t)(c->tokens.count + tokens_in_text(buf_span(&closing)));
+    int64_t room = tokens - (int64_t)(c->tokens.count + tokens_in_text(buf_span(&closing)));
     int64_t least = calls ? 0 : 1;
     guess_reasoning(&c->message.content, (size_t)(room > least ? room : least), rng);
     buf_add_span(&c->message.content, buf_span(&closing));
@@ -40,7 +39,7 @@ static void compose(struct completion *c, const struct sim_settings *settings,
 }
 
 /* As on a real server, a call that is cut off arrives as text. */
-static void cut_short(struct completion *c, size_t limit)
+static void cut_short(struct completion *c, size_t limit, const char *finish_reason)
 {
     struct message cut = {.role = CHAT_ASSISTANT};
     for (size_t i = 0; i < limit; i++)
@@ -54,12 +53,14 @@ static void cut_short(struct completion *c, size_t limit)
     for (size_t i = 0; i < limit; i++)
         size += c->tokens.items[i].text.size;
     buf_truncate(&c->message.content, size);
-    c->finish_reason = "length";
+    c->finish_reason = finish_reason;
 }
 
-static bool check_context(int64_t context, size_t prompt, int64_t max_tokens, struct error *err)
+bool completion_limit(const struct sim_settings *settings, const struct chat_request *r,
+                      size_t prompt, size_t *limit, struct error *err)
 {
-    int64_t completion = max_tokens ? max_tokens : 1;
+    int64_t context = settings->context_tokens, completion = r->max_tokens ? r->max_tokens : 1;
+    *limit = r->max_tokens ? (size_t)r->max_tokens : context ? (size_t)context - prompt : SIZE_MAX;
     if (!context || (int64_t)prompt + completion <= context)
         return true;
     return error_invalid(err,
@@ -141,21 +142,22 @@ static void write_body(struct buf *out, const struct completion *c,
 }
 
 bool completion_write(struct buf *out, const struct sim_settings *settings,
-                      const struct chat_request *r, struct rng *rng, struct error *err)
+                      const struct chat_request *r, struct completion_plan plan, struct rng *rng,
+                      struct error *err)
 {
     struct completion c = {.message.role = CHAT_ASSISTANT};
     bool sends_prompt_ids = (settings->dialect == SIM_VLLM && r->wants_ids) ||
                             (settings->dialect == SIM_SGLANG && r->wants_prompt_ids);
     c.prompt_count =
         tokens_of_prompt(r->messages, r->tools, sends_prompt_ids ? &c.prompt_ids : NULL);
-    bool fits = check_context(settings->context_tokens, c.prompt_count, r->max_tokens, err);
+    size_t limit;
+    bool fits = completion_limit(settings, r, c.prompt_count, &limit, err);
     if (fits) {
-        compose(&c, settings, r, rng);
-        size_t limit = (size_t)r->max_tokens;
-        if (!limit && settings->context_tokens)
-            limit = (size_t)settings->context_tokens - c.prompt_count;
-        if (limit && c.tokens.count > limit)
-            cut_short(&c, limit);
+        compose(&c, settings, r, plan.tokens, rng);
+        if (plan.is_aborted)
+            cut_short(&c, plan.sampled, "abort");
+        else if (c.tokens.count > limit)
+            cut_short(&c, limit, "length");
         write_body(out, &c, settings, r, rng_next(rng));
     }
     buf_free(&c.prompt_ids);

@@ -1,18 +1,25 @@
 #include "sim/sim.h"
 
+#include <math.h>
+
 #include "base/list.h"
 #include "base/net/httpd.h"
 #include "base/net/loop.h"
 #include "sim/completion.h"
+#include "sim/load_report.h"
 #include "sim/words.h"
 
-enum { MAX_REQUEST_BYTES = 64 << 20 };
+enum { MAX_REQUEST_BYTES = 64 << 20, MAX_REPLY_TOKENS = 1000000, MAX_STEPS_AT_ONCE = 1000 };
 
 struct sim {
     const struct sim_settings *settings;
     struct httpd *server;
     struct rng rng;
-    struct list delayed;
+    struct list jobs;
+    struct batch batch;
+    struct timer *stepper;
+    double stepped_ms;
+    enum { NOT_PAUSED, PAUSED_TO_ABORT, PAUSED_TO_KEEP } pause;
 };
 
 /* The reply is written only when it is due: thousands that waited would take gigabytes. */
@@ -22,7 +29,9 @@ struct job {
     struct chat_request request;
     struct rng rng;
     struct timer *timer;
-    struct list delayed;
+    struct list link;
+    struct completion_plan plan;
+    struct sequence sequence;
 };
 
 static void reply_error(const struct sim *sim, struct httpd_request *http, unsigned status,
@@ -35,22 +44,97 @@ static void reply_error(const struct sim *sim, struct httpd_request *http, unsig
 
 static void job_free(struct job *job)
 {
-    list_remove(&job->delayed);
+    list_remove(&job->link);
+    free(job->sequence.prompt.items);
     timer_free(job->timer);
     chat_request_free(&job->request);
     free(job);
 }
 
-static void finish(void *arg)
+static void finish(struct job *job)
 {
-    struct job *job = arg;
     struct buf body = {0};
     struct error err = {0};
-    if (completion_write(&body, job->sim->settings, &job->request, &job->rng, &err))
+    if (completion_write(&body, job->sim->settings, &job->request, job->plan, &job->rng, &err))
         httpd_reply(job->http, 200, "application/json", &body);
     else
         reply_error(job->sim, job->http, 400, err.text);
     job_free(job);
+}
+
+static void on_sequence_end(struct sequence *s)
+{
+    struct job *job = CONTAINER_OF(s, struct job, sequence);
+    job->plan.is_aborted = s->sampled < s->length;
+    job->plan.sampled = s->sampled;
+    finish(job);
+}
+
+static bool is_idle(const struct sim *sim)
+{
+    return sim->pause || !(sim->batch.running_count + sim->batch.waiting_count);
+}
+
+/* A timer is late and coarse, so the steps are counted on the clock. */
+static void step(void *arg)
+{
+    struct sim *sim = arg;
+    double now_ms = (double)clock_ms(), token_ms = sim->settings->token_ms;
+    sim->stepped_ms = fmax(sim->stepped_ms, now_ms - MAX_STEPS_AT_ONCE * token_ms);
+    while (sim->stepped_ms + token_ms <= now_ms && !is_idle(sim)) {
+        sim->stepped_ms += token_ms;
+        batch_step(&sim->batch);
+    }
+    if (is_idle(sim))
+        timer_stop(sim->stepper);
+}
+
+static void wake(struct sim *sim)
+{
+    uint64_t tick_ms = (uint64_t)ceil(sim->settings->token_ms);
+    sim->stepped_ms = (double)clock_ms();
+    timer_start(sim->stepper, tick_ms, tick_ms);
+}
+
+static void enqueue(struct job *job)
+{
+    struct sim *sim = job->sim;
+    const struct chat_request *r = &job->request;
+    struct sequence *s = &job->sequence;
+    struct error err = {0};
+    s->prompt = tokens_in_blocks(r->messages, r->tools, words_hash(r->cache_salt));
+    if (!completion_limit(sim->settings, r, s->prompt.tokens, &s->length, &err)) {
+        finish(job);
+        return;
+    }
+    s->length = (size_t)job->plan.tokens < s->length ? (size_t)job->plan.tokens : s->length;
+    if (is_idle(sim))
+        wake(sim);
+    batch_add(&sim->batch, s);
+}
+
+static void arrive(void *arg)
+{
+    struct job *job = arg;
+    if (job->sim->pause == PAUSED_TO_ABORT) {
+        reply_error(job->sim, job->http, 503, "Generation is paused.");
+        job_free(job);
+    } else if (job->sim->settings->token_ms) {
+        enqueue(job);
+    } else {
+        finish(job);
+    }
+}
+
+/* Log-normal, by Box and Muller. */
+static int64_t length_of(const struct sim_settings *s, struct rng *rng)
+{
+    if (!s->length_sigma)
+        return s->reply_tokens;
+    double radius = sqrt(-2 * log(1 - rng_unit(rng))),
+           normal = radius * cos(2 * M_PI * rng_unit(rng));
+    double length = (double)s->reply_tokens * exp(s->length_sigma * normal);
+    return (int64_t)fmin(ceil(length), MAX_REPLY_TOKENS);
 }
 
 static uint64_t delay_ms_of(struct sim *sim, const struct chat_request *r)
@@ -80,7 +164,7 @@ static void complete_chat(struct sim *sim, struct httpd_request *http)
     }
     struct job *job = mem_new(1, sizeof *job);
     *job = (struct job){.sim = sim, .http = http};
-    list_append(&sim->delayed, &job->delayed);
+    list_append(&sim->jobs, &job->link);
     struct error err = {0};
     if (!chat_request_read(&job->request, http->body, &err)) {
         reply_error(sim, http, 400, err.text);
@@ -88,12 +172,13 @@ static void complete_chat(struct sim *sim, struct httpd_request *http)
         return;
     }
     job->rng.state = seed_of(sim, &job->request);
+    job->plan.tokens = length_of(sim->settings, &job->rng);
     uint64_t delay_ms = delay_ms_of(sim, &job->request);
     if (delay_ms) {
-        job->timer = timer_new(finish, job);
+        job->timer = timer_new(arrive, job);
         timer_start(job->timer, delay_ms, 0);
     } else {
-        finish(job);
+        arrive(job);
     }
 }
 
@@ -112,19 +197,62 @@ static void report_health(struct sim *sim, struct httpd_request *http)
     httpd_reply_text(http, 200, "ok\n");
 }
 
+static void report_load(struct sim *sim, struct httpd_request *http)
+{
+    struct buf body = {0};
+    load_report_write(&body, sim->settings, &sim->batch);
+    httpd_reply(http, 200, "text/plain; version=0.0.4", &body);
+}
+
+static void report_state(struct httpd_request *http, const char *state)
+{
+    struct buf body = {0};
+    buf_printf(&body, "{\"status\":\"%s\"}", state);
+    httpd_reply(http, 200, "application/json", &body);
+}
+
+static void pause_generation(struct sim *sim, struct httpd_request *http)
+{
+    const char *mode = httpd_query(http, "mode");
+    bool keeps = mode && strcmp(mode, "keep") == 0;
+    if (mode && !keeps && strcmp(mode, "abort") != 0) {
+        reply_error(sim, http, 400, "`mode` must be abort or keep");
+        return;
+    }
+    sim->pause = keeps ? PAUSED_TO_KEEP : PAUSED_TO_ABORT;
+    if (!keeps)
+        batch_abort(&sim->batch);
+    report_state(http, "paused");
+}
+
+static void resume_generation(struct sim *sim, struct httpd_request *http)
+{
+    if (sim->pause)
+        wake(sim);
+    sim->pause = NOT_PAUSED;
+    report_state(http, "resumed");
+}
+
 static void route(void *arg, struct httpd_request *http)
 {
     static const struct {
         const char *method, *path;
         void (*serve)(struct sim *, struct httpd_request *);
+        bool needs_capacity;
     } ROUTES[] = {
-        {"POST", "/v1/chat/completions", complete_chat},
-        {"GET", "/v1/models", list_models},
-        {"GET", "/health", report_health},
+        {"POST", "/v1/chat/completions", complete_chat, false},
+        {"GET", "/v1/models", list_models, false},
+        {"GET", "/health", report_health, false},
+        {"GET", "/metrics", report_load, true},
+        {"POST", "/pause", pause_generation, true},
+        {"POST", "/resume", resume_generation, true},
     };
+    const struct sim_settings *s = ((struct sim *)arg)->settings;
+    bool shows_capacity = s->token_ms && s->dialect != SIM_OPENAI;
     unsigned status = 404;
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
-        if (strcmp(http->path, ROUTES[i].path) != 0)
+        if (strcmp(http->path, ROUTES[i].path) != 0 ||
+            (ROUTES[i].needs_capacity && !shows_capacity))
             continue;
         if (strcmp(http->method, ROUTES[i].method) == 0) {
             ROUTES[i].serve(arg, http);
@@ -133,18 +261,24 @@ static void route(void *arg, struct httpd_request *http)
         status = 405;
     }
     reply_error(arg, http, status,
-                "the routes are POST /v1/chat/completions, GET /v1/models and GET /health");
+                "the routes are POST /v1/chat/completions, GET /v1/models and GET /health; with "
+                "--token-ms, also GET /metrics, POST /pause and POST /resume");
 }
 
 struct sim *sim_new(const struct sim_settings *settings, struct error *err)
 {
     struct sim *sim = mem_new(1, sizeof *sim);
     *sim = (struct sim){.settings = settings, .rng = {rng_mix((uint64_t)settings->seed)}};
-    list_init(&sim->delayed);
+    list_init(&sim->jobs);
+    sim->batch = (struct batch){.slots = (size_t)settings->slots,
+                                .kv_tokens = (size_t)settings->kv_tokens,
+                                .on_end = on_sequence_end};
+    batch_init(&sim->batch);
+    sim->stepper = timer_new(step, sim);
     sim->server = httpd_new(settings->address, MAX_REQUEST_BYTES, route, sim, err);
     if (sim->server)
         return sim;
-    free(sim);
+    sim_free(sim);
     return NULL;
 }
 
@@ -152,8 +286,10 @@ void sim_free(struct sim *sim)
 {
     if (!sim)
         return;
-    list_foreach (node, &sim->delayed)
-        job_free(CONTAINER_OF(node, struct job, delayed));
+    list_foreach (node, &sim->jobs)
+        job_free(CONTAINER_OF(node, struct job, link));
+    batch_free(&sim->batch);
+    timer_free(sim->stepper);
     httpd_free(sim->server);
     free(sim);
 }

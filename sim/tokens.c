@@ -1,5 +1,6 @@
 #include "sim/tokens.h"
 
+#include "base/rng.h"
 #include "base/text.h"
 #include "sim/words.h"
 
@@ -8,6 +9,7 @@ enum marker { MARK_START = 1, MARK_END, MARK_BODY, MARK_CALL, MARK_ARGUMENTS, FI
 enum {
     VOCABULARY_SIZE = 32000, /* Ids have at most five digits. */
     LOGPROB_COUNT = 1000,
+    HASH_FACTOR = 1000003,
     MAX_WORD_BYTES = 12, /* But a character that has begun is finished. */
 };
 
@@ -51,11 +53,13 @@ struct sink {
     size_t count;
     struct tokens *kept;
     struct buf *ids;
+    uint64_t hash;
 };
 
 static void add_token(struct sink *sink, struct span text, uint32_t id)
 {
     sink->count++;
+    sink->hash = sink->hash * HASH_FACTOR + id;
     if (sink->ids)
         write_number(sink->ids, id);
     struct tokens *kept = sink->kept;
@@ -145,6 +149,29 @@ size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf 
     if (ids)
         close_list(ids);
     return sink.count;
+}
+
+static void end_block(struct prompt_blocks *blocks, const struct sink *sink)
+{
+    blocks->items[blocks->count++] =
+        (struct prompt_block){rng_mix(sink->hash), sink->count - blocks->tokens};
+    blocks->tokens = sink->count;
+}
+
+struct prompt_blocks tokens_in_blocks(const json_t *messages, const json_t *tools, uint64_t salt)
+{
+    struct sink sink = {.hash = salt};
+    struct prompt_blocks blocks = {
+        .items = mem_new(json_array_size(messages) + 1, sizeof *blocks.items)};
+    if (json_array_size(tools))
+        add_tools(&sink, tools);
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        add_message(&sink, json_array_get(messages, i));
+        end_block(&blocks, &sink);
+    }
+    add_header(&sink, span_of("assistant"));
+    end_block(&blocks, &sink);
+    return blocks;
 }
 
 void tokens_of_reply(const struct message *reply, struct tokens *out)

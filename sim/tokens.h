@@ -20,11 +20,25 @@ struct tokens {
     size_t capacity;
 };
 
+/* A message of a prompt. Its hash covers all that comes before it too. */
+struct prompt_block {
+    uint64_t hash;
+    size_t tokens;
+};
+
+struct prompt_blocks {
+    struct prompt_block *items;
+    size_t count, tokens;
+};
+
 size_t tokens_in_text(struct span text);
 
 /* The size of a request's prompt, up to where the reply begins. Unless `ids` is NULL, the ids are
  * written to it as a JSON list. */
 size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids);
+
+/* The caller frees `items`. */
+struct prompt_blocks tokens_in_blocks(const json_t *messages, const json_t *tools, uint64_t salt);
 
 /* Replaces the contents of `out`. The last token is the marker that ends a message. */
 void tokens_of_reply(const struct message *reply, struct tokens *out);

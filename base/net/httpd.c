@@ -79,6 +79,12 @@ const char *httpd_header(const struct httpd_request *request, const char *name)
     return MHD_lookup_connection_value(x->connection, MHD_HEADER_KIND, name);
 }
 
+const char *httpd_query(const struct httpd_request *request, const char *name)
+{
+    const struct exchange *x = (const struct exchange *)request;
+    return MHD_lookup_connection_value(x->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
 void httpd_reply(struct httpd_request *request, unsigned status, const char *content_type,
                  struct buf *body)
 {

@@ -34,8 +34,9 @@ const char *httpd_url(const struct httpd *server);
 /* Names and values in turn, ending with NULL, to send with every reply. They are borrowed. */
 void httpd_set_headers(struct httpd *server, const char *const *headers);
 
-/* The value of a request's header, or NULL. */
+/* The value of a request's header, or of an argument in its query; or NULL. */
 const char *httpd_header(const struct httpd_request *request, const char *name);
+const char *httpd_query(const struct httpd_request *request, const char *name);
 
 /* Takes the contents of `body`, and leaves it empty. */
 void httpd_reply(struct httpd_request *request, unsigned status, const char *content_type,
