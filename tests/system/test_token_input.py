@@ -6,7 +6,7 @@ import pytest
 
 from custom_envs import write_env
 from harness import ROOT
-from mock_model import error, logprob_of
+from mock_model import RESET, error, logprob_of
 from token_model import DERENDER, TokenModel, render, sample
 from trouble import one_step, reasons
 
@@ -106,6 +106,43 @@ def test_a_route_that_has_worked_is_tried_again(play, start_model):
         (faults and faults.pop()) or model.tokenize(*request)
     )
     assert len(rollout_of(play(model, BIO))["segments"]) == 1 and not faults
+
+
+@pytest.mark.parametrize("fault", [RESET, error(500, "no")], ids=["reset", "500"])
+@pytest.mark.parametrize("is_second", [False, True])
+def test_a_broken_route_costs_no_attempt(play, start_model, fault, is_second):
+    def tokenize(body, headers):
+        return (
+            fault if body["add_generation_prompt"] == is_second else model.tokenize(body, headers)
+        )
+
+    model = TokenModel(start_model, search_twice, aborts=[5])
+    model.server.routes |= {"/tokenize": tokenize, DERENDER: lambda body, headers: fault}
+    run = play(model, BIO, inference={"max_retries": 1})
+    assert sampled_in(rollout_of(run)) == [sample(CALL), sample(CALL), sample(ANSWER)]
+    assert reasons(run) == []
+
+
+def test_a_passing_404_does_not_end_a_run_that_needs_ids(play, start_model):
+    model, faults = TokenModel(start_model, search_twice), [error(404, "`m` does not exist")]
+    model.server.routes["/tokenize"] = lambda *r: faults.pop() if faults else model.tokenize(*r)
+    assert len(rollout_of(play(model, BIO, inference={"token_input": True}))["segments"]) == 1
+
+
+def test_a_cut_reply_stands_although_its_witness_is_aborted(rollq, redis_server, start_model):
+    texts = iter(["x" * 100, ANSWER, ANSWER])
+    model = TokenModel(start_model, lambda messages: next(texts))
+
+    def chat(body, headers):
+        reply = model.chat(body | {"max_tokens": 40}, headers)
+        model.aborts = [3] if model.sampled == 40 else []
+        return reply
+
+    urls = [start_model(chat, routes=model.server.routes).url for _ in range(2)]
+    run = one_step(rollq, redis_server.url, urls, 1, 1, env=[question(rollq)])
+    run.complete("-w", 1)
+    assert model.sampled == 40 + len(sample(ANSWER))
+    assert (rollout_of(run)["stop"], rollout_of(run)["reward"]) == ("max_tokens", 0)
 
 
 @pytest.mark.parametrize(

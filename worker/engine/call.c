@@ -284,7 +284,7 @@ static void on_reply(void *arg, const struct http_reply *reply)
         u->heard_ms = pool_now_ms(pool);
     struct error why;
     struct verdict verdict = call->type->judge(call, u, reply, &why);
-    if (verdict.is_progress)
+    if (verdict.is_progress && call->setbacks && !call->setbacks->cut_by)
         forget_setbacks(call);
     if (verdict.fault == FAULT_OUTDATED)
         enqueue(call);

@@ -1,9 +1,11 @@
 /* The call that gets a runner one reply of the model's: its chat requests and their errands. */
+#include "base/text.h"
 #include "worker/engine/context.h"
 #include "worker/engine/runner.h"
 #include "worker/model/continuation.h"
 
 enum {
+    MAX_ERRAND_ERRORS = 3,
     ROUTE_LACK_MS = 60000,
     IDS_IGNORED_MS = 3600 * 1000, /* Finding that out again may waste a generation. */
 };
@@ -73,8 +75,20 @@ static void write_turn(struct call *call, struct upstream *u, struct http_reques
     *out = replica_request(u, t->errand ? t->errand->path : NULL, body);
 }
 
-/* A route that a replica has served before is retried like any other, and one that it has not may
- * be missing, whatever a gateway says of that. */
+/* Whether the errand is worth sending again. A gateway may refuse a missing route in any way, so
+ * only one that has served it before is believed to be busy. */
+static bool may_pass(const struct runner *r, const struct upstream *u,
+                     const struct http_reply *reply, enum fault fault)
+{
+    enum ability needs = r->turn.errand->needs;
+    if (needs == ABILITY_TOKEN_INPUT && r->group->job.token_input == TOKEN_INPUT_ALWAYS)
+        return !reply->status || reply->status >= 500 || fault == FAULT_THROTTLED ||
+               text_count(reply->body, "does not exist");
+    bool is_busy = fault == FAULT_UNAVAILABLE || fault == FAULT_THROTTLED;
+    return fault == FAULT_UNREACHABLE || (is_busy && replica_has(u, needs));
+}
+
+/* No example fails for an errand that the turn can do without. */
 static enum fault judge_optional(struct runner *r, struct upstream *u,
                                  const struct http_reply *reply, enum fault fault,
                                  struct error *why)
@@ -86,12 +100,13 @@ static enum fault judge_optional(struct runner *r, struct upstream *u,
         replica_note_ability(u, errand->needs);
         return fault;
     }
-    bool is_needed =
-        errand->needs == ABILITY_TOKEN_INPUT && r->group->job.token_input == TOKEN_INPUT_ALWAYS;
-    bool may_pass = reply->status >= 500 || fault == FAULT_THROTTLED;
-    if (!reply->status || (may_pass && (is_needed || replica_has(u, errand->needs))))
+    if (may_pass(r, u, reply, fault))
         return fault;
-    if (replica_has(u, errand->needs))
+    bool has = replica_has(u, errand->needs);
+    if (fault == FAULT_ERROR && (has || !reply->status) &&
+        ++r->turn.errand_errors < MAX_ERRAND_ERRORS)
+        return FAULT_OUTDATED;
+    if (has)
         return errand->skip(&r->turn, why);
     replica_note_lack(u, errand->needs, ROUTE_LACK_MS);
     return FAULT_NONE;
@@ -139,12 +154,15 @@ static struct verdict judge_reply(struct runner *r, struct upstream *u, struct s
                   (double)(pool_now_ms(r->call.pool) - r->call.sent_ms) / 1000);
     r->rollout.record.last_version = g->live_policy->version;
     t->options.token_input &= !replica_lacks(u, ABILITY_TOKEN_INPUT);
+    size_t earlier = continuation_sampled(t);
     struct verdict verdict = {.fault = turn_take(t, body, why)};
     if (t->were_ids_ignored)
         replica_note_lack(u, ABILITY_TOKEN_INPUT, IDS_IGNORED_MS);
     r->lacks_token_input |= t->were_ids_ignored;
     uint64_t output = reply_output_tokens(reply), limit = request_closing_of(g->job.sampling).limit;
-    verdict.extent = (struct extent){output, output + reply_input_tokens(reply)};
+    /* What others sampled says nothing of how long a reply this one allows. */
+    verdict.extent = (struct extent){output > earlier ? output - earlier : 0,
+                                     output + reply_input_tokens(reply)};
     verdict.is_errand = reply->finish == FINISH_ABORTED;
     if (!verdict.fault && reply->finish == FINISH_LENGTH && output && (!limit || output < limit))
         verdict.fault = judge_cut(r, u, verdict.extent);

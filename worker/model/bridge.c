@@ -40,6 +40,14 @@ static json_t *stub_of(const struct message *reply)
 
 void bridge_start_take(struct turn *t, struct bridge_ends ends, json_t *news)
 {
+    for (size_t i = 0; i < json_array_size(news); i++) {
+        /* Some templates move a system message to the top, where it would be missed. */
+        struct span role = json_span(json_object_get(json_array_get(news, i), "role"));
+        if (!span_is(role, "user") && !span_is(role, "tool")) {
+            json_decref(news);
+            return;
+        }
+    }
     t->bridge = mem_new(1, sizeof *t->bridge);
     *t->bridge = (struct bridge){.ends = ends, .stub = stub_of(ends.reply), .news = news};
     t->errand = &WITHOUT_NEWS;

@@ -17,7 +17,8 @@ struct bridge_ends {
 /* Whether such sampling lets a prompt be sent as ids, and ends a reply only with an end token. */
 bool bridge_allows(const json_t *sampling);
 
-/* Sets the turn's errand. `ends` is borrowed until the turn is reset. `news` is a list of messages.
+/* May set the turn's errand. `ends` is borrowed until the turn is reset. `news` is a list of
+ * messages.
  */
 void bridge_start_take(struct turn *t, struct bridge_ends ends, json_t *news);
 

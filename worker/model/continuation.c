@@ -40,12 +40,23 @@ size_t continuation_sampled(const struct turn *t)
     return t->so_far ? ids_count(buf_span(&t->so_far->ids)) : 0;
 }
 
+/* vLLM gives those a grammar of its own. */
+static bool has_strict_tool(const json_t *tools)
+{
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (json_is_true(
+                json_object_get(json_object_get(json_array_get(tools, i), "function"), "strict")))
+            return true;
+    return false;
+}
+
 bool continuation_is_possible(const struct turn *t)
 {
     uint64_t limit = request_closing_of(t->options.sampling).limit;
     size_t sampled = ids_count(buf_span(&t->reply.ids));
     bool ok = t->options.token_input && t->aborts < MAX_ABORTS && sampled &&
-              t->reply.prompt_ids.size && (!limit || continuation_sampled(t) + sampled < limit);
+              !has_strict_tool(t->options.tools) && t->reply.prompt_ids.size &&
+              (!limit || continuation_sampled(t) + sampled < limit);
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)t->options.sampling, key, value)

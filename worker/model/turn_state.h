@@ -50,6 +50,6 @@ struct turn {
     /* For the errands. */
     struct bridge *bridge;
     struct reply *so_far; /* What a server had sampled when it aborted. */
-    unsigned aborts;
+    unsigned aborts, errand_errors;
     struct buf prompt_text;
 };
