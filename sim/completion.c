@@ -59,8 +59,16 @@ static void cut_short(struct completion *c, size_t limit, const char *finish_rea
 bool completion_limit(const struct sim_settings *settings, const struct chat_request *r,
                       size_t prompt, size_t *limit, struct error *err)
 {
-    int64_t context = settings->context_tokens, completion = r->max_tokens ? r->max_tokens : 1;
-    *limit = r->max_tokens ? (size_t)r->max_tokens : context ? (size_t)context - prompt : SIZE_MAX;
+    int64_t context = settings->context_tokens;
+    bool is_vllm = settings->dialect == SIM_VLLM;
+    if (is_vllm && context && r->max_tokens > context)
+        return error_invalid(
+            err, "max_tokens=%" PRId64 " cannot be greater than max_model_len=%" PRId64 ".",
+            r->max_tokens, context);
+    /* vLLM cuts the reply to what the prompt leaves, where others refuse. */
+    int64_t completion = r->max_tokens && !is_vllm ? r->max_tokens : 1;
+    size_t room = context ? (size_t)context - prompt : SIZE_MAX;
+    *limit = r->max_tokens && (size_t)r->max_tokens < room ? (size_t)r->max_tokens : room;
     if (!context || (int64_t)prompt + completion <= context)
         return true;
     return error_invalid(err,

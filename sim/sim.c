@@ -1,5 +1,6 @@
 #include "sim/sim.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/list.h"
@@ -187,6 +188,8 @@ static void list_models(struct sim *sim, struct httpd_request *http)
     struct buf body = {0};
     buf_add_text(&body, "{\"object\":\"list\",\"data\":[{\"id\":");
     json_write_string(&body, span_of(sim->settings->model));
+    if (sim->settings->context_tokens && sim->settings->dialect != SIM_OPENAI)
+        buf_printf(&body, ",\"max_model_len\":%" PRId64, sim->settings->context_tokens);
     buf_add_text(&body, ",\"object\":\"model\",\"created\":0,\"owned_by\":\"rollq\"}]}");
     httpd_reply(http, 200, "application/json", &body);
 }

@@ -158,12 +158,20 @@ def test_a_reply_can_be_cut_at_every_token(start_sim):
 
 
 def test_the_context_must_hold_the_prompt_and_the_limit(start_sim):
-    sim = start_sim("--context", 50)
+    sim = start_sim("--context", 50, "--dialect", "sglang")
     usage = chat(sim)["usage"]
     assert usage["total_tokens"] == 50
     chat(sim, max_tokens=usage["completion_tokens"])
     refusal = chat(sim, status=400, max_tokens=usage["completion_tokens"] + 1)
     assert "maximum context length is 50 tokens" in refusal["error"]["message"]
+
+
+def test_as_vllm_it_cuts_a_reply_to_the_context(start_sim):
+    sim = start_sim("--context", 50)
+    assert chat(sim, max_tokens=50)["usage"]["total_tokens"] == 50
+    assert "greater than max_model_len" in chat(sim, status=400, max_tokens=51)["error"]["message"]
+    assert "maximum context length" in chat(sim, [user(" a" * 50)], 400)["error"]["message"]
+    assert json.loads(send(sim, "GET", "/v1/models")[1])["data"][0]["max_model_len"] == 50
 
 
 def test_each_dialect_puts_ids_where_its_server_does(start_sim):

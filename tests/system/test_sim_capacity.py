@@ -57,7 +57,7 @@ def test_a_full_cache_preempts_and_loses_no_token(start_sim, pool, kv_tokens, is
     assert [reply.result()["usage"]["completion_tokens"] for reply in replies] == [100] * 6
     assert bool(load(sim)["vllm:num_preemptions_total"]) == is_preempted
     wait_for(sim, generation_tokens_total=600, kv_cache_usage_perc=0)
-    chat(sim, status=400, max_tokens=kv_tokens)
+    chat(sim, status=400, max_tokens=kv_tokens + 1)
 
 
 def test_a_prefix_is_cached_under_its_salt_until_its_room_is_needed(start_sim):
