@@ -163,7 +163,7 @@ def test_the_context_must_hold_the_prompt_and_the_limit(start_sim):
     assert usage["total_tokens"] == 50
     chat(sim, max_tokens=usage["completion_tokens"])
     refusal = chat(sim, status=400, max_tokens=usage["completion_tokens"] + 1)
-    assert "maximum context length is 50 tokens" in refusal["error"]["message"]
+    assert "maximum context length is 50 tokens" in refusal["message"]
 
 
 def test_as_vllm_it_cuts_a_reply_to_the_context(start_sim):
