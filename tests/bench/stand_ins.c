@@ -56,7 +56,8 @@ static void warm_up(struct stand_in *s)
 
 static void commit_task(struct stand_in *s, const struct wire_message *task)
 {
-    struct commit commit = {.seq = task->seq,
+    struct commit commit = {.run_id = "",
+                            .seq = task->seq,
                             .source = (uint32_t)task->source,
                             .example = (uint32_t)task->example,
                             .ending = ENDING_DELIVERED,
