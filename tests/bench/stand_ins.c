@@ -21,7 +21,7 @@ enum {
 };
 
 struct stand_in {
-    char name[32];
+    char name[32], run_id[64];
     struct zsock *socket;
     struct timer *status;
     struct outbox *outbox;
@@ -56,7 +56,7 @@ static void warm_up(struct stand_in *s)
 
 static void commit_task(struct stand_in *s, const struct wire_message *task)
 {
-    struct commit commit = {.run_id = "",
+    struct commit commit = {.run_id = s->run_id,
                             .seq = task->seq,
                             .source = (uint32_t)task->source,
                             .example = (uint32_t)task->example,
@@ -73,6 +73,8 @@ static void on_message(void *arg, struct span route, struct span body)
     struct wire_message m;
     if (wire_decode(&m, body) != WIRE_OK)
         abort();
+    if (m.type == WIRE_WELCOME)
+        text_copy_printable(s->run_id, sizeof s->run_id, m.run_id);
     if (m.type == WIRE_WHO)
         send_message(s, (struct wire_message){
                             .type = WIRE_HELLO, .name = span_of(s->name), .seqs = span_of("")});

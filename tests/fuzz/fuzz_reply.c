@@ -41,7 +41,7 @@ static void converse(const struct job *job, struct span lines)
     struct turn turn = {0};
     struct error why;
     rollout_start(&r, job, buf_span(&opening), NULL, &why);
-    rollout_open_turn(&r, &turn);
+    rollout_open_turn(&r, &turn, true);
     for (size_t at = 0, end; at < lines.size && r.need == NEED_MODEL; at = end + 1) {
         end = text_find(lines, "\n", at);
         end = end == TEXT_NOT_FOUND ? lines.size : end;
@@ -54,7 +54,7 @@ static void converse(const struct job *job, struct span lines)
             rollout_take_reply(&r, &turn.reply, &why);
             turn_reset(&turn);
             if (r.need == NEED_MODEL)
-                rollout_open_turn(&r, &turn);
+                rollout_open_turn(&r, &turn, true);
         }
         if (r.need == NEED_MODEL)
             check_request(&r);

@@ -79,7 +79,7 @@ static json_t *news_of(const struct rollout *r)
     return news;
 }
 
-void rollout_open_turn(struct rollout *r, struct turn *t)
+void rollout_open_turn(struct rollout *r, struct turn *t, bool may_send_ids)
 {
     const struct episode *e = &r->episode;
     const struct job *job = r->job;
@@ -87,8 +87,9 @@ void rollout_open_turn(struct rollout *r, struct turn *t)
         r->has_media = has_media(e->history ? e->history : e->prompt);
     t->options = (struct turn_options){
         job->tokens, job->tokens && job->token_input && !r->has_media, job->sampling, e->tools};
-    if (!t->options.token_input || !r->has_end_token || (e->history && !e->only_adds) ||
-        r->reply_index + 1 == e->completion.count || !bridge_allows(job->sampling))
+    if (!t->options.token_input || !may_send_ids || !r->has_end_token ||
+        (e->history && !e->only_adds) || r->reply_index + 1 == e->completion.count ||
+        !bridge_allows(job->sampling))
         return;
     const struct segment *open = &r->record.segments[r->record.segment_count - 1];
     struct bridge_ends ends = {buf_span(&open->token_ids), r->prompt_count,

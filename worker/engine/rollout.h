@@ -62,8 +62,9 @@ void rollout_free(struct rollout *r);
 /* Whether its next request is the opening alone, which its siblings' may be too. */
 bool rollout_is_at_opening(const struct rollout *r);
 
-/* Readies `t`, which is reset, for the reply that it needs. */
-void rollout_open_turn(struct rollout *r, struct turn *t);
+/* Readies `t`, which is reset, for the reply that it needs. Without `may_send_ids`, that is asked
+ * for in text whatever the job says. */
+void rollout_open_turn(struct rollout *r, struct turn *t, bool may_send_ids);
 
 /* Valid until the next call. */
 struct span rollout_body(struct rollout *r, const struct request_closing *closing);

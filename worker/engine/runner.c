@@ -76,13 +76,20 @@ static void end_remote(struct call *call, enum fault fault, bool is_fatal, const
 
 static const struct call_type REMOTE_CALL = {write_remote, judge_remote, NULL, end_remote};
 
+/* Spares the work of preparing them for a replica that is known to take none. */
+static bool may_send_ids(const struct runner_group *g)
+{
+    const struct upstream *u = g->placement.upstream;
+    return g->job.token_input == TOKEN_INPUT_ALWAYS || !u || !replica_lacks(u, ABILITY_TOKEN_INPUT);
+}
+
 void runner_proceed(struct runner *r, const char *why)
 {
     struct runner_group *g = r->group;
     r->call = (struct call){.retries = &g->effort.retries};
     switch (r->rollout.need) {
     case NEED_MODEL:
-        rollout_open_turn(&r->rollout, &r->turn);
+        rollout_open_turn(&r->rollout, &r->turn, may_send_ids(g));
         r->call.type = &TURN_CALL;
         r->call.pool = &g->upstreams->replicas.pool;
         r->call.placement = &g->placement;
