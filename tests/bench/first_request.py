@@ -34,7 +34,8 @@ class Model(http.server.BaseHTTPRequestHandler):
     def reply(self, body):
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        with contextlib.suppress(ConnectionError):  # The program is ended at its first request.
+            self.wfile.write(json.dumps(body).encode())
 
     def do_GET(self):
         self.reply({"data": [{"id": "m"}]})
