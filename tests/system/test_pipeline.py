@@ -85,14 +85,14 @@ def test_one_run_mixes_all_five_environments(rollq, redis_server, start_sim):
     envs = [{"id": name, "args": {"data": "sample"}} for name in names]
     envs[0]["ratio"] = 4
     envs[4]["args"]["style"] = False
-    run = Run(rollq, redis_server.url, start_sim().url, env=envs, max_steps=8, batch_size=16)
+    run = Run(rollq, redis_server.url, start_sim().url, env=envs, max_steps=32, batch_size=16)
     broker = run.start_broker("--no-trainer")
     workers = [run.start_worker("-c", 8, "--stay") for _ in range(2)]
     broker.wait()
     for worker in workers:
         worker.stop()
 
-    assert Counter(g["env"] for g in run.groups()) == dict.fromkeys(names, 8) | {names[0]: 32}
+    assert Counter(g["env"] for g in run.groups()) == dict.fromkeys(names, 32) | {names[0]: 128}
     for name in names:
         assert any(reward > 0 for g in run.groups() if g["env"] == name for reward in g["rewards"])
     run.command("audit")
