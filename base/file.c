@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <fts.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <strings.h>
@@ -73,6 +74,29 @@ bool file_has_extension(const char *path, const char *extension)
 {
     const char *dot = strrchr(path, '.');
     return dot && strcasecmp(dot, extension) == 0;
+}
+
+const char *file_name_of(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+void file_search(const char *root, const char *name, bool (*visit)(void *arg, const char *path),
+                 void *arg)
+{
+    enum { MAX_LEVEL = 4 };
+    FTS *walk = fts_open((char *[]){(char *)root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return;
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        bool is_hidden = entry->fts_level && entry->fts_name[0] == '.';
+        if (is_hidden || entry->fts_level == MAX_LEVEL)
+            fts_set(walk, entry, FTS_SKIP);
+        if (entry->fts_info == FTS_F && strcmp(file_name_of(entry->fts_path), name) == 0 &&
+            visit(arg, entry->fts_path))
+            break;
+    }
+    fts_close(walk);
 }
 
 char *file_folder_of(const char *path)

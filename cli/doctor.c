@@ -7,6 +7,7 @@
 #include "cli/common/command.h"
 #include "cli/doctor/trial.h"
 #include "envs/scoring/replies.h"
+#include "worker/model/ids.h"
 #include "worker/model/segments.h"
 
 #define QUESTION "What is two plus three? Answer in one short sentence."
@@ -42,7 +43,7 @@ static bool note(struct doctor *d, enum mark mark, const char *check, const char
 
 static size_t count_ids(const struct buf *ids)
 {
-    return ids->size / sizeof(uint32_t);
+    return ids_count(buf_span(ids));
 }
 
 static bool check_reachable(struct doctor *d)

@@ -9,7 +9,7 @@
 
 #include "base/net/loop.h"
 
-enum { CANNOT_RUN = 127, WAIT_POLL_MS = 2 };
+enum { CANNOT_RUN = 127, WAIT_POLL_MS = 2, REAP_MS = 20 };
 
 pid_t child_start(const char *program, const char *const *argv, const struct child_setting *setting,
                   struct error *err)
@@ -66,4 +66,29 @@ void child_end_group(pid_t pid)
     /* In a container we are the first process, so orphans become ours. */
     while (waitpid(-pid, NULL, 0) > 0)
         continue;
+}
+
+void child_see_off(struct child_leaving *l)
+{
+    if (!l->pid)
+        return;
+    uint64_t now_ms = clock_ms();
+    child_wait(l->pid, l->deadline_ms > now_ms ? l->deadline_ms - now_ms : 0);
+    child_end_group(l->pid);
+    timer_free(l->reaper);
+    *l = (struct child_leaving){0};
+}
+
+static void reap(void *arg)
+{
+    struct child_leaving *l = arg;
+    if (child_has_ended(l->pid) || clock_ms() > l->deadline_ms)
+        child_see_off(l);
+}
+
+void child_dismiss(struct child_leaving *l, pid_t pid, uint64_t patience_ms)
+{
+    child_see_off(l);
+    *l = (struct child_leaving){pid, clock_ms() + patience_ms, timer_new(reap, l)};
+    timer_start(l->reaper, REAP_MS, REAP_MS);
 }

@@ -28,3 +28,16 @@ int child_wait(pid_t pid, uint64_t patience_ms);
 
 /* Kills whatever a child that has been waited for left running. */
 void child_end_group(pid_t pid);
+
+/* A child that has been asked to exit. Starts as {0}. */
+struct child_leaving {
+    pid_t pid; /* 0 once it and its group are gone. */
+    uint64_t deadline_ms;
+    struct timer *reaper;
+};
+
+/* As child_wait and child_end_group, from the event loop. Sees off any earlier one first. */
+void child_dismiss(struct child_leaving *l, pid_t pid, uint64_t patience_ms);
+
+/* Waits for that now. */
+void child_see_off(struct child_leaving *l);

@@ -17,7 +17,6 @@ enum {
     TICK_MS = 250,
     START_MS = 30 * 60 * 1000, /* It may download a data set. */
     STOP_MS = 10000,
-    REAP_MS = 20,
     LATE_PING_MS = 50,
     REMEMBERED_TICKS = 40, /* Roughly, in `lateness`. */
     MAX_LINE_BYTES = 256 << 20,
@@ -54,9 +53,7 @@ struct rpc {
     struct error end; /* Why it has ended, once that is known. */
     uint64_t silent_ms, ping_ms;
     uint64_t stalled_ms, stalled_since_ms;
-    pid_t leaving; /* A dismissed process, which has until `leave_by_ms`. */
-    uint64_t leave_by_ms;
-    struct timer *reaper;
+    struct child_leaving leaving;
     bool was_late, is_patient;
     double lateness;
 };
@@ -269,7 +266,7 @@ static void watch_requests(struct rpc *rpc)
     if (!rpc->ping_ms && rpc->requests.count) {
         rpc->ping_ms = clock_ms();
         set_stalled(rpc, true);
-        write_request(rpc, PING_ID, span_of("{\"method\":\"ping\"}"));
+        write_request(rpc, PING_ID, span_of(RPC_PING));
     }
     list_foreach (node, &rpc->requests.all)
         request_of(node)->left_ms -=
@@ -410,32 +407,11 @@ void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http
     rpc->lateness = 0;
 }
 
-static void see_off(struct rpc *rpc)
-{
-    uint64_t now_ms = clock_ms();
-    if (rpc->leaving) {
-        child_wait(rpc->leaving, rpc->leave_by_ms > now_ms ? rpc->leave_by_ms - now_ms : 0);
-        child_end_group(rpc->leaving);
-    }
-    rpc->leaving = 0;
-    timer_stop(rpc->reaper);
-}
-
-static void reap(void *arg)
-{
-    struct rpc *rpc = arg;
-    if (child_has_ended(rpc->leaving) || clock_ms() > rpc->leave_by_ms)
-        see_off(rpc);
-}
-
 void rpc_stop(struct rpc *rpc)
 {
     if (rpc->state == READY) {
-        see_off(rpc);
-        rpc->leaving = rpc->pid;
-        rpc->leave_by_ms = clock_ms() + STOP_MS;
+        child_dismiss(&rpc->leaving, rpc->pid, STOP_MS);
         rpc->pid = 0;
-        timer_start(rpc->reaper, REAP_MS, REAP_MS);
     }
     if (rpc->state != STOPPED)
         end_process(rpc);
@@ -445,7 +421,7 @@ struct rpc_state rpc_state(const struct rpc *rpc)
 {
     return (struct rpc_state){.description = rpc->description,
                               .is_running = rpc->state != STOPPED,
-                              .is_leaving = rpc->leaving,
+                              .is_leaving = rpc->leaving.pid,
                               .is_overloaded = rpc->state == READY && rpc->lateness > 0.5,
                               .requests = rpc->requests.count,
                               .stalled_ms = stalled_ms(rpc)};
@@ -457,7 +433,6 @@ struct rpc *rpc_new(const struct rpc_options *options)
     rpc->options = *options;
     rpc->options.start_ms = options->start_ms ? options->start_ms : START_MS;
     rpc->tick = timer_new(on_tick, rpc);
-    rpc->reaper = timer_new(reap, rpc);
     rpc->last_id = PING_ID;
     seq_map_init(&rpc->requests);
     return rpc;
@@ -470,9 +445,8 @@ void rpc_free(struct rpc *rpc)
     list_foreach (node, &rpc->requests.all)
         free(request_of(node));
     rpc_stop(rpc);
-    see_off(rpc);
+    child_see_off(&rpc->leaving);
     seq_map_free(&rpc->requests);
-    timer_free(rpc->reaper);
     timer_free(rpc->tick);
     json_decref(rpc->description);
     free(rpc);

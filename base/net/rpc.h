@@ -8,6 +8,8 @@
 #include "base/json.h"
 #include "base/net/http.h"
 
+#define RPC_PING "{\"method\":\"ping\"}"
+
 struct rpc;
 
 /* The pointers are borrowed. */

@@ -1,23 +1,17 @@
 #include "envs/hosted/code.h"
 
 #include <ctype.h>
-#include <fts.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/sha256.h"
 #include "base/text.h"
 
-enum { MAX_FILE_BYTES = 16 << 20, MAX_FOLDER_DEPTH = 4 };
-
-static const char *last_part(const char *path)
-{
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
+enum { MAX_FILE_BYTES = 16 << 20 };
 
 static struct span bare_id(const char *id)
 {
-    return (struct span){last_part(id), strcspn(last_part(id), "@")};
+    return (struct span){file_name_of(id), strcspn(file_name_of(id), "@")};
 }
 
 /* As verifiers finds it. NULL if it can be no module's name. The caller frees it. */
@@ -44,10 +38,10 @@ static json_t *open_file(const char *path, struct error *err)
     json_t *code = NULL;
     if (file_read(path, MAX_FILE_BYTES, &text, err)) {
         sha256_of(buf_span(&text), digest);
-        code = json_pack("{ss++ ss}", "file", real, "/", last_part(path), "digest", digest);
+        code = json_pack("{ss++ ss}", "file", real, "/", file_name_of(path), "digest", digest);
         if (!code)
             error_set(err, ERROR_INVALID, "the path of %s is not UTF-8; move the file",
-                      last_part(path));
+                      file_name_of(path));
     }
     buf_free(&text);
     free(folder);
@@ -71,7 +65,7 @@ json_t *code_open(const char *id, const char *folder, struct error *err)
 
 char *code_name(const json_t *code)
 {
-    struct span file = span_of(last_part(json_span(json_object_get(code, "file")).data));
+    struct span file = span_of(file_name_of(json_span(json_object_get(code, "file")).data));
     if (file.size > strlen(".py"))
         return span_dup(span_slice(file, 0, file.size - strlen(".py")));
     return span_dup(bare_id(json_span(json_object_get(code, "id")).data));
@@ -86,32 +80,28 @@ json_t *code_portable(const json_t *code)
 {
     json_t *copy = mem_check(json_copy((json_t *)code));
     if (json_text_at(code, "file"))
-        json_object_set_new(copy, "file", json_string(last_part(json_text_at(code, "file"))));
+        json_object_set_new(copy, "file", json_string(file_name_of(json_text_at(code, "file"))));
     return copy;
 }
 
+struct search {
+    const json_t *portable;
+    json_t *code;
+    bool has_namesake;
+};
+
 /* Several environments may have a file of the same name, so the digest chooses. */
-static json_t *find_file(const json_t *portable, const char *allowed, bool *has_namesake)
+static bool try_file(void *arg, const char *path)
 {
-    char *roots[] = {(char *)allowed, NULL};
-    FTS *walk = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    json_t *code = NULL;
-    for (FTSENT *entry; walk && !code && (entry = fts_read(walk));) {
-        if (entry->fts_level == MAX_FOLDER_DEPTH || (entry->fts_level && entry->fts_name[0] == '.'))
-            fts_set(walk, entry, FTS_SKIP);
-        if (entry->fts_info != FTS_F || !file_has_extension(entry->fts_path, ".py") ||
-            !span_is(json_span(json_object_get(portable, "file")), last_part(entry->fts_path)))
-            continue;
-        *has_namesake = true;
-        code = open_file(entry->fts_path, &(struct error){0});
-        if (!json_equal(json_object_get(code, "digest"), json_object_get(portable, "digest"))) {
-            json_decref(code);
-            code = NULL;
-        }
-    }
-    if (walk)
-        fts_close(walk);
-    return code;
+    struct search *s = arg;
+    if (!file_has_extension(path, ".py"))
+        return false;
+    s->has_namesake = true;
+    json_t *code = open_file(path, &(struct error){0});
+    if (json_equal(json_object_get(code, "digest"), json_object_get(s->portable, "digest")))
+        s->code = json_incref(code);
+    json_decref(code);
+    return s->code;
 }
 
 /* A package brings its submodules. */
@@ -131,21 +121,24 @@ static json_t *find_package(const json_t *portable, const char *allowed)
 
 json_t *code_find(const json_t *portable, const char *const *allowed, struct error *err)
 {
-    bool is_file = json_object_get(portable, "file"), has_namesake = false;
-    json_t *code = NULL;
-    for (; allowed && *allowed && !code; allowed++)
-        code = is_file ? find_file(portable, *allowed, &has_namesake)
-                       : find_package(portable, *allowed);
+    bool is_file = json_object_get(portable, "file");
     const char *name = code_allowance(portable) ? code_allowance(portable) : "";
-    if (!code && has_namesake)
+    struct search s = {.portable = portable};
+    for (; allowed && *allowed && !s.code; allowed++) {
+        if (is_file)
+            file_search(*allowed, name, try_file, &s);
+        else
+            s.code = find_package(portable, *allowed);
+    }
+    if (!s.code && s.has_namesake)
         error_set(err, ERROR_INVALID,
                   "this worker's %s is not the code that the run was made with; copy that here, or "
                   "start a new run",
                   name);
-    else if (!code)
+    else if (!s.code)
         error_set(err, ERROR_INVALID,
                   "the run needs the Python code %s, which this worker may not import; start it "
                   "with --allow %s%s",
                   name, is_file ? "PATH/TO/" : "", name);
-    return code;
+    return s.code;
 }

@@ -4,8 +4,7 @@
 #include "base/net/loop.h"
 #include "base/net/rpc.h"
 #include "base/text.h"
-
-#define PING "{\"method\":\"ping\"}"
+#include "envs/services/service.h"
 
 enum {
     PROTOCOL = 1,
@@ -34,8 +33,7 @@ struct host {
     size_t count, max_count;
     struct timer *sweep;
     bool is_working; /* A broker's is not, and needs no process once it has the examples. */
-    env_ready_fn on_loaded;
-    void *arg;
+    struct service_warming warming;
 };
 
 static int64_t limit_from(const char *variable, int64_t usual, int64_t most)
@@ -225,23 +223,11 @@ json_t *host_load(struct host *host, struct error *err)
     return description_of(host);
 }
 
-static void on_warm(void *arg, const struct http_reply *reply)
-{
-    struct host *host = arg;
-    struct error err = {0};
-    if (reply->unreachable)
-        error_set(&err, ERROR_INVALID, "%s: %s", host->name, reply->failure);
-    host->on_loaded(host->arg, &err);
-}
-
 void host_warm(struct host *host, env_ready_fn on_loaded, void *arg)
 {
-    struct env_exchange exchange;
     host->is_working = true;
-    host->on_loaded = on_loaded;
-    host->arg = arg;
-    env_exchange_ask(&exchange, &host->processes->service, span_of(PING));
-    rpc_send(exchange.request.process, &exchange.request, on_warm, host);
+    host->warming = (struct service_warming){host->name, on_loaded, arg};
+    service_warm(&host->processes->service, &host->warming);
 }
 
 struct host *host_new_take(const char *name, json_t *request)

@@ -1,11 +1,9 @@
 #include "envs/services/mcp_command.h"
 
-#include <fts.h>
-
 #include "base/file.h"
 #include "base/sha256.h"
 
-enum { MAX_WORDS = 256, MAX_SCRIPT_BYTES = 64 << 20, MAX_FOLDER_DEPTH = 4 };
+enum { MAX_WORDS = 256, MAX_SCRIPT_BYTES = 64 << 20 };
 
 /* Other files that a command names may be data, which the server itself changes. */
 static bool is_script(const char *word)
@@ -35,15 +33,10 @@ static json_t *digest_of(const json_t *words, const char *folder)
     return json_string(hex);
 }
 
-static const char *name_of(const char *path)
-{
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /* `portable` is NULL if the file's name is not UTF-8. */
 static struct mcp_command command_in(const char *path, json_t *words)
 {
-    const char *name = name_of(path);
+    const char *name = file_name_of(path);
     char *folder = file_folder_of(path), *real = realpath(*folder ? folder : ".", NULL);
     struct mcp_command c = {.words = json_incref(words),
                             .folder = real ? real : mem_strdup(folder)};
@@ -88,11 +81,12 @@ struct search {
     bool has_namesake;
 };
 
-static void try_file(struct search *s, const char *path)
+static bool try_file(void *arg, const char *path)
 {
+    struct search *s = arg;
     struct document doc;
     if (!file_has_extension(path, ".toml") || !document_load(&doc, path, &(struct error){0}))
-        return;
+        return false;
     s->has_namesake = true;
     const json_t *tables = json_object_get(doc.root, "tools");
     for (size_t i = 0; i < json_array_size(tables) && !s->wanted->words; i++) {
@@ -108,21 +102,7 @@ static void try_file(struct search *s, const char *path)
             *s->wanted = own;
     }
     document_free(&doc);
-}
-
-/* `allowed` is a file, or a folder that may hold one at some depth. */
-static void search_in(struct search *s, const char *allowed, const char *name)
-{
-    FTS *walk = fts_open((char *[]){(char *)allowed, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    for (FTSENT *entry; walk && !s->wanted->words && (entry = fts_read(walk));) {
-        bool is_hidden = entry->fts_level && entry->fts_name[0] == '.';
-        if (is_hidden || entry->fts_level == MAX_FOLDER_DEPTH)
-            fts_set(walk, entry, FTS_SKIP);
-        if (entry->fts_info == FTS_F && strcmp(name_of(entry->fts_path), name) == 0)
-            try_file(s, entry->fts_path);
-    }
-    if (walk)
-        fts_close(walk);
+    return s->wanted->words;
 }
 
 bool mcp_command_find(struct mcp_command *c, const char *const *allowed, struct error *err)
@@ -130,7 +110,7 @@ bool mcp_command_find(struct mcp_command *c, const char *const *allowed, struct 
     struct search search = {.wanted = c};
     char *name = span_dup(json_span(json_object_get(c->portable, "file")));
     for (; allowed && *allowed && !c->words; allowed++)
-        search_in(&search, *allowed, name);
+        file_search(*allowed, name, try_file, &search);
     if (!c->words && search.has_namesake)
         error_set(err, ERROR_INVALID,
                   "the `command` in this worker's %s, or a script that it names, is not what the "

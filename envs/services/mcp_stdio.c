@@ -4,8 +4,6 @@
 #include "base/net/rpc.h"
 #include "envs/services/mcp.h"
 
-#define PING "{\"method\":\"ping\"}"
-
 enum { MIN_START_MS = 60000, SWEEP_MS = 20 };
 
 struct mcp_process {
@@ -135,22 +133,10 @@ enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *
     return ENV_REFUSED;
 }
 
-static void on_warm(void *arg, const struct http_reply *reply)
-{
-    struct mcp_stdio *server = arg;
-    struct error err = {0};
-    if (reply->unreachable)
-        error_set(&err, ERROR_INVALID, "%s: %s", server->name, reply->failure);
-    server->on_ready(server->arg, &err);
-}
-
 void mcp_stdio_warm(struct mcp_stdio *server, env_ready_fn on_ready, void *arg)
 {
-    struct env_exchange exchange;
-    server->on_ready = on_ready;
-    server->arg = arg;
-    env_exchange_ask(&exchange, &server->service, span_of(PING));
-    rpc_send(server->service.process, &exchange.request, on_warm, server);
+    server->warming = (struct service_warming){server->name, on_ready, arg};
+    service_warm(&server->service, &server->warming);
 }
 
 bool mcp_stdio_find(struct mcp_stdio *server, const char *const *allowed, struct error *err)
@@ -174,7 +160,7 @@ void mcp_stdio_open(struct mcp_stdio *server, struct fields *f, bool keeps_state
     struct service *s = &server->service;
     *s = service_open_limits(f, MCP_KIND);
     s->url = server->place;
-    s->probe = PING;
+    s->probe = RPC_PING;
     server->max_processes = s->max_concurrent;
     /* Calls that wait for a process must not keep out those of the rollouts that have one. */
     if (keeps_state)

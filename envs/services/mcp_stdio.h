@@ -20,8 +20,7 @@ struct mcp_stdio {
     struct list processes; /* The rollouts', oldest first. */
     size_t max_processes;
     struct timer *sweep;
-    env_ready_fn on_ready;
-    void *arg;
+    struct service_warming warming;
 };
 
 /* Reads `command` and the limits of a service. */

@@ -1,5 +1,6 @@
 #include "envs/services/service.h"
 
+#include "base/net/rpc.h"
 #include "base/net/url.h"
 #include "base/text.h"
 
@@ -130,4 +131,20 @@ bool service_succeeded(const struct service *s, const struct http_reply *reply, 
     else if (reply->status == 404 || reply->status < 400)
         problem = "is not at that path; check `url`, and any slash at its end";
     return service_refuse(s, reply, problem, err);
+}
+
+static void on_warm(void *arg, const struct http_reply *reply)
+{
+    const struct service_warming *warming = arg;
+    struct error err = {0};
+    if (reply->unreachable)
+        error_set(&err, ERROR_INVALID, "%s: %s", warming->name, reply->failure);
+    warming->on_ready(warming->arg, &err);
+}
+
+void service_warm(const struct service *s, struct service_warming *warming)
+{
+    struct env_exchange exchange;
+    env_exchange_ask(&exchange, s, span_of(RPC_PING));
+    rpc_send(s->process, &exchange.request, on_warm, warming);
 }

@@ -26,3 +26,13 @@ bool service_refuse(const struct service *s, const struct http_reply *reply, con
 
 /* Whether the status is 2xx; if not, `err` says what happened instead. */
 bool service_succeeded(const struct service *s, const struct http_reply *reply, struct error *err);
+
+/* The caller owns it, and keeps it until `on_ready` is called or the process is freed. */
+struct service_warming {
+    const char *name; /* For the message. */
+    env_ready_fn on_ready;
+    void *arg;
+};
+
+/* Starts the service's process, without blocking. */
+void service_warm(const struct service *s, struct service_warming *warming);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "worker/model/ids.h"
+
 /* vLLM writes -9999 for a logprob that it does not have, and for minus infinity. */
 static const float PLACEHOLDER_LOGPROB = -9999.0F;
 
@@ -10,7 +12,7 @@ static const float HIGHEST_LOGPROB = 0.01F;
 
 static int64_t count_of(const struct buf *array)
 {
-    return (int64_t)(array->size / sizeof(uint32_t));
+    return (int64_t)ids_count(buf_span(array));
 }
 
 enum fault segments_check_sample(const struct reply *reply, struct error *why)

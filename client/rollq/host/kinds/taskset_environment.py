@@ -189,11 +189,8 @@ class TasksetEnvironment(Environment):
         return episodes.TasksetEpisode(lambda: self._play(example))
 
     async def score(self, episodes: Sequence[Any]) -> list[Score]:
-        try:
+        with self._judges.watching():
             return [await episode.score() for episode in episodes]
-        except Exception as error:
-            self._judges.raise_if_away(error)
-            raise
 
     async def check(self) -> None:
         await self._judges.check()

@@ -113,11 +113,8 @@ class Verifiers(Environment):
 
     async def score(self, episodes: Sequence[rollout.Rollout]) -> list[Score]:
         first, states = episodes[0], [episode.state for episode in episodes]
-        try:
+        with self._judges.watching():
             return await scoring.score(first.env.rubric, states, first.results)
-        except Exception as error:
-            self._judges.raise_if_away(error)
-            raise
 
     async def check(self) -> None:
         await self._judges.check()

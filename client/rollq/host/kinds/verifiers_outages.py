@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from ..interface import Json, Unavailable
@@ -47,10 +48,16 @@ class Judges:
     def __init__(self) -> None:
         self._failed: dict[bytes, Any] = {}  # The last request of each server that is away.
 
-    def raise_if_away(self, error: BaseException) -> None:
-        if outage := outage_in(error):
-            self._failed[outage.request.url.netloc] = outage.request
-            raise _unavailable(outage) from None
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """A judge's outage leaves it as Unavailable."""
+        try:
+            yield
+        except Exception as error:
+            if outage := outage_in(error):
+                self._failed[outage.request.url.netloc] = outage.request
+                raise _unavailable(outage) from None
+            raise
 
     async def check(self) -> None:
         for server, request in list(self._failed.items()):
