@@ -41,6 +41,7 @@ base = declare_dependency(
     'net/exporter.c',
     'net/http.c',
     'net/httpd.c',
+    'net/lookup.c',
     'net/loop.c',
     'net/redis.c',
     'net/redis_url.c',

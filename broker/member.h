@@ -10,11 +10,13 @@ struct member {
     struct list link;
     char name[128];
     struct list leases;
-    int64_t credit, load; /* In rollouts. */
-    unsigned crash_risk;  /* The sum of task_crash_risk over its tasks. */
+    int64_t credit, capacity; /* As in STATUS. */
+    int64_t load, held;       /* Rollouts of its tasks: those that have not ended, and all. */
+    uint8_t avoids[WIRE_MAX_REPLICAS / 8]; /* A bit for each replica that it finds unwell. */
+    unsigned crash_risk;                   /* The sum of task_crash_risk over its tasks. */
     uint64_t heard_ms;
     enum wire_trouble trouble;
-    bool lacks_service; /* Its TROUBLE_UPSTREAM is not with inference. */
+    bool lacks_service; /* A service is why it is in trouble, or gives no credit. */
     uint64_t troubled_since_ms;
     uint64_t scouted_ms; /* When one of its tasks last went to the others, to try the service. */
     uint64_t outdone_ms; /* When they were seen to have it, in this trouble; or 0. */
@@ -33,9 +35,13 @@ void member_hear(struct member *worker, const struct wire_message *status, uint6
  * attempts alone. */
 unsigned task_crash_risk(const struct task_info *task);
 
-/* Among those with room for `task`, the one with the largest share of its credit free, or NULL. */
+/* `replica` may be 0. */
+bool member_can_use(const struct member *worker, size_t replica);
+
+/* Among those that can use `replica` and have room for `task`, the one with the largest share of
+ * its capacity free, or NULL. */
 struct member *members_pick(const struct list *members, const struct task_info *task,
-                            int64_t rollouts);
+                            int64_t rollouts, size_t replica);
 
 /* If every member is in trouble, the one whose trouble is newest; otherwise NULL. */
 const struct member *members_shared_trouble(const struct list *members);

@@ -2,17 +2,35 @@
 
 #include <math.h>
 
-int64_t pacing_window(const struct settings *s, const struct run_position *at)
+bool pacing_runs_ahead(const struct settings *s)
 {
-    int64_t last = at->version + 1 + s->max_async_level;
+    return !s->oversampling_factor && s->paced && s->max_async_level > 0;
+}
+
+/* Running further ahead of a trainer that is behind would only make the data staler. */
+bool pacing_awaits_trainer(const struct settings *s, const struct run_position *at)
+{
+    int64_t untrained = settings_full_step(s, at->delivered) - at->version;
+    return s->paced && untrained > s->max_async_level + pacing_runs_ahead(s);
+}
+
+int64_t pacing_cap(const struct settings *s)
+{
+    return s->max_inflight_rollouts / s->sources[0].group_size;
+}
+
+int64_t pacing_window(const struct settings *s, const struct run_position *at,
+                      int64_t oldest_version)
+{
+    int64_t last = pacing_runs_ahead(s) ? oldest_version + 1 + s->max_off_policy_steps
+                                        : at->version + 1 + s->max_async_level;
     if (!s->paced || last > s->max_steps)
         last = s->max_steps;
     int64_t needed = (last - s->start_step) * s->groups_per_step - at->delivered;
-    if (at->version < 0 || needed <= 0)
+    if (at->version < 0 || needed <= 0 || pacing_awaits_trainer(s, at))
         return 0;
-    int64_t window = (int64_t)ceil((double)needed * s->oversampling_factor);
-    int64_t most = s->max_inflight_rollouts / s->sources[0].group_size;
-    return window < most ? window : most;
+    int64_t window = (int64_t)ceil((double)needed * fmax(1, s->oversampling_factor));
+    return window < pacing_cap(s) ? window : pacing_cap(s);
 }
 
 /* Without a trainer no version advances, so the full steps stand in for it. */

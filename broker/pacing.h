@@ -11,8 +11,19 @@ struct run_position {
     int64_t version; /* -1 while the trainer's first announcement is awaited. */
 };
 
-/* How many training tasks may be open. */
-int64_t pacing_window(const struct settings *s, const struct run_position *at);
+/* Whether `oversampling_factor` is "auto", and the run is one that can run ahead. */
+bool pacing_runs_ahead(const struct settings *s);
+
+/* Whether the trainer has so many full steps before it that nothing may be admitted. */
+bool pacing_awaits_trainer(const struct settings *s, const struct run_position *at);
+
+/* How many training tasks may be open. A run that runs ahead keeps within the bound of a task that
+ * began at `oldest_version`. */
+int64_t pacing_window(const struct settings *s, const struct run_position *at,
+                      int64_t oldest_version);
+
+/* What max_inflight_rollouts makes of that at most. */
+int64_t pacing_cap(const struct settings *s);
 
 /* How many evaluation tasks of `kind` are due and not yet drawn. */
 int64_t pacing_due(const struct settings *s, const struct run_position *at, enum source_kind kind);

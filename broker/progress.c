@@ -80,6 +80,25 @@ static void advise(const struct progress *p, const struct scheduler_view *view)
     }
 }
 
+static void advise_on_idleness(struct progress *p, const struct scheduler_view *view,
+                               uint64_t now_ms)
+{
+    const struct settings *s = p->settings;
+    double mean;
+    if (!idle_watch_look(&p->idleness, s, view, balancer_fullness(p->balancer), now_ms, &mean))
+        return;
+    const char *remedy = "set oversampling_factor = \"auto\" to run ahead as far as "
+                         "max_off_policy_steps allows";
+    if (pacing_runs_ahead(s))
+        remedy = "raise max_off_policy_steps or batch_size, so that oversampling_factor = \"auto\" "
+                 "can run further ahead";
+    else if (!s->max_async_level)
+        remedy = "raise max_async_level above 0 and set oversampling_factor = \"auto\"";
+    log_info("the inference servers were at most %.0f%% full in the last %d s, as rollouts keep "
+             "pace with the trainer. Unless the trainer is the slower one, %s",
+             100 * mean, IDLE_WATCH_MS / 1000, remedy);
+}
+
 static void add_duration(struct buf *line, double seconds)
 {
     int64_t whole = (int64_t)seconds + 1;
@@ -106,6 +125,7 @@ void progress_show(struct progress *p, const struct scheduler_view *view, const 
         p->next_advice_ms[view->wait] = now_ms + ADVICE_MS;
         advise(p, view);
     }
+    advise_on_idleness(p, view, now_ms);
 
     struct buf line = {0};
     double rate = progress_rate(p, view->delivered, now_ms);

@@ -1,13 +1,14 @@
 /* Tells the user how the run is going, and what it is waiting for. */
 #pragma once
 
-#include "broker/scheduler.h"
+#include "broker/idle_watch.h"
 
 enum { PROGRESS_SAMPLES = 30 };
 
-/* Starts as {0}, with the two strings and `settings` set. */
+/* Starts as {0}, with the first part set. */
 struct progress {
     const struct settings *settings;
+    const struct balancer *balancer;
     const char *join_command;
     const char *redis_location;
 
@@ -23,6 +24,7 @@ struct progress {
     uint64_t wait_since_ms, next_advice_ms[WAIT_REDIS + 1];
     uint64_t next_failure_log_ms;
     uint64_t awaited_since_ms;
+    struct idle_watch idleness;
 };
 
 void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms);

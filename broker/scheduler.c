@@ -1,5 +1,6 @@
 #include "broker/scheduler.h"
 
+#include "broker/run_ahead.h"
 #include "broker/stall_watch.h"
 
 /* A worker that is alone in its trouble must not keep its tasks from the others for long. */
@@ -10,12 +11,17 @@ struct task {
     struct task_info info;
     struct member *worker; /* NULL when it is queued, unclaimed or withdrawn. */
     struct list link;      /* In a queue, in `unclaimed`, or in its worker's leases. */
+    int64_t running;       /* Rollouts, while it has a worker. */
+    struct berth berth;
+    uint64_t opened_ms;
 };
 
 struct scheduler {
     const struct settings *settings;
     struct scheduler_effects effects;
+    struct balancer *balancer;
     struct run_position now;
+    struct run_ahead ahead;
     struct seq_map open;
     struct list queues[SOURCE_KINDS]; /* Examples to serve again, each under its last seq. */
     int64_t open_count[SOURCE_KINDS], queued_count[SOURCE_KINDS];
@@ -53,16 +59,42 @@ static bool is_evaluating(const struct scheduler *s, enum source_kind kind)
     return due(s, kind) || s->open_count[kind] || s->queued_count[kind];
 }
 
-static int64_t training_window(const struct scheduler *s)
+/* A task that has a place kept for it cannot expire. */
+static int64_t oldest_guarded_version(const struct scheduler *s)
 {
-    bool blocked = s->settings->rounds[SOURCE_EVAL].blocking && is_evaluating(s, SOURCE_EVAL);
-    return blocked ? 0 : pacing_window(s->settings, &s->now);
+    int64_t risked = 0;
+    list_foreach (node, &s->open.all) {
+        const struct task *t = (struct task *)seq_entry_of(node);
+        if (source_of(s, &t->info)->kind == SOURCE_TRAIN && !t->info.held &&
+            run_ahead_waits_for(&s->ahead, s->ticked_ms - t->opened_ms, &risked))
+            return t->info.version;
+    }
+    return s->now.version;
 }
 
-static void lease(struct scheduler *s, struct task *t, struct member *worker)
+static bool is_blocked_by_evaluation(const struct scheduler *s)
+{
+    return s->settings->rounds[SOURCE_EVAL].blocking && is_evaluating(s, SOURCE_EVAL);
+}
+
+static int64_t training_window(const struct scheduler *s)
+{
+    int64_t oldest = pacing_runs_ahead(s->settings) ? oldest_guarded_version(s) : s->now.version;
+    return is_blocked_by_evaluation(s) ? 0 : pacing_window(s->settings, &s->now, oldest);
+}
+
+static void set_running(struct scheduler *s, struct task *t, int64_t running, size_t replica)
+{
+    t->worker->load += running - t->running;
+    t->running = running;
+    balancer_move(s->balancer, &t->berth, (struct berth){replica, running});
+}
+
+static void lease(struct scheduler *s, struct task *t, struct member *worker, size_t replica)
 {
     t->worker = worker;
-    worker->load += source_of(s, &t->info)->group_size;
+    set_running(s, t, source_of(s, &t->info)->group_size, replica);
+    worker->held += source_of(s, &t->info)->group_size;
     worker->crash_risk += task_crash_risk(&t->info);
     list_append(&worker->leases, &t->link);
 }
@@ -70,7 +102,8 @@ static void lease(struct scheduler *s, struct task *t, struct member *worker)
 static void release(struct scheduler *s, struct task *t)
 {
     if (t->worker) {
-        t->worker->load -= source_of(s, &t->info)->group_size;
+        set_running(s, t, 0, 0);
+        t->worker->held -= source_of(s, &t->info)->group_size;
         t->worker->crash_risk -= task_crash_risk(&t->info);
     }
     t->worker = NULL;
@@ -114,8 +147,9 @@ void scheduler_join(struct scheduler *s, struct member *worker, struct span held
         uint64_t seq = wire_seq_at(held, i);
         struct task *t = (struct task *)seq_map_find(&s->open, seq);
         if (t && !is_withdrawn(t) && (!t->worker || t->worker == former)) {
+            size_t replica = t->berth.replica;
             release(s, t);
-            lease(s, t, worker);
+            lease(s, t, worker, replica);
         } else if (!t || t->worker != worker) {
             s->effects.cancel(s->effects.arg, worker, seq);
         }
@@ -127,6 +161,22 @@ void scheduler_join(struct scheduler *s, struct member *worker, struct span held
 void scheduler_leave(struct scheduler *s, struct member *worker)
 {
     dismiss(s, worker, ENDING_CANCELLED, "its worker handed it back");
+}
+
+void scheduler_hear(struct scheduler *s, struct member *worker, const struct wire_message *status,
+                    uint64_t now_ms)
+{
+    member_hear(worker, status, now_ms);
+    struct wire_progress progress;
+    for (size_t i = 0; wire_record_at(status->progress, i, &progress); i++) {
+        struct task *t = (struct task *)seq_map_find(&s->open, progress.seq);
+        if (t && t->worker == worker && progress.running <= source_of(s, &t->info)->group_size)
+            set_running(s, t, (int64_t)progress.running,
+                        progress.replica ? progress.replica : t->berth.replica);
+    }
+    struct wire_replies replies;
+    for (size_t i = 0; wire_record_at(status->replies, i, &replies); i++)
+        balancer_take_replies(s->balancer, &replies);
 }
 
 static void check_outage(struct scheduler *s, uint64_t now_ms)
@@ -205,6 +255,7 @@ static struct task *new_task(uint64_t seq, const struct task_info *info)
 static struct task *open_task(struct scheduler *s, uint64_t seq, const struct task_info *info)
 {
     struct task *t = new_task(seq, info);
+    t->opened_ms = s->ticked_ms;
     seq_map_add(&s->open, &t->entry);
     s->open_count[source_of(s, info)->kind]++;
     s->open_rollouts += source_of(s, info)->group_size;
@@ -245,6 +296,8 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
         return;
     s->held_count -= t->info.held;
     const struct source *source = source_of(s, &t->info);
+    if (source->kind == SOURCE_TRAIN)
+        run_ahead_note(&s->ahead, s->settings, entry->outcome, s->ticked_ms - t->opened_ms);
     release(s, t);
     seq_map_remove(&s->open, &t->entry);
     free(t);
@@ -286,19 +339,21 @@ void scheduler_fail(struct scheduler *s, const char *reason)
 
 static bool admit(struct scheduler *s, struct task_info info, uint64_t earlier, size_t *limit)
 {
-    struct member *worker =
-        *limit ? members_pick(&s->members, &info, source_of(s, &info)->group_size) : NULL;
-    if (!worker)
+    if (!*limit)
+        return false;
+    struct place place =
+        place_find(&s->members, s->balancer, &info, source_of(s, &info)->group_size);
+    if (!place.worker)
         return false;
     --*limit;
     info.version = s->now.version;
     uint64_t seq = s->now.next_seq++;
-    lease(s, open_task(s, seq, &info), worker);
+    lease(s, open_task(s, seq, &info), place.worker, place.replica);
     s->effects.admit(s->effects.arg, seq, &info, earlier);
     return true;
 }
 
-/* Returns false when it ran out of credit, so that later kinds do not jump the queue. */
+/* Returns false when it ran out of room, so that later kinds do not jump the queue. */
 static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit)
 {
     int64_t window = kind == SOURCE_TRAIN
@@ -331,6 +386,7 @@ void scheduler_dispatch(struct scheduler *s, size_t limit)
 {
     if (s->closed || s->now.version < 0)
         return;
+    place_open(&s->members, s->balancer);
     if (pacing_is_done(s->settings, &s->now) && !is_evaluating(s, SOURCE_EVAL) &&
         !is_evaluating(s, SOURCE_VAL))
         close_run(s, NULL);
@@ -339,12 +395,12 @@ void scheduler_dispatch(struct scheduler *s, size_t limit)
         admit_kind(s, SOURCE_TRAIN, &limit);
 }
 
-struct member *scheduler_holder(const struct scheduler *s, uint64_t seq, struct task_info *task)
+struct place scheduler_place(const struct scheduler *s, uint64_t seq, struct task_info *task)
 {
     const struct task *t = (struct task *)seq_map_find(&s->open, seq);
     if (t)
         *task = t->info;
-    return t ? t->worker : NULL;
+    return t ? (struct place){t->worker, t->berth.replica} : (struct place){0};
 }
 
 static int64_t ready_rollouts(const struct scheduler *s)
@@ -364,8 +420,7 @@ static int64_t ready_rollouts(const struct scheduler *s)
 /* Oversampled groups may then be open and yet idle, held back by the stream's byte budget. */
 static bool is_past_window(const struct scheduler *s)
 {
-    int64_t step = settings_full_step(s->settings, s->now.delivered);
-    return step > s->now.version + s->settings->max_async_level && !is_evaluating(s, SOURCE_EVAL) &&
+    return pacing_awaits_trainer(s->settings, &s->now) && !is_evaluating(s, SOURCE_EVAL) &&
            !is_evaluating(s, SOURCE_VAL);
 }
 
@@ -383,28 +438,49 @@ static const struct task_info *awaited_task(const struct scheduler *s)
     return NULL;
 }
 
+static enum bottleneck find_bottleneck(const struct scheduler *s, int64_t ready)
+{
+    const struct settings *set = s->settings;
+    int64_t open = s->open_count[SOURCE_TRAIN];
+    enum bottleneck lack = place_bottleneck(&s->members, s->balancer);
+    if (ready || (lack == BOTTLENECK_SERVERS && s->open.count))
+        return lack;
+    if (s->closed || s->now.delivered + open >= settings_total_groups(set) ||
+        is_blocked_by_evaluation(s))
+        return BOTTLENECK_NONE;
+    return open >= pacing_cap(set) ? BOTTLENECK_CAP : BOTTLENECK_TRAINER;
+}
+
 struct scheduler_view scheduler_view(const struct scheduler *s)
 {
+    int64_t ready = ready_rollouts(s), room = place_room(&s->members, s->balancer);
     struct scheduler_view view = {
         .delivered = s->now.delivered,
         .version = s->now.version,
         .running_rollouts = s->open_rollouts,
-        .demand_rollouts = s->open_rollouts + ready_rollouts(s),
+        .ready_rollouts = ready,
+        .demand_rollouts = ready < room ? ready : room,
+        .bottleneck = find_bottleneck(s, ready),
         .trouble = "",
     };
     const struct task_info *awaited = awaited_task(s);
     if (awaited)
         view.awaited = *awaited;
-    list_foreach (node, &s->members)
+    list_foreach (node, &s->members) {
         view.workers++;
+        view.demand_rollouts += member_of(node)->load;
+    }
+    list_foreach (node, &s->unclaimed)
+        view.demand_rollouts += source_of(s, &task_of(node)->info)->group_size;
+    bool has_work = ready || s->open_rollouts;
     const struct member *troubled = members_shared_trouble(&s->members);
     if (troubled) {
         enum wait upstream = troubled->lacks_service ? WAIT_SERVICE : WAIT_INFERENCE;
         view.wait = troubled->trouble == TROUBLE_UPSTREAM ? upstream : WAIT_REDIS;
         view.trouble = troubled->trouble_text;
-    } else if ((!view.demand_rollouts || is_past_window(s)) && s->settings->paced && !s->closed) {
+    } else if ((!has_work || is_past_window(s)) && s->settings->paced && !s->closed) {
         view.wait = WAIT_TRAINER;
-    } else if (view.demand_rollouts && !view.workers) {
+    } else if (has_work && !view.workers) {
         view.wait = WAIT_WORKERS;
     }
     return view;
@@ -415,13 +491,16 @@ const struct run_position *scheduler_position(const struct scheduler *s)
     return &s->now;
 }
 
-struct scheduler *scheduler_new(const struct settings *settings, const struct run_position *start,
+struct scheduler *scheduler_new(const struct settings *settings, struct balancer *balancer,
+                                const struct run_position *start,
                                 const struct scheduler_effects *effects, uint64_t now_ms)
 {
     struct scheduler *s = mem_new(1, sizeof *s);
     s->settings = settings;
     s->effects = *effects;
+    s->balancer = balancer;
     s->now = *start;
+    s->ahead = run_ahead_start(settings);
     s->started_ms = s->ticked_ms = now_ms;
     seq_map_init(&s->open);
     for (int kind = 0; kind < SOURCE_KINDS; kind++)
@@ -435,8 +514,11 @@ void scheduler_free(struct scheduler *s)
 {
     if (!s)
         return;
-    list_foreach (node, &s->open.all)
-        free(seq_entry_of(node));
+    list_foreach (node, &s->open.all) {
+        struct task *t = (struct task *)seq_entry_of(node);
+        balancer_move(s->balancer, &t->berth, (struct berth){0});
+        free(t);
+    }
     for (int kind = 0; kind < SOURCE_KINDS; kind++)
         list_foreach (node, &s->queues[kind])
             free(task_of(node));

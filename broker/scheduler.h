@@ -1,4 +1,4 @@
-/* Decides what to admit, who runs it, and when to take it back.
+/* Decides what to admit, who runs it and where, and when to take it back.
  *
  * It does no I/O and reads no clock. The ledger is its only source of truth about outcomes: a
  * task stays open here, whatever was asked of Redis, until its ledger entry is handed in. A task
@@ -6,12 +6,12 @@
 #pragma once
 
 #include "base/seq_map.h"
-#include "broker/member.h"
 #include "broker/pacing.h"
+#include "broker/place.h"
 
 /* None of these may call the scheduler. */
 struct scheduler_effects {
-    /* Record it in Redis; then send it to scheduler_holder. `earlier` is the seq whose example it
+    /* Record it in Redis; then send it to scheduler_place. `earlier` is the seq whose example it
      * serves again, or 0. */
     void (*admit)(void *arg, uint64_t seq, const struct task_info *task, uint64_t earlier);
     void (*withdraw)(void *arg, uint64_t seq, enum ending ending, const char *reason);
@@ -24,7 +24,9 @@ struct scheduler_effects {
 
 struct scheduler;
 
-struct scheduler *scheduler_new(const struct settings *settings, const struct run_position *start,
+/* `balancer` is borrowed. */
+struct scheduler *scheduler_new(const struct settings *settings, struct balancer *balancer,
+                                const struct run_position *start,
                                 const struct scheduler_effects *effects, uint64_t now_ms);
 
 /* Leaves the members alone. */
@@ -38,6 +40,8 @@ void scheduler_restore_queued(struct scheduler *s, uint64_t seq, const struct ta
  */
 void scheduler_join(struct scheduler *s, struct member *worker, struct span held, uint64_t now_ms);
 void scheduler_leave(struct scheduler *s, struct member *worker);
+void scheduler_hear(struct scheduler *s, struct member *worker, const struct wire_message *status,
+                    uint64_t now_ms);
 
 void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry);
 void scheduler_set_version(struct scheduler *s, int64_t version);
@@ -46,11 +50,12 @@ void scheduler_fail(struct scheduler *s, const char *reason);
 /* Enforces leases and time limits. Call it several times a lease. */
 void scheduler_tick(struct scheduler *s, uint64_t now_ms);
 
-/* Admits what credit and pacing allow, up to `limit` tasks, or closes a run that is complete. */
+/* Admits what credit, the replicas and pacing allow, up to `limit` tasks, or closes a run that is
+ * complete. */
 void scheduler_dispatch(struct scheduler *s, size_t limit);
 
-/* NULL once the task has been withdrawn. */
-struct member *scheduler_holder(const struct scheduler *s, uint64_t seq, struct task_info *task);
+/* Has no worker once the task has been withdrawn. */
+struct place scheduler_place(const struct scheduler *s, uint64_t seq, struct task_info *task);
 
 const struct run_position *scheduler_position(const struct scheduler *s);
 
@@ -67,7 +72,9 @@ struct scheduler_view {
     int64_t delivered, version;
     size_t workers;
     int64_t running_rollouts;
-    int64_t demand_rollouts;  /* Running, or ready to run if there were credit. */
+    int64_t ready_rollouts;  /* That pacing allows beyond those. */
+    int64_t demand_rollouts; /* That have not ended, or are ready and would fit the replicas. */
+    enum bottleneck bottleneck;
     struct task_info awaited; /* If `held`, the step being filled cannot end without it. */
     enum wait wait;
     const char *trouble; /* A worker's words, for the last three kinds of wait. */

@@ -21,8 +21,9 @@ struct worker_pool {
     struct zsock *socket;
     struct scheduler *scheduler;
     struct seq_map peers;
-    struct buf policy; /* The encoded POLICY message. */
-    struct buf end;    /* The encoded END message, once the run is over. */
+    struct buf policy;   /* The encoded POLICY message. */
+    struct buf replicas; /* The encoded REPLICAS message, if there is one. */
+    struct buf end;      /* The encoded END message, once the run is over. */
     struct buf frame;
     struct buf join_command;
     json_t *set_aside; /* NULL when it must be merged again. */
@@ -103,6 +104,8 @@ static void greet(struct worker_pool *pool, struct peer *peer, struct span route
         return;
     send_to(pool, route, &pool->options.welcome);
     zsock_send(pool->socket, route, buf_span(&pool->policy));
+    if (pool->replicas.size)
+        zsock_send(pool->socket, route, buf_span(&pool->replicas));
     if (peer)
         return;
     peer = mem_new(1, sizeof *peer);
@@ -125,7 +128,7 @@ static void serve(struct worker_pool *pool, struct peer *peer, struct span route
             send_to(pool, route, &(struct wire_message){.type = WIRE_WHO});
         return;
     } else if (message->type == WIRE_STATUS) {
-        member_hear(&peer->member, message, clock_ms());
+        scheduler_hear(pool->scheduler, &peer->member, message, clock_ms());
         if (message->report.size) {
             buf_truncate(&peer->report, 0);
             buf_add_span(&peer->report, message->report);
@@ -213,6 +216,13 @@ void worker_pool_set_policy(struct worker_pool *pool, int64_t generation, int64_
     worker_pool_beat(pool);
 }
 
+void worker_pool_set_replicas(struct worker_pool *pool, struct span list)
+{
+    buf_truncate(&pool->replicas, 0);
+    wire_encode(&pool->replicas, &(struct wire_message){.type = WIRE_REPLICAS, .list = list});
+    broadcast(pool, &pool->replicas);
+}
+
 void worker_pool_beat(struct worker_pool *pool)
 {
     if (pool->scheduler)
@@ -294,6 +304,7 @@ void worker_pool_free(struct worker_pool *pool)
     seq_map_free(&pool->peers);
     zsock_free(pool->socket);
     buf_free(&pool->policy);
+    buf_free(&pool->replicas);
     buf_free(&pool->end);
     buf_free(&pool->frame);
     json_decref(pool->set_aside);

@@ -33,6 +33,9 @@ void worker_pool_attach(struct worker_pool *pool, struct scheduler *scheduler);
 void worker_pool_set_policy(struct worker_pool *pool, int64_t generation, int64_t version,
                             struct span model);
 
+/* Tells every worker, now and as it joins. */
+void worker_pool_set_replicas(struct worker_pool *pool, struct span list);
+
 void worker_pool_beat(struct worker_pool *pool);
 void worker_pool_send(struct worker_pool *pool, struct member *worker,
                       const struct wire_message *message);

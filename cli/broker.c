@@ -9,6 +9,7 @@
 #include "cli/run/run_arguments.h"
 #include "cli/run/run_create.h"
 #include "proto/store/store.h"
+#include "worker/model/access.h"
 
 static int serve(const struct broker_options *options)
 {
@@ -41,11 +42,16 @@ static int start(const struct run_arguments *a, struct run_file *file,
         settings = run_create_or_resume(file, options.redis, &err);
     run_file_free(file);
 
+    /* The key is the workers' to complain of, and most servers give their metrics without it. */
+    char **headers =
+        settings ? access_headers(settings->inference.api_key_var, NULL, &(struct error){0}) : NULL;
+    options.headers = (const char *const *)headers;
     options.settings = settings;
     options.address = address;
     options.keys = keys;
     options.redis_url = redis_url;
     int status = settings ? serve(&options) : log_failure(&err);
+    access_free_headers(headers);
     settings_free(settings);
     redis_free(options.redis);
     exporter_free(options.exporter);

@@ -1,5 +1,6 @@
 /* rollq eval: vf-eval's flags and files, on the engine that training uses. */
 #include "base/log.h"
+#include "broker/balance/traffic.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
 #include "cli/env/opening.h"
@@ -9,6 +10,8 @@
 #include "worker/model/access.h"
 
 enum { MAX_ROLLOUTS_PER_EXAMPLE = 65536, MAX_CONCURRENT = 65536, MAX_OUTAGE_SECONDS = 30 * 86400 };
+
+enum { ADAPTIVE = -2 }; /* No -c can give it. */
 
 struct arguments {
     const char *env_id, *env_args;
@@ -37,7 +40,8 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
          .max = 100},
         {'S', "sampling-args", "JSON", "More fields for each request; wins over -t and -T",
          .text = &a->sampling},
-        {'c', "max-concurrent", "N", "Rollouts at once, or -1 for all (32)",
+        {'c', "max-concurrent", "N",
+         "Rollouts at once, or -1 for all (adapts to /metrics, else 32)",
          .integer = &a->concurrency, .min = -1, .max = MAX_CONCURRENT},
         {'s', "save-results", NULL, "Save results.jsonl and metadata.json", .on = &a->save},
         {'o', "output-dir", "DIR", "Save under DIR instead of outputs", .text = &a->output_root},
@@ -121,6 +125,8 @@ static bool open_archive(struct archive *archive, const struct arguments *a, str
 static size_t choose_concurrency(const struct arguments *a, const struct plan *plan)
 {
     size_t wanted = a->concurrency < 0 ? MAX_CONCURRENT : (size_t)a->concurrency;
+    if (a->concurrency == ADAPTIVE)
+        wanted = access_capacity() > FIRST_LIMIT ? access_capacity() : FIRST_LIMIT;
     return access_fit_concurrency(wanted < plan_rollouts(plan) ? wanted : plan_rollouts(plan));
 }
 
@@ -150,6 +156,7 @@ static void evaluate(const struct arguments *a, const struct plan *plan, struct 
             .tally = &tally,
             .archive = saving ? &archive : NULL,
             .concurrency = choose_concurrency(a, plan),
+            .adapts = a->concurrency == ADAPTIVE,
             .outage_seconds = a->outage_seconds,
             .in_groups = env_scores_groups(plan->env) && !a->independent,
             .verbose = a->verbose,
@@ -168,7 +175,7 @@ int command_eval(int argc, char **argv)
         .env_args = "{}",
         .examples = 5,
         .rollouts = 3,
-        .concurrency = 32,
+        .concurrency = ADAPTIVE,
         .retries = 10,
         .sampling = "{}",
         .max_tokens = -1,

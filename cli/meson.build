@@ -22,6 +22,7 @@ cli_sources = files(
   'eval/replay.c',
   'eval/report.c',
   'eval/tally.c',
+  'eval/throttle.c',
   'export.c',
   'inspect/run_command.c',
   'inspect/summary.c',

@@ -80,7 +80,7 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     const char *wildcard = strstr(address, "//*:");
     char *reachable =
         wildcard ? mem_printf("tcp://127.0.0.1%s", wildcard + strlen("//*")) : mem_strdup(address);
-    char *concurrency = mem_printf("%" PRId64, o->concurrency);
+    char *concurrency = o->concurrency ? mem_printf("%" PRId64, o->concurrency) : NULL;
 
     struct flag_list broker = {{"rollq", "broker", a->path}, 3}, worker = {{"rollq", "worker"}, 2};
     add_option(&broker, "--bind", address);
@@ -158,12 +158,13 @@ static int run_everything(const struct run_options *o, const struct run_file *fi
 
 int command_run(int argc, char **argv)
 {
-    struct run_options o = {.workers = 2, .concurrency = DEFAULT_CONCURRENCY};
+    struct run_options o = {.workers = 2};
     run_arguments_init(&o.shared);
     const struct flag flags[] = {
         {'w', "workers", "N", "Worker processes (default 2)", .integer = &o.workers, .min = 1,
          .max = SUPERVISOR_MAX_WORKERS},
-        {'c', "concurrency", "N", "Rollouts at once in each worker (default 256)",
+        {'c', "concurrency", "N",
+         "Most rollouts at once in each worker (default: what memory allows)",
          .integer = &o.concurrency, .min = 1, .max = MAX_CONCURRENCY},
         {0, "redis-port", "PORT", "For the private Redis (default: any free port)",
          .integer = &o.redis_port, .min = 1, .max = 65535},

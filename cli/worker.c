@@ -7,19 +7,21 @@
 #include "cli/common/flags.h"
 #include "worker/model/access.h"
 
+enum { DEFAULT_CREDIT = 256 };
+
 int command_worker(int argc, char **argv)
 {
     struct worker_options options = {.redis_url = getenv("REDIS_URL")};
     struct flag_list brokers = {0}, allowed = {0};
-    int64_t concurrency = DEFAULT_CONCURRENCY, held_bytes = 1 << 30;
+    int64_t concurrency = 0, held_bytes = 1 << 30;
     double grace_s = 25, patience_s = 900;
     const char *key_folder = NULL, *http = NULL;
     bool log_json = false;
     const struct flag flags[] = {
         {0, "broker", "ADDRESS", "Default " DEFAULT_BROKER_ADDRESS "; repeat it for standbys",
          .list = &brokers},
-        {'c', "concurrency", "N", "Rollouts at once (default 256)", .integer = &concurrency,
-         .min = 1, .max = MAX_CONCURRENCY},
+        {'c', "concurrency", "N", "Most rollouts at once (default: what memory allows)",
+         .integer = &concurrency, .min = 1, .max = MAX_CONCURRENCY},
         {0, "redis", "URL", "Default: $REDIS_URL, else the one that the broker names",
          .text = &options.redis_url},
         {0, "keys", "FOLDER", "Holds worker.key and broker.pub from `rollq keygen`",
@@ -41,7 +43,7 @@ int command_worker(int argc, char **argv)
     const struct usage usage = {
         .command = "worker",
         .summary = "Runs rollouts for a broker. Exits 0 when drained or when the run is complete.",
-        .example = "rollq worker --broker tcp://127.0.0.1:5570 -c 512",
+        .example = "rollq worker --broker tcp://127.0.0.1:5570",
         .flags = flags,
     };
     int status;
@@ -70,7 +72,9 @@ int command_worker(int argc, char **argv)
     options.brokers = brokers.items;
     options.allowed = allowed.items;
     options.keys = keys;
-    options.max_rollouts = access_fit_concurrency((size_t)concurrency);
+    options.credit = access_fit_concurrency(concurrency ? (size_t)concurrency : DEFAULT_CREDIT);
+    size_t capacity = concurrency ? 0 : access_capacity();
+    options.capacity = capacity > options.credit ? capacity : options.credit;
     options.max_held_bytes = (size_t)held_bytes;
     options.grace_ms = (uint64_t)(1000 * grace_s);
     options.patience_ms = (uint64_t)(1000 * patience_s);

@@ -19,6 +19,7 @@ static void set_field(const struct setting *row, void *field, json_t *value)
         *(uint32_t *)field = (uint32_t)json_integer_value(value);
         break;
     case SETTING_REAL:
+    case SETTING_FACTOR:
         *(double *)field = json_number_value(value);
         break;
     case SETTING_SECONDS:

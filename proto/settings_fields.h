@@ -18,6 +18,7 @@ extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 #define SETTING_FIELD_U64 uint64_t
 #define SETTING_FIELD_COUNT json_t *
 #define SETTING_FIELD_REAL double
+#define SETTING_FIELD_FACTOR double
 #define SETTING_FIELD_SECONDS uint64_t
 #define SETTING_FIELD_BOOL bool
 #define SETTING_FIELD_SWITCH json_t *

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "proto/settings_fields.h"
 
 enum { MAX_STEPS = 100000000, MAX_BATCH = 1 << 20, MAX_TOKENS = 1 << 24 };
@@ -56,6 +57,11 @@ static json_t *default_of(const struct setting *row)
     return *value;
 }
 
+static bool is_auto(const json_t *value)
+{
+    return text_equal_any_case(json_span(value), span_of("auto"));
+}
+
 static void check(const struct setting *row, struct fields *f, const char *name)
 {
     switch (row->type) {
@@ -70,12 +76,18 @@ static void check(const struct setting *row, struct fields *f, const char *name)
     case SETTING_NUMBER:
         fields_number(f, name, 0, row->min, row->max);
         break;
+    case SETTING_FACTOR:
+        if (!json_is_string(fields_any(f, name)))
+            fields_number(f, name, 0, row->min, row->max);
+        else if (!is_auto(fields_any(f, name)))
+            fields_refuse(f, name, "must be a number or \"auto\"");
+        break;
     case SETTING_BOOL:
         fields_bool(f, name, false);
         break;
     case SETTING_SWITCH:
         if (fields_any(f, name) && !json_is_boolean(fields_any(f, name)) &&
-            !span_is(json_span(fields_any(f, name)), "auto"))
+            !is_auto(fields_any(f, name)))
             fields_refuse(f, name, "must be true, false or \"auto\"");
         break;
     case SETTING_TEXT:
@@ -102,8 +114,8 @@ json_t *setting_get(const struct setting *row, struct fields *f)
 {
     json_t *given = fields_any(f, setting_name(row));
     check(row, f, setting_name(row));
-    bool is_auto = row->type == SETTING_SWITCH && json_is_string(given);
-    return given && !is_auto && !f->err->kind ? given : default_of(row);
+    bool is_unset = row->type == SETTING_SWITCH && json_is_string(given);
+    return given && !is_unset && !f->err->kind ? given : default_of(row);
 }
 
 json_t *settings_get(struct fields *f, const char *table, const char *name)
@@ -121,7 +133,10 @@ static json_t *normalise(const struct setting *row, struct fields *f, json_t *va
     int choice = row->choices ? fields_choice(f, setting_name(row), row->choices, -1) : -1;
     if (choice >= 0)
         return json_string(row->choices[choice]);
-    bool is_real = row->type == SETTING_REAL || row->type == SETTING_SECONDS;
+    if (row->type == SETTING_FACTOR && is_auto(value))
+        return json_string("auto");
+    bool is_real =
+        row->type == SETTING_REAL || row->type == SETTING_FACTOR || row->type == SETTING_SECONDS;
     return is_real ? json_real(json_number_value(value)) : json_incref(value);
 }
 

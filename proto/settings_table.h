@@ -9,6 +9,7 @@ enum setting_type {
     SETTING_U64,
     SETTING_COUNT, /* A whole number, where 0 is not the same as unset. */
     SETTING_REAL,
+    SETTING_FACTOR,  /* A number, or "auto", for which its field holds 0. */
     SETTING_SECONDS, /* Its field holds milliseconds. */
     SETTING_NUMBER,  /* Kept as it was written. */
     SETTING_BOOL,

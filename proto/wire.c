@@ -5,7 +5,7 @@
 #include "base/pack.h"
 #include "base/text.h"
 
-enum { MAX_FIELDS = 6, ENDPOINT_NUMBERS = 4 };
+enum { MAX_FIELDS = 9, MAX_LIST_BYTES = 1 << 20 };
 
 struct field {
     enum { ABSENT, NUMBER, TEXT, SEQS } kind;
@@ -24,9 +24,11 @@ static const struct field LAYOUTS[WIRE_TYPES][MAX_FIELDS + 1] = {
                     FIELD(SEQS, seqs, UINT64_MAX, false)},
     [WIRE_STATUS] = {NUMBER_FIELD(credit, UINT32_MAX), NUMBER_FIELD(trouble, TROUBLE_KINDS - 1),
                      TEXT_FIELD(text),
-                     FIELD(SEQS, report, WIRE_MAX_REPORTED * sizeof(struct wire_endpoint), true),
+                     FIELD(SEQS, report, WIRE_MAX_REPLICAS * sizeof(struct wire_endpoint), true),
                      FIELD(TEXT, set_aside, WIRE_MAX_SET_ASIDE_BYTES, true),
-                     FIELD(NUMBER, is_service, 1, true)},
+                     FIELD(NUMBER, is_service, 1, true), FIELD(NUMBER, capacity, UINT32_MAX, true),
+                     FIELD(SEQS, progress, WIRE_MAX_PROGRESS * sizeof(struct wire_progress), true),
+                     FIELD(SEQS, replies, WIRE_MAX_REPLICAS * sizeof(struct wire_replies), true)},
     [WIRE_FATAL] = {TEXT_FIELD(text)},
     [WIRE_WELCOME] = {TEXT_FIELD(name), NUMBER_FIELD(session, UINT64_MAX), TEXT_FIELD(text),
                       NUMBER_FIELD(beat_ms, UINT32_MAX),
@@ -34,9 +36,11 @@ static const struct field LAYOUTS[WIRE_TYPES][MAX_FIELDS + 1] = {
     [WIRE_POLICY] = {NUMBER_FIELD(generation, INT64_MAX), NUMBER_FIELD(version, INT64_MAX),
                      TEXT_FIELD(text)},
     [WIRE_TASK] = {NUMBER_FIELD(seq, INT64_MAX), NUMBER_FIELD(source, UINT32_MAX),
-                   NUMBER_FIELD(example, UINT32_MAX)},
+                   NUMBER_FIELD(example, UINT32_MAX),
+                   FIELD(NUMBER, replica, WIRE_MAX_REPLICAS, true)},
     [WIRE_CANCEL] = {NUMBER_FIELD(seq, INT64_MAX)},
     [WIRE_END] = {NUMBER_FIELD(failed, 1), TEXT_FIELD(text)},
+    [WIRE_REPLICAS] = {FIELD(TEXT, list, MAX_LIST_BYTES, false)},
 };
 
 static size_t count_fields(const struct wire_message *message, const struct field *layout)
@@ -136,20 +140,18 @@ uint64_t wire_seq_at(struct span seqs, size_t index)
     return le64toh(little);
 }
 
-void wire_add_endpoint(struct buf *report, const struct wire_endpoint *endpoint)
+void wire_add_numbers(struct buf *list, const void *record, size_t size)
 {
-    wire_add_seq(report, endpoint->down);
-    wire_add_seq(report, endpoint->load);
-    wire_add_seq(report, endpoint->answers);
-    wire_add_seq(report, endpoint->latency_ms);
+    for (size_t i = 0; i < size / sizeof(uint64_t); i++)
+        wire_add_seq(list, ((const uint64_t *)record)[i]);
 }
 
-bool wire_endpoint_at(struct span report, size_t index, struct wire_endpoint *endpoint)
+bool wire_numbers_at(struct span list, size_t index, void *record, size_t size)
 {
-    size_t at = index * ENDPOINT_NUMBERS;
-    if (at + ENDPOINT_NUMBERS > wire_seq_count(report))
+    size_t count = size / sizeof(uint64_t);
+    if ((index + 1) * count > wire_seq_count(list))
         return false;
-    *endpoint = (struct wire_endpoint){wire_seq_at(report, at), wire_seq_at(report, at + 1),
-                                       wire_seq_at(report, at + 2), wire_seq_at(report, at + 3)};
+    for (size_t i = 0; i < count; i++)
+        ((uint64_t *)record)[i] = wire_seq_at(list, index * count + i);
     return true;
 }

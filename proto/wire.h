@@ -8,10 +8,12 @@
  *   0 HELLO   name, session, seqs     Who it is, and the tasks it holds from that session.
  *                                     `seqs` is a bin of little-endian 64-bit numbers.
  *   1 STATUS  credit, trouble, text   Credit, heartbeat, and a hint that the ledger has news.
- *             [report, set_aside,     The first two come about once a second. `report` has the
- *              is_service]            numbers of a wire_endpoint for each base URL, like `seqs`.
- *                                     `set_aside` is a JSON list of {kind, url, cause, why}.
- *                                     `is_service` says that TROUBLE_UPSTREAM is not inference.
+ *             [report, set_aside,     `report` has the numbers of a wire_endpoint for each
+ *              is_service, capacity,  replica, like `seqs`. `set_aside` is a JSON list of {kind,
+ *              progress, replies]     url, cause, why}. These two and `replies`, a list of
+ *                                     wire_replies, come once a second and when health changes.
+ *                                     `is_service` says that a service is what holds it up.
+ *                                     `progress` has a wire_progress for each task with news.
  *   2 FATAL   text                    The run cannot succeed, for example after a 401.
  *   3 BYE                             It is leaving, and hands back what it holds.
  *
@@ -21,16 +23,22 @@
  *             [run_id]
  *   6 POLICY  generation, version, text       The live weights and their model name, or "".
  *                                             It is also the broker's heartbeat.
- *   7 TASK    seq, source, example
+ *   7 TASK    seq, source, example    `replica` is where it should run, while that is well.
+ *             [replica]
  *   8 CANCEL  seq                     The task has ended; stop working on it.
  *   9 END     failed, text            The run is over. The answer is BYE.
+ *  10 REPLICAS list                   With `discover`: a JSON list of [url, address] or null.
  *
  * `session` stands for one run under one set of settings. A worker that is welcomed to another
  * session drops what it holds.
  *
- * Credit is the number of rollouts that a worker is willing to hold, and is 0 until it says
- * otherwise. A task takes credit from its admission until the broker reads its outcome in the
- * ledger. A worker that holds nothing may be sent one group that is larger than its credit.
+ * Replicas are numbered from 1, by their place in that list or else in the run's `base_url`.
+ *
+ * Credit counts rollouts, and is 0 until a worker says otherwise. `capacity` is how many it is
+ * willing to run, and `credit`, which is no more, how many it would send to servers of which
+ * nothing is known. A rollout takes credit from its task's admission until `progress` or the ledger
+ * says that it has ended. A worker that runs nothing may be sent one group that is larger than its
+ * capacity. After WELCOME, it gives the progress of every task that it holds.
  *
  * Results never travel here: a worker commits them to Redis. So a lost message costs time only.
  * Messages are lost only with their connection, and the next connection starts with WHO and
@@ -48,7 +56,8 @@
 enum {
     WIRE_VERSION = 1,
     WIRE_MAX_TEXT_BYTES = 1023,
-    WIRE_MAX_REPORTED = 1024,
+    WIRE_MAX_REPLICAS = 1024,
+    WIRE_MAX_PROGRESS = 4096, /* Tasks in one message. */
     WIRE_MAX_SET_ASIDE = 32,
     WIRE_MAX_SET_ASIDE_BYTES = 64 * 1024,
 };
@@ -64,6 +73,7 @@ enum wire_type {
     WIRE_TASK,
     WIRE_CANCEL,
     WIRE_END,
+    WIRE_REPLICAS,
     WIRE_TYPES,
 };
 
@@ -79,9 +89,9 @@ enum wire_trouble {
 /* Each type uses the fields that are listed above. Decoded spans point into the frame. */
 struct wire_message {
     enum wire_type type;
-    struct span name, text, seqs, report, set_aside, run_id;
-    uint64_t session, credit, trouble, is_service, beat_ms, generation, version, seq, source,
-        example, failed;
+    struct span name, text, seqs, report, set_aside, progress, replies, run_id, list;
+    uint64_t session, credit, capacity, trouble, is_service, beat_ms, generation, version, seq,
+        source, example, replica, failed;
 };
 
 void wire_encode(struct buf *out, const struct wire_message *message);
@@ -98,12 +108,28 @@ static inline size_t wire_seq_count(struct span seqs)
     return seqs.size / sizeof(uint64_t);
 }
 
-/* An inference server as one worker finds it. Only the status page uses this. */
+/* An inference server as one worker finds it. */
 struct wire_endpoint {
-    uint64_t down, load, answers, latency_ms;
+    uint64_t state, load, answers, latency_ms;
 };
 
-void wire_add_endpoint(struct buf *report, const struct wire_endpoint *endpoint);
+enum { ENDPOINT_WELL, ENDPOINT_DOWN, ENDPOINT_IN_DOUBT };
 
-/* False past the last. */
-bool wire_endpoint_at(struct span report, size_t index, struct wire_endpoint *endpoint);
+struct wire_progress {
+    uint64_t seq;
+    uint64_t running; /* Its rollouts that have not ended. */
+    uint64_t replica; /* Where they are, or 0. */
+};
+
+/* What a replica has said to one worker since its last report. The last two are sums over the
+ * answers. */
+struct wire_replies {
+    uint64_t replica, answers, throttled, latency_ms, tokens;
+};
+
+/* For lists of the three structures above. Reading gives false past the last. */
+#define wire_add_record(list, record) wire_add_numbers(list, record, sizeof *(record))
+#define wire_record_at(list, index, record) wire_numbers_at(list, index, record, sizeof *(record))
+
+void wire_add_numbers(struct buf *list, const void *record, size_t size);
+bool wire_numbers_at(struct span list, size_t index, void *record, size_t size);

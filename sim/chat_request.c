@@ -1,6 +1,7 @@
 #include "sim/chat_request.h"
 
 #include "base/fields.h"
+#include "sim/tokens.h"
 
 enum { MAX_TOKENS = 1 << 30 };
 
@@ -64,7 +65,7 @@ static void read_options(struct chat_request *r, struct fields *f)
         fields_refuse(f, "n", "must be 1; send a request for each reply");
 }
 
-bool chat_request_read(struct chat_request *r, struct span body, struct error *err)
+bool chat_request_read(struct chat_request *r, struct span body, bool takes_ids, struct error *err)
 {
     *r = (struct chat_request){.root = json_parse(body, err)};
     r->instructions = r->first_question = r->question = r->tool_result = span_of("");
@@ -82,6 +83,9 @@ bool chat_request_read(struct chat_request *r, struct span body, struct error *e
     }
     read_tools(r, &f);
     read_options(r, &f);
+    struct fields transfer = fields_table(&f, "kv_transfer_params");
+    r->prompt_ids = takes_ids ? fields_list(&transfer, "prompt_token_ids") : NULL;
+    r->begun = tokens_begun(r->prompt_ids);
     return !err->kind;
 }
 

@@ -9,7 +9,9 @@
 struct chat_request {
     json_t *root;
     json_t *messages;
-    json_t *tools; /* NULL when none is offered. */
+    json_t *tools;      /* NULL when none is offered. */
+    json_t *prompt_ids; /* In place of those of the messages, or NULL. */
+    size_t begun;       /* Of those, the ones that belong to the reply. */
     const char *model;
     struct span cache_salt;
     int64_t max_tokens; /* 0 when there is no limit. */
@@ -26,5 +28,5 @@ struct chat_request {
 };
 
 /* Free `r` whatever the result. Unknown keys are ignored, as real servers ignore them. */
-bool chat_request_read(struct chat_request *r, struct span body, struct error *err);
+bool chat_request_read(struct chat_request *r, struct span body, bool takes_ids, struct error *err);
 void chat_request_free(struct chat_request *r);

@@ -38,6 +38,18 @@ static void compose(struct completion *c, const struct sim_settings *settings,
     buf_free(&closing);
 }
 
+/* What is left of a reply whose beginning came as part of the prompt. */
+static void skip_begun(struct completion *c, size_t begun)
+{
+    struct message rest = {.role = CHAT_ASSISTANT};
+    for (size_t i = begun; i + 1 < c->tokens.count; i++)
+        buf_add_span(&rest.content, c->tokens.items[i].text);
+    message_free(&c->message);
+    c->message = rest;
+    tokens_of_reply(&c->message, &c->tokens);
+    c->finish_reason = "stop";
+}
+
 /* As on a real server, a call that is cut off arrives as text. */
 static void cut_short(struct completion *c, size_t limit, const char *finish_reason)
 {
@@ -156,12 +168,17 @@ bool completion_write(struct buf *out, const struct sim_settings *settings,
     struct completion c = {.message.role = CHAT_ASSISTANT};
     bool sends_prompt_ids = (settings->dialect == SIM_VLLM && r->wants_ids) ||
                             (settings->dialect == SIM_SGLANG && r->wants_prompt_ids);
-    c.prompt_count =
-        tokens_of_prompt(r->messages, r->tools, sends_prompt_ids ? &c.prompt_ids : NULL);
+    if (r->prompt_ids && sends_prompt_ids)
+        json_write(&c.prompt_ids, r->prompt_ids);
+    c.prompt_count = r->prompt_ids ? json_array_size(r->prompt_ids)
+                                   : tokens_of_prompt(r->messages, r->tools,
+                                                      sends_prompt_ids ? &c.prompt_ids : NULL);
     size_t limit;
     bool fits = completion_limit(settings, r, c.prompt_count, &limit, err);
     if (fits) {
         compose(&c, settings, r, plan.tokens, rng);
+        if (r->begun)
+            skip_begun(&c, r->begun);
         if (plan.is_aborted)
             cut_short(&c, plan.sampled, "abort");
         else if (c.tokens.count > limit)

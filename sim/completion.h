@@ -6,7 +6,8 @@
 #include "sim/settings.h"
 
 struct completion_plan {
-    int64_t tokens; /* The reply's length, unless the answer needs more or a limit cuts it. */
+    int64_t tokens; /* The reply's length with any beginning in the prompt, unless the answer needs
+                       more or a limit cuts it. */
     bool is_aborted;
     size_t sampled; /* When it was aborted. */
 };

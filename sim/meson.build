@@ -10,6 +10,7 @@ sim = declare_dependency(
     'load_report.c',
     'prefix_cache.c',
     'sim.c',
+    'tokenizer.c',
     'tokens.c',
     'words.c',
     dependencies: base,

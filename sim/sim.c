@@ -8,9 +8,15 @@
 #include "base/net/loop.h"
 #include "sim/completion.h"
 #include "sim/load_report.h"
+#include "sim/tokenizer.h"
 #include "sim/words.h"
 
-enum { MAX_REQUEST_BYTES = 64 << 20, MAX_REPLY_TOKENS = 1000000, MAX_STEPS_AT_ONCE = 1000 };
+enum {
+    MAX_REQUEST_BYTES = 64 << 20,
+    MAX_REPLY_TOKENS = 1000000,
+    MAX_STEPS_AT_ONCE = 1000,
+    MAX_DRAWS = 100000
+};
 
 struct sim {
     const struct sim_settings *settings;
@@ -104,11 +110,17 @@ static void enqueue(struct job *job)
     struct sequence *s = &job->sequence;
     struct error err = {0};
     s->prompt = tokens_in_blocks(r->messages, r->tools, words_hash(r->cache_salt));
+    if (r->begun) {
+        struct prompt_block *last = &s->prompt.items[s->prompt.count - 1];
+        *last = (struct prompt_block){rng_next(&sim->rng), last->tokens + r->begun};
+        s->prompt.tokens += r->begun;
+    }
     if (!completion_limit(sim->settings, r, s->prompt.tokens, &s->length, &err)) {
         finish(job);
         return;
     }
-    s->length = (size_t)job->plan.tokens < s->length ? (size_t)job->plan.tokens : s->length;
+    size_t left = (size_t)job->plan.tokens - r->begun;
+    s->length = left < s->length ? left : s->length;
     if (is_idle(sim))
         wake(sim);
     batch_add(&sim->batch, s);
@@ -136,6 +148,15 @@ static int64_t length_of(const struct sim_settings *s, struct rng *rng)
            normal = radius * cos(2 * M_PI * rng_unit(rng));
     double length = (double)s->reply_tokens * exp(s->length_sigma * normal);
     return (int64_t)fmin(ceil(length), MAX_REPLY_TOKENS);
+}
+
+/* Drawn among those that go beyond what has begun, so that an abort leaves lengths as they are. */
+static int64_t length_beyond(const struct sim_settings *s, int64_t begun, struct rng *rng)
+{
+    int64_t length = length_of(s, rng);
+    for (int i = 0; length <= begun && s->length_sigma && i < MAX_DRAWS; i++)
+        length = length_of(s, rng);
+    return length > begun ? length : begun + 1;
 }
 
 static uint64_t delay_ms_of(struct sim *sim, const struct chat_request *r)
@@ -167,13 +188,13 @@ static void complete_chat(struct sim *sim, struct httpd_request *http)
     *job = (struct job){.sim = sim, .http = http};
     list_append(&sim->jobs, &job->link);
     struct error err = {0};
-    if (!chat_request_read(&job->request, http->body, &err)) {
+    if (!chat_request_read(&job->request, http->body, sim->settings->dialect == SIM_VLLM, &err)) {
         reply_error(sim, http, 400, err.text);
         job_free(job);
         return;
     }
     job->rng.state = seed_of(sim, &job->request);
-    job->plan.tokens = length_of(sim->settings, &job->rng);
+    job->plan.tokens = length_beyond(sim->settings, (int64_t)job->request.begun, &job->rng);
     uint64_t delay_ms = delay_ms_of(sim, &job->request);
     if (delay_ms) {
         job->timer = timer_new(arrive, job);
@@ -181,6 +202,27 @@ static void complete_chat(struct sim *sim, struct httpd_request *http)
     } else {
         arrive(job);
     }
+}
+
+static void answer(struct sim *sim, struct httpd_request *http,
+                   bool (*write)(struct buf *, struct span, struct error *))
+{
+    struct buf body = {0};
+    struct error err = {0};
+    if (write(&body, http->body, &err))
+        httpd_reply(http, 200, "application/json", &body);
+    else
+        reply_error(sim, http, 400, err.text);
+}
+
+static void tokenize(struct sim *sim, struct httpd_request *http)
+{
+    answer(sim, http, tokenizer_write_ids);
+}
+
+static void detokenize(struct sim *sim, struct httpd_request *http)
+{
+    answer(sim, http, tokenizer_write_text);
 }
 
 static void list_models(struct sim *sim, struct httpd_request *http)
@@ -241,21 +283,22 @@ static void route(void *arg, struct httpd_request *http)
     static const struct {
         const char *method, *path;
         void (*serve)(struct sim *, struct httpd_request *);
-        bool needs_capacity;
+        enum { ALWAYS, AS_VLLM, WITH_CAPACITY } when;
     } ROUTES[] = {
-        {"POST", "/v1/chat/completions", complete_chat, false},
-        {"GET", "/v1/models", list_models, false},
-        {"GET", "/health", report_health, false},
-        {"GET", "/metrics", report_load, true},
-        {"POST", "/pause", pause_generation, true},
-        {"POST", "/resume", resume_generation, true},
+        {"POST", "/v1/chat/completions", complete_chat, ALWAYS},
+        {"GET", "/v1/models", list_models, ALWAYS},
+        {"GET", "/health", report_health, ALWAYS},
+        {"POST", "/tokenize", tokenize, AS_VLLM},
+        {"POST", "/detokenize", detokenize, AS_VLLM},
+        {"GET", "/metrics", report_load, WITH_CAPACITY},
+        {"POST", "/pause", pause_generation, WITH_CAPACITY},
+        {"POST", "/resume", resume_generation, WITH_CAPACITY},
     };
     const struct sim_settings *s = ((struct sim *)arg)->settings;
-    bool shows_capacity = s->token_ms && s->dialect != SIM_OPENAI;
+    bool serves[] = {true, s->dialect == SIM_VLLM, s->token_ms && s->dialect != SIM_OPENAI};
     unsigned status = 404;
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
-        if (strcmp(http->path, ROUTES[i].path) != 0 ||
-            (ROUTES[i].needs_capacity && !shows_capacity))
+        if (strcmp(http->path, ROUTES[i].path) != 0 || !serves[ROUTES[i].when])
             continue;
         if (strcmp(http->method, ROUTES[i].method) == 0) {
             ROUTES[i].serve(arg, http);
@@ -264,7 +307,8 @@ static void route(void *arg, struct httpd_request *http)
         status = 405;
     }
     reply_error(arg, http, status,
-                "the routes are POST /v1/chat/completions, GET /v1/models and GET /health; with "
+                "the routes are POST /v1/chat/completions, GET /v1/models and GET /health; as "
+                "vllm, also POST /tokenize and POST /detokenize; with "
                 "--token-ms, also GET /metrics, POST /pause and POST /resume");
 }
 

@@ -134,7 +134,8 @@ size_t tokens_in_text(struct span text)
     return sink.count;
 }
 
-size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids)
+static size_t add_chat(const json_t *messages, const json_t *tools, bool opens_reply,
+                       struct buf *ids)
 {
     struct sink sink = {.ids = ids};
     if (ids)
@@ -145,10 +146,29 @@ size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf 
     json_t *message;
     json_array_foreach (messages, index, message)
         add_message(&sink, message);
-    add_header(&sink, span_of("assistant"));
+    if (opens_reply)
+        add_header(&sink, span_of("assistant"));
     if (ids)
         close_list(ids);
     return sink.count;
+}
+
+size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids)
+{
+    return add_chat(messages, tools, true, ids);
+}
+
+void tokens_of_chat(const json_t *messages, const json_t *tools, bool opens_reply, struct buf *ids)
+{
+    add_chat(messages, tools, opens_reply, ids);
+}
+
+size_t tokens_begun(const json_t *ids)
+{
+    size_t at = json_array_size(ids);
+    while (at && json_integer_value(json_array_get(ids, at - 1)) != MARK_BODY)
+        at--;
+    return json_array_size(ids) - at;
 }
 
 static void end_block(struct prompt_blocks *blocks, const struct sink *sink)
@@ -208,11 +228,18 @@ static void render_logprob(struct buf *out, const struct token *token)
 }
 
 /* Replies use few different words, so each is rendered once, and kept until the process ends. */
+static struct rendered {
+    struct buf text, json;
+} by_id[VOCABULARY_SIZE];
+
+void tokens_add_text(struct buf *out, int64_t id)
+{
+    bool is_known = id >= 0 && id < VOCABULARY_SIZE && by_id[id].text.size;
+    buf_add_span(out, is_known ? buf_span(&by_id[id].text) : span_of("\xEF\xBF\xBD"));
+}
+
 static struct span logprob_of(const struct token *token)
 {
-    static struct rendered {
-        struct buf text, json;
-    } by_id[VOCABULARY_SIZE];
     struct rendered *kept = &by_id[token->id];
     if (!span_equal(buf_span(&kept->text), token->text)) {
         buf_truncate(&kept->text, 0);

@@ -37,6 +37,15 @@ size_t tokens_in_text(struct span text);
  * written to it as a JSON list. */
 size_t tokens_of_prompt(const json_t *messages, const json_t *tools, struct buf *ids);
 
+/* Writes the same ids, with or without those that open the reply. */
+void tokens_of_chat(const json_t *messages, const json_t *tools, bool opens_reply, struct buf *ids);
+
+/* How many ids at the end of a prompt are the beginning of its reply. */
+size_t tokens_begun(const json_t *ids);
+
+/* Adds the text of an id that was in a reply with logprobs, or else U+FFFD. */
+void tokens_add_text(struct buf *out, int64_t id);
+
 /* The caller frees `items`. */
 struct prompt_blocks tokens_in_blocks(const json_t *messages, const json_t *tools, uint64_t salt);
 

@@ -33,6 +33,7 @@ worker = declare_dependency(
     'model/turn.c',
     'model/vllm.c',
     'outbox.c',
+    'report.c',
     'result.c',
     'run_cache.c',
     'session.c',

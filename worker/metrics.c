@@ -1,10 +1,6 @@
 #include "worker/metrics.h"
 
 #include "base/metrics.h"
-#include "base/text.h"
-#include "proto/wire.h"
-
-enum { MAX_REPORTED_WHY_BYTES = 300 };
 
 static const double LATENCY_BOUNDS[] = {0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,   2.5,
                                         5,    10,    20,   40,  80,   160, 320, 640};
@@ -45,8 +41,8 @@ static void write_upstreams(struct buf *out, const struct upstreams *all)
     double up = 0, down = 0, load = 0;
     for (size_t i = 0; all && i < all->replicas.pool.count; i++) {
         const struct upstream *u = &all->replicas.pool.upstreams[i];
-        up += !health_is_out(&u->health);
-        down += health_is_out(&u->health);
+        up += !u->left_ms && !health_is_out(&u->health);
+        down += !u->left_ms && health_is_out(&u->health);
         load += (double)u->load;
     }
     metrics_describe(out, "endpoints", "gauge", "Inference servers, as this worker finds them.");
@@ -76,23 +72,4 @@ void worker_metrics_write(struct buf *out, const struct upstreams *all)
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",
                     (double)counts.malformed_messages);
     write_upstreams(out, all);
-}
-
-void worker_metrics_report(struct buf *out, struct buf *set_aside, const struct upstreams *all)
-{
-    for (size_t i = 0; all && i < WIRE_MAX_REPORTED && i < all->replicas.pool.count; i++) {
-        const struct upstream *u = &all->replicas.pool.upstreams[i];
-        wire_add_endpoint(out, &(struct wire_endpoint){health_is_out(&u->health), u->load,
-                                                       u->answers, (uint64_t)u->latency_ms});
-    }
-    json_t *list = json_array();
-    for (const struct upstream *u = NULL;
-         json_array_size(list) < WIRE_MAX_SET_ASIDE && (u = upstreams_next_aside(all, u));)
-        json_array_append_new(list,
-                              json_pack("{ss ss ss ss%}", "kind", u->pool->kind, "url", u->url,
-                                        "cause", FAULTS[u->health.cause].name, "why", u->why,
-                                        text_cut(span_of(u->why), MAX_REPORTED_WHY_BYTES).size));
-    if (json_array_size(list))
-        json_write(set_aside, list);
-    json_decref(list);
 }

@@ -9,8 +9,5 @@ struct totals *worker_metrics_totals(void);
 void worker_metrics_add_malformed_message(void);
 void worker_metrics_add_group(const struct group_result *group);
 
-/* `all` may be NULL, here and below. */
+/* `all` may be NULL. */
 void worker_metrics_write(struct buf *out, const struct upstreams *all);
-
-/* The `report` of a STATUS message. */
-void worker_metrics_report(struct buf *out, struct buf *set_aside, const struct upstreams *all);

@@ -19,7 +19,10 @@ struct session {
     struct engine *engine; /* NULL until the cache is ready. */
     struct outbox *outbox;
     struct seq_map tasks;
-    struct list fetching; /* Tasks whose example is on its way, cancelled ones included. */
+    struct list fetching;   /* Tasks whose example is on its way, cancelled ones included. */
+    struct list progressed; /* Tasks, since the last status. */
+    struct buf progress;
+    json_t *replicas; /* The broker's list, or NULL. */
     uint64_t generation, version;
     char *model;
     struct error outage;
@@ -27,9 +30,10 @@ struct session {
 
 struct task {
     struct seq_entry entry;
-    struct list fetch_link;
+    struct list fetch_link, progress_link;
     struct session *session;
     uint32_t source, example;
+    size_t replica;
     bool cancelled;
     struct group *group;
     struct pending_commit *pending;
@@ -40,8 +44,22 @@ static void on_committed(void *arg)
     struct task *t = arg;
     struct session *s = t->session;
     seq_map_remove(&s->tasks, &t->entry);
+    list_remove(&t->progress_link);
     free(t);
     s->options.on_news(s->options.arg);
+}
+
+static void note_progress(struct task *t)
+{
+    if (list_empty(&t->progress_link))
+        list_append(&t->session->progressed, &t->progress_link);
+}
+
+static void on_progress(void *arg, __attribute__((unused)) struct group_progress progress)
+{
+    struct task *t = arg;
+    note_progress(t);
+    t->session->options.on_news(t->session->options.arg);
 }
 
 static void on_group_done(void *arg, const struct group_result *group)
@@ -89,6 +107,7 @@ static void start_group(struct task *t, const struct span *text, const char *ref
                        {source->setup_ms, source->rollout_ms, source->scoring_ms}},
             .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
             .token_input = token_input_of(settings),
+            .replica = t->replica,
         };
         t->group = engine_start(s->engine, &job, source->group_size, on_group_done, t);
     } else {
@@ -122,12 +141,18 @@ static void fetch_example(struct task *t)
     store_fetch_example(s->redis, s->run, source, t->example, on_example, t);
 }
 
-void session_add_task(struct session *s, uint64_t seq, uint32_t source, uint32_t example)
+void session_add_task(struct session *s, const struct wire_message *task)
 {
-    if (!s->engine || source >= s->cache.settings->source_count || seq_map_find(&s->tasks, seq))
+    if (!s->engine || task->source >= s->cache.settings->source_count ||
+        seq_map_find(&s->tasks, task->seq))
         return;
     struct task *t = mem_new(1, sizeof *t);
-    *t = (struct task){.entry.seq = seq, .session = s, .source = source, .example = example};
+    *t = (struct task){.entry.seq = task->seq,
+                       .session = s,
+                       .source = (uint32_t)task->source,
+                       .example = (uint32_t)task->example,
+                       .replica = task->replica};
+    list_init(&t->progress_link);
     list_init(&t->fetch_link);
     seq_map_add(&s->tasks, &t->entry);
     fetch_example(t);
@@ -139,6 +164,7 @@ void session_cancel(struct session *s, uint64_t seq)
     if (!t)
         return;
     seq_map_remove(&s->tasks, &t->entry);
+    list_remove(&t->progress_link);
     if (t->group)
         engine_cancel(t->group);
     if (t->pending)
@@ -173,24 +199,41 @@ void session_set_policy(struct session *s, uint64_t generation, uint64_t version
         apply_policy(s);
 }
 
+static void apply_replicas(struct session *s)
+{
+    if (s->replicas && s->cache.settings->inference.discover)
+        replicas_set_list(&engine_upstreams(s->engine)->replicas, s->replicas);
+    s->options.on_health_change(s->options.arg);
+}
+
+void session_set_replicas(struct session *s, struct span list)
+{
+    json_decref(s->replicas);
+    s->replicas = json_parse(list, &(struct error){0});
+    if (s->engine)
+        apply_replicas(s);
+}
+
 static void on_cache_settled(void *arg)
 {
     struct session *s = arg;
     struct error *err = &s->cache.failure;
     if (s->cache.ready)
-        s->engine = engine_new(&(struct engine_options){.inference = &s->cache.settings->inference,
-                                                        .max_rollouts = s->options.max_rollouts,
-                                                        .outage_ms = s->cache.settings->outage_ms,
-                                                        .totals = worker_metrics_totals(),
-                                                        .on_health_change = s->options.on_news,
-                                                        .arg = s->options.arg},
-                               err);
+        s->engine =
+            engine_new(&(struct engine_options){.inference = &s->cache.settings->inference,
+                                                .max_rollouts = s->options.capacity,
+                                                .outage_ms = s->cache.settings->outage_ms,
+                                                .totals = worker_metrics_totals(),
+                                                .on_health_change = s->options.on_health_change,
+                                                .arg = s->options.arg,
+                                                .on_progress = on_progress},
+                       err);
     if (!s->engine) {
         s->options.on_broken(s->options.arg, err);
         return;
     }
     apply_policy(s);
-    s->options.on_news(s->options.arg);
+    apply_replicas(s);
 }
 
 static void on_redis_change(void *arg)
@@ -217,9 +260,37 @@ static void on_redis_change(void *arg)
     s->options.on_news(s->options.arg);
 }
 
+static struct wire_progress progress_of(const struct task *t)
+{
+    struct group_progress now = {t->session->cache.settings->sources[t->source].group_size, 0};
+    if (t->group)
+        now = engine_progress(t->group);
+    return (struct wire_progress){t->entry.seq, t->pending ? 0 : now.running, now.replica};
+}
+
+static struct span take_progress(struct session *s)
+{
+    buf_truncate(&s->progress, 0);
+    for (size_t i = 0; i < WIRE_MAX_PROGRESS && !list_empty(&s->progressed); i++) {
+        struct wire_progress progress =
+            progress_of(CONTAINER_OF(list_pop(&s->progressed), struct task, progress_link));
+        wire_add_record(&s->progress, &progress);
+    }
+    if (!list_empty(&s->progressed))
+        s->options.on_news(s->options.arg);
+    return buf_span(&s->progress);
+}
+
+void session_repeat_progress(struct session *s)
+{
+    list_foreach (node, &s->tasks.all)
+        note_progress((struct task *)seq_entry_of(node));
+}
+
 void session_status(struct session *s, struct wire_message *status)
 {
-    *status = (struct wire_message){.type = WIRE_STATUS, .text = span_of("")};
+    *status = (struct wire_message){
+        .type = WIRE_STATUS, .text = span_of(""), .progress = take_progress(s)};
     const struct upstreams *upstreams = session_upstreams(s);
     const struct upstream *outage = upstreams ? upstreams_outage(upstreams) : NULL;
     const char *refusal = outbox_refusal(s->outbox);
@@ -234,9 +305,12 @@ void session_status(struct session *s, struct wire_message *status)
         status->is_service = outage->pool != &upstreams->replicas.pool;
         upstream_explain(outage, outage->why, &s->outage);
         status->text = span_of(s->outage.text);
+    } else if (upstreams && upstreams_are_backed_up(upstreams, s->options.credit)) {
+        status->is_service = true;
     } else if (upstreams && upstreams_are_ready(upstreams) &&
                outbox_bytes(s->outbox) <= s->options.max_held_bytes) {
-        status->credit = s->options.max_rollouts;
+        status->credit = s->options.credit;
+        status->capacity = s->options.capacity;
     }
 }
 
@@ -259,7 +333,7 @@ void session_list_tasks(const struct session *s, struct buf *seqs)
         wire_add_seq(seqs, seq_entry_of(node)->seq);
 }
 
-const struct upstreams *session_upstreams(const struct session *s)
+struct upstreams *session_upstreams(const struct session *s)
 {
     return s && s->engine ? engine_upstreams(s->engine) : NULL;
 }
@@ -284,6 +358,7 @@ struct session *session_new(const struct session_options *options, struct error 
                    s);
     seq_map_init(&s->tasks);
     list_init(&s->fetching);
+    list_init(&s->progressed);
     redis_watch(redis, on_redis_change, s);
     return s;
 }
@@ -311,6 +386,8 @@ void session_free(struct session *s)
         drop_tasks(s);
     engine_free(s->engine);
     run_cache_free(&s->cache);
+    buf_free(&s->progress);
+    json_decref(s->replicas);
     free(s->model);
     free(s->run);
     free(s);

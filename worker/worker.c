@@ -9,6 +9,7 @@
 #include "base/net/zsock.h"
 #include "base/rng.h"
 #include "worker/metrics.h"
+#include "worker/report.h"
 #include "worker/session.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
     MIN_SILENCE_MS = 1000,
     MAX_SILENCE_MS = 3000,
     MAX_BEAT_MS = 1000,
+    NEWS_MS = 4,     /* Between statuses, so that one covers many rollouts of a busy worker. */
     REPORT_MS = 900, /* Under a beat, so that an idle worker reports with each. */
 };
 
@@ -26,7 +28,8 @@ struct worker {
     struct zsock *socket;
     const char *const *broker;
     struct timer *beat, *report, *deadline;
-    uint64_t beat_ms, silence_limit_ms, next_report_ms;
+    uint64_t beat_ms, silence_limit_ms, next_report_ms, next_news_ms;
+    bool has_news;
     /* Counted in beats rather than by the clock, so that our own freeze is not blamed on others. */
     uint64_t silent_ms, connection_silent_ms;
     bool has_heard, must_reconcile;
@@ -69,6 +72,10 @@ static void drop_session(struct worker *w)
 static void send_status(void *arg)
 {
     struct worker *w = arg;
+    uint64_t now_ms = clock_ms();
+    timer_stop(w->report);
+    w->has_news = false;
+    w->next_news_ms = now_ms + NEWS_MS;
     if (w->session_over)
         drop_session(w);
     w->winding_down = session_wind_down(w->winding_down);
@@ -80,26 +87,35 @@ static void send_status(void *arg)
     /* Repeated with every status, in case the broker was away. */
     if (w->fatal.kind)
         send_message(w, (struct wire_message){.type = WIRE_FATAL, .text = span_of(w->fatal.text)});
-    struct buf report = {0}, set_aside = {0};
-    if (clock_ms() >= w->next_report_ms) {
-        w->next_report_ms = clock_ms() + REPORT_MS;
-        worker_metrics_report(&report, &set_aside, session_upstreams(w->session));
+    struct report report = {0};
+    if (now_ms >= w->next_report_ms && session_upstreams(w->session)) {
+        w->next_report_ms = now_ms + REPORT_MS;
+        report_write(&report, session_upstreams(w->session));
     }
-    status.report = buf_span(&report);
-    status.set_aside = buf_span(&set_aside);
+    status.report = buf_span(&report.endpoints);
+    status.set_aside = buf_span(&report.set_aside);
+    status.replies = buf_span(&report.replies);
     send_message(w, status);
-    buf_free(&report);
-    buf_free(&set_aside);
+    report_free(&report);
     if (w->draining && (!w->session || !session_task_count(w->session)))
         finish(w, 0);
 }
 
-/* One status covers all the news of a turn of the loop. */
 static void on_news(void *arg)
 {
     struct worker *w = arg;
-    if (!w->done)
-        timer_start(w->report, 0, 0);
+    if (w->done || w->has_news)
+        return;
+    uint64_t now_ms = clock_ms();
+    w->has_news = true;
+    timer_start(w->report, w->next_news_ms > now_ms ? w->next_news_ms - now_ms : 0, 0);
+}
+
+static void on_health_change(void *arg)
+{
+    struct worker *w = arg;
+    w->next_report_ms = 0;
+    on_news(w);
 }
 
 static void on_fatal(void *arg, const char *reason)
@@ -165,9 +181,11 @@ static void open_session(struct worker *w, const struct wire_message *welcome)
         .run_id = welcome->run_id,
         .redis_url = w->options->redis_url ? w->options->redis_url : redis_url,
         .allowed = w->options->allowed,
-        .max_rollouts = w->options->max_rollouts,
+        .credit = w->options->credit,
+        .capacity = w->options->capacity,
         .max_held_bytes = w->options->max_held_bytes,
         .on_news = on_news,
+        .on_health_change = on_health_change,
         .on_fatal = on_fatal,
         .on_broken = on_broken,
         .on_over = on_over,
@@ -195,7 +213,9 @@ static void take_welcome(struct worker *w, const struct wire_message *welcome)
     w->silence_limit_ms = 3 * w->beat_ms > MIN_SILENCE_MS ? 3 * w->beat_ms : MIN_SILENCE_MS;
     timer_start(w->beat, w->beat_ms, w->beat_ms);
     w->welcomed = true;
-    on_news(w);
+    if (w->session)
+        session_repeat_progress(w->session);
+    on_health_change(w);
 }
 
 static void obey(struct worker *w, const struct wire_message *m)
@@ -213,7 +233,11 @@ static void obey(struct worker *w, const struct wire_message *m)
         break;
     case WIRE_TASK:
         if (w->session)
-            session_add_task(w->session, m->seq, (uint32_t)m->source, (uint32_t)m->example);
+            session_add_task(w->session, m);
+        break;
+    case WIRE_REPLICAS:
+        if (w->session)
+            session_set_replicas(w->session, m->list);
         break;
     case WIRE_CANCEL:
         if (w->session)

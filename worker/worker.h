@@ -10,7 +10,7 @@ struct worker_options {
     const char *redis_url;         /* NULL to use the one that the broker names. */
     struct exporter *exporter;     /* May be NULL. */
     const char *const *allowed;    /* The code that it may run; ends with NULL. */
-    size_t max_rollouts;
+    size_t credit, capacity;       /* As in wire.h. */
     size_t max_held_bytes;
     uint64_t grace_ms;    /* To finish tasks after SIGTERM. */
     uint64_t patience_ms; /* With a silent broker. */

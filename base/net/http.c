@@ -37,7 +37,7 @@ struct transfer {
     struct http_client *client;
     struct shard *shard; /* NULL until it starts. */
     CURL *easy;
-    struct curl_slist *headers;
+    struct curl_slist *headers, *connect_to;
     struct buf body;
     size_t max_reply_bytes;
     bool too_large;
@@ -79,7 +79,8 @@ static void recycle(struct transfer *t)
     }
     buf_free(&t->body);
     curl_slist_free_all(t->headers);
-    t->headers = NULL;
+    curl_slist_free_all(t->connect_to);
+    t->headers = t->connect_to = NULL;
     if (client->spare_count == MAX_SPARE_TRANSFERS) {
         free_transfer(t);
         return;
@@ -264,6 +265,16 @@ static void add_header(struct transfer *t, const char *line)
     t->headers = mem_check(curl_slist_append(t->headers, line));
 }
 
+static void set_address(struct transfer *t, const char *address)
+{
+    if (address) {
+        char *rule = mem_printf(strchr(address, ':') ? "::[%s]:" : "::%s:", address);
+        t->connect_to = mem_check(curl_slist_append(NULL, rule));
+        free(rule);
+    }
+    curl_easy_setopt(t->easy, CURLOPT_CONNECT_TO, t->connect_to);
+}
+
 struct http_transfer *http_send(struct http_client *client, const struct http_request *request,
                                 http_done_fn on_done, void *arg)
 {
@@ -285,6 +296,7 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     }
     curl_easy_setopt(t->easy, CURLOPT_CUSTOMREQUEST, request->is_delete ? "DELETE" : NULL);
     curl_easy_setopt(t->easy, CURLOPT_URL, request->url);
+    set_address(t, request->address);
     curl_easy_setopt(t->easy, CURLOPT_HTTPHEADER, t->headers);
     curl_easy_setopt(t->easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
     list_append(&client->waiting, &t->link);

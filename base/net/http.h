@@ -17,6 +17,8 @@ struct http_request {
     size_t max_reply_bytes;
     struct rpc *process; /* If set, it is for rpc_send, and `url` is only a name. */
     bool is_delete;      /* In place of a GET. */
+    const char
+        *address; /* If set, it is dialled for the URL's host, whose name TLS still checks. */
 };
 
 /* Valid during the callback only. */

@@ -53,6 +53,39 @@ char *url_join(const char *base_url, const char *path)
     return mem_printf("%.*s%s%s%s", SPAN_ARGS(base), path[0] == '/' ? "" : "/", path, query);
 }
 
+static char *part_of(CURLU *parsed, CURLUPart part)
+{
+    char *value = NULL;
+    curl_url_get(parsed, part, &value, 0);
+    char *copy = mem_strdup(value ? value : "");
+    curl_free(value);
+    curl_url_cleanup(parsed);
+    return copy;
+}
+
+char *url_host(const char *url)
+{
+    CURLU *parsed = mem_check(curl_url());
+    curl_url_set(parsed, CURLUPART_URL, url, 0);
+    char *host = part_of(parsed, CURLUPART_HOST);
+    if (host[0] == '[') {
+        size_t length = strlen(host) - 2;
+        memmove(host, host + 1, length);
+        host[length] = 0;
+    }
+    return host;
+}
+
+char *url_with_host(const char *url, const char *host)
+{
+    CURLU *parsed = mem_check(curl_url());
+    char *written = strchr(host, ':') ? mem_printf("[%s]", host) : mem_strdup(host);
+    curl_url_set(parsed, CURLUPART_URL, url, 0);
+    curl_url_set(parsed, CURLUPART_HOST, written, 0);
+    free(written);
+    return part_of(parsed, CURLUPART_URL);
+}
+
 bool url_has_host(const char *url, const char *host)
 {
     CURLU *parsed = mem_check(curl_url());

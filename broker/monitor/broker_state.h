@@ -15,8 +15,9 @@ struct broker_state {
     enum role role;
     struct scheduler_view view;
     const struct worker_pool *pool; /* May be NULL. */
-    json_t *set_aside;              /* As in set_aside.h, or NULL. */
-    double rate;                    /* Delivered rollouts a second. */
+    const struct balancer *balancer;
+    json_t *set_aside; /* As in set_aside.h, or NULL. */
+    double rate;       /* Delivered rollouts a second. */
 };
 
 static inline bool broker_state_is_active(const struct broker_state *state)
@@ -27,4 +28,10 @@ static inline bool broker_state_is_active(const struct broker_state *state)
 static inline const char *wait_key(enum wait wait)
 {
     return (const char *[]){"nothing", "trainer", "workers", "inference", "service", "redis"}[wait];
+}
+
+static inline const char *bottleneck_key(enum bottleneck bottleneck)
+{
+    return (const char *[]){
+        "nothing", "trainer", "servers", "service", "workers", "cap"}[bottleneck];
 }

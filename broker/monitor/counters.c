@@ -1,5 +1,7 @@
 #include "broker/monitor/counters.h"
 
+#include <math.h>
+
 static const double STALENESS_BOUNDS[] = {0, 1, 2, 3, 4, 6, 8, 12, 16, 32};
 
 void counters_begin(struct counters *c, const struct settings *settings)
@@ -51,11 +53,35 @@ static void write_position(const struct settings *s, const struct scheduler_view
                   (double)view->version);
 }
 
+static void write_replicas(const struct balancer *balancer, struct buf *out)
+{
+    static const char *const METRICS[][2] = {
+        {"replica_rollouts", "Rollouts on the replica that have not ended."},
+        {"replica_limit", "Rollouts from which on the replica gets no further group."},
+    };
+    for (size_t m = 0; m < COUNT_OF(METRICS); m++) {
+        metrics_describe(out, METRICS[m][0], "gauge", METRICS[m][1]);
+        for (size_t number = 1; number <= balancer->count; number++) {
+            const struct replica *r = balancer_find(balancer, number);
+            if (!r)
+                continue;
+            /* One URL may be listed twice. */
+            char *url = balancer_name(r), *label = mem_printf("%zu", number);
+            metrics_sample(out, METRICS[m][0], LABELS("replica", label, "url", url),
+                           m ? ceil(balancer_limit(r)) : r->traffic.placed);
+            free(label);
+            free(url);
+        }
+    }
+}
+
 void counters_write(const struct counters *c, const struct broker_state *state, struct buf *out)
 {
     const struct scheduler_view *view = &state->view;
-    metrics_gauge(out, "demand_rollouts", "Rollouts running or ready to run. Scale workers on it.",
-                  (double)view->demand_rollouts);
+    metrics_gauge(
+        out, "demand_rollouts",
+        "Rollouts that run, or are ready and would fit the replicas. Scale workers on it.",
+        (double)view->demand_rollouts);
     metrics_gauge(out, "running_rollouts", "Rollouts of admitted tasks that have not ended.",
                   (double)view->running_rollouts);
     metrics_gauge(out, "workers", "Workers that have joined.", (double)view->workers);
@@ -64,6 +90,11 @@ void counters_write(const struct counters *c, const struct broker_state *state, 
     metrics_describe(out, "waiting", "gauge", "1 for what the run is waiting for, if anything.");
     for (enum wait wait = WAIT_TRAINER; wait <= WAIT_REDIS; wait++)
         metrics_sample(out, "waiting", LABELS("for", wait_key(wait)), view->wait == wait);
+    metrics_describe(out, "bottleneck", "gauge", "1 for what keeps the run from starting more.");
+    for (enum bottleneck b = BOTTLENECK_TRAINER; b < BOTTLENECKS; b++)
+        metrics_sample(out, "bottleneck", LABELS("at", bottleneck_key(b)), view->bottleneck == b);
+    if (state->role == ROLE_SERVING)
+        write_replicas(state->balancer, out);
     metrics_describe(out, "upstream_set_aside", "gauge",
                      "1 for each replica or service that a worker has set aside, with the cause.");
     for (size_t i = 0; i < json_array_size(state->set_aside); i++) {

@@ -71,6 +71,7 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
                                                           .keys = options->keys,
                                                           .on_news = on_news,
                                                           .arg = &b},
+                                                 .headers = options->headers,
                                                  .stay = options->stay,
                                                  .quiet_address = options->quiet_address});
     struct stop_signals *signals = stop_signals_new(on_stop_signal, &b);
@@ -85,5 +86,6 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     stop_signals_free(signals);
     dispatcher_close(&b.dispatcher);
     monitor_free(b.dispatcher.monitor);
+    dispatcher_free(&b.dispatcher);
     return b.result;
 }

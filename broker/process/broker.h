@@ -15,6 +15,7 @@ struct broker_options {
     const struct curve_keys *keys; /* May be NULL. */
     struct exporter *exporter;     /* May be NULL. */
     const char *redis_url;         /* For the status page's own connection. */
+    const char *const *headers;    /* For the replicas' /metrics. Ends with NULL, or is NULL. */
     bool stay;
     bool quiet_address; /* The address is private to a supervisor, and not worth printing. */
 };

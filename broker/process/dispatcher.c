@@ -49,12 +49,15 @@ static void on_admitted(void *arg, uint64_t seq)
 {
     struct dispatcher *d = arg;
     struct task_info task;
-    struct member *worker = d->scheduler ? scheduler_holder(d->scheduler, seq, &task) : NULL;
-    if (worker)
-        worker_pool_send(
-            d->pool, worker,
-            &(struct wire_message){
-                .type = WIRE_TASK, .seq = seq, .source = task.source, .example = task.example});
+    struct place place =
+        d->scheduler ? scheduler_place(d->scheduler, seq, &task) : (struct place){0};
+    if (place.worker)
+        worker_pool_send(d->pool, place.worker,
+                         &(struct wire_message){.type = WIRE_TASK,
+                                                .seq = seq,
+                                                .source = task.source,
+                                                .example = task.example,
+                                                .replica = place.replica});
 }
 
 static void on_entry(void *arg, const struct ledger_entry *entry)
@@ -67,8 +70,40 @@ static void on_entry(void *arg, const struct ledger_entry *entry)
     monitor_take_entry(d->monitor, entry);
 }
 
+static void list_replicas(void *arg)
+{
+    struct dispatcher *d = arg;
+    struct buf list = {0};
+    balancer_write_list(&d->balancer, &list);
+    worker_pool_set_replicas(d->pool, buf_span(&list));
+    buf_free(&list);
+}
+
+static void watch_replicas(struct dispatcher *d)
+{
+    const struct inference *inference = &d->options.settings->inference;
+    if (d->load_reader)
+        return;
+    d->load_reader = load_reader_new(
+        &(struct load_reader_options){&d->balancer, d->options.headers, inference->ca_file,
+                                      d->options.pool.on_news, d->options.pool.arg});
+    if (!inference->discover)
+        return;
+    d->discovery = discovery_new(&d->balancer, inference->base_urls, list_replicas, d);
+    list_replicas(d);
+}
+
+static void stop_watching(struct dispatcher *d)
+{
+    load_reader_free(d->load_reader);
+    discovery_free(d->discovery);
+    d->load_reader = NULL;
+    d->discovery = NULL;
+}
+
 static void end_serving(struct dispatcher *d, bool failed, const char *reason)
 {
+    stop_watching(d);
     worker_pool_end(d->pool, failed, reason);
     owner_set_aside(&d->owner, NULL);
     d->view = (struct scheduler_view){.delivered = scheduler_position(d->scheduler)->delivered};
@@ -156,12 +191,14 @@ bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct
     d->standing_by = false;
     if (!d->pool && !open_pool(d, err))
         return false;
+    watch_replicas(d);
     const struct run_header *run = &state->header;
     struct run_position position = {
         .next_seq = run->next_seq, .delivered = run->delivered, .version = run->version};
     cursor_resume(&position.cursor, d->options.settings, &state->cursor);
     struct scheduler_effects effects = {queue_admission, withdraw, cancel, dismiss, close_run, d};
-    d->scheduler = scheduler_new(d->options.settings, &position, &effects, clock_ms());
+    d->scheduler =
+        scheduler_new(d->options.settings, &d->balancer, &position, &effects, clock_ms());
     restore_tasks(d, &state->open, scheduler_restore_open);
     restore_tasks(d, &state->queued, scheduler_restore_queued);
     d->phase = DISPATCHER_LOADED;
@@ -172,6 +209,7 @@ bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct
 void dispatcher_stand_by(struct dispatcher *d)
 {
     d->standing_by = true;
+    stop_watching(d);
     worker_pool_free(d->pool);
     d->pool = NULL;
 }
@@ -211,6 +249,7 @@ struct broker_state dispatcher_state(const struct dispatcher *d)
 {
     struct broker_state state = {.role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,
                                  .pool = d->pool,
+                                 .balancer = &d->balancer,
                                  .set_aside = worker_pool_set_aside(d->pool)};
     if (d->pool) {
         state.role = d->phase == DISPATCHER_ENDED ? ROLE_ENDED : ROLE_SERVING;
@@ -230,8 +269,10 @@ void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *opti
     *d = (struct dispatcher){
         .options = *options,
         .progress = {.settings = options->settings,
+                     .balancer = &d->balancer,
                      .redis_location = redis_location(options->redis)},
     };
+    balancer_init(&d->balancer, options->settings->inference.base_urls);
     owner_open(&d->owner, options->redis, options->settings,
                &(struct owner_events){forget_run, on_entry, on_polled, on_admitted, d});
 }
@@ -242,8 +283,14 @@ void dispatcher_close(struct dispatcher *d)
     if (d->pool && worker_pool_malformed(d->pool))
         log_warning("dropped %" PRIu64 " malformed messages in all",
                     worker_pool_malformed(d->pool));
+    stop_watching(d);
     forget_run(d);
     worker_pool_free(d->pool);
     d->pool = NULL;
     owner_close(&d->owner);
+}
+
+void dispatcher_free(struct dispatcher *d)
+{
+    balancer_free(&d->balancer);
 }

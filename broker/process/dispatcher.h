@@ -2,6 +2,8 @@
  * and the policy. When the hold is lost, it forgets the run until it is loaded again. */
 #pragma once
 
+#include "broker/balance/discovery.h"
+#include "broker/balance/load_reader.h"
 #include "broker/monitor/monitor.h"
 #include "broker/progress.h"
 #include "broker/worker_pool.h"
@@ -11,7 +13,8 @@ struct dispatcher_options {
     const struct settings *settings;
     struct redis *redis;
     struct worker_pool_options pool; /* The dispatcher adds the welcome. */
-    bool stay, quiet_address;        /* As in broker.h. */
+    const char *const *headers;      /* These three are as in broker.h. */
+    bool stay, quiet_address;
 };
 
 /* Read-only outside dispatcher.c, but for `monitor`. */
@@ -28,6 +31,9 @@ struct dispatcher {
     struct error failure; /* The run's, if it ended in one. */
     struct scheduler *scheduler;
     struct worker_pool *pool;
+    struct balancer balancer;
+    struct load_reader *load_reader; /* These two only while it serves the run. */
+    struct discovery *discovery;
     struct progress progress;
     struct scheduler_view view; /* The latest. */
     bool standing_by, polling, poll_again;
@@ -36,8 +42,10 @@ struct dispatcher {
 
 void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options);
 
-/* Releases the run, and runs the loop until Redis has answered. dispatcher_state still works. */
+/* Releases the run, and runs the loop until Redis has answered. dispatcher_state still works,
+ * until dispatcher_free. */
 void dispatcher_close(struct dispatcher *d);
+void dispatcher_free(struct dispatcher *d);
 
 /* Begins to serve a run that `d->owner` has just won. Fails if the socket cannot be opened. */
 bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct error *err);

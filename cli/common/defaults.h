@@ -7,4 +7,4 @@
 /* Set for the children of `rollq run`, which share its terminal and take its $REDIS_URL. */
 #define SUPERVISED_VARIABLE "ROLLQ_SUPERVISED"
 
-enum { DEFAULT_CONCURRENCY = 256, MAX_CONCURRENCY = 100000 };
+enum { MAX_CONCURRENCY = 100000 };

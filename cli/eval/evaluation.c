@@ -6,11 +6,17 @@
 #include "base/net/loop.h"
 #include "cli/eval/metadata.h"
 #include "cli/eval/output.h"
+#include "cli/eval/throttle.h"
 
 enum { METADATA_INTERVAL_MS = 2000 };
 
+/* A rollout that has ended is in memory until it is scored. */
+enum { HELD_FOR_EACH_RUNNING = 8 };
+
 struct slot {
+    struct list link;
     struct evaluation *evaluation;
+    struct berth berth;
     size_t example;
     double start;
     uint64_t start_ms;
@@ -22,7 +28,10 @@ struct evaluation {
     struct engine *engine;
     size_t next_example; /* The one after that whose rollouts are being started. */
     size_t unstarted;    /* Rollouts of the latter. */
-    size_t running;
+    struct throttle throttle;
+    struct timer *starter;
+    struct list slots;
+    size_t held; /* Their rollouts. */
     uint64_t start_ms, metadata_due_ms;
     bool done;
     struct error *err;
@@ -56,28 +65,59 @@ static void stop_early(struct evaluation *e, const char *reason)
     e->done = true;
 }
 
-static void start_next(struct slot *slot)
+static bool has_unstarted(struct evaluation *e)
 {
-    struct evaluation *e = slot->evaluation;
     const struct plan *plan = e->plan;
     while (!e->unstarted && e->next_example < plan_examples(plan))
         e->unstarted =
             plan->rollouts_per_example - e->options.tally->examples[e->next_example++].scored;
-    if (!e->unstarted) {
-        e->done = e->running == 0;
-        return;
-    }
+    return e->unstarted;
+}
+
+static void start_group(struct evaluation *e, size_t replica)
+{
+    const struct plan *plan = e->plan;
     size_t size = e->options.in_groups ? e->unstarted : 1;
     e->unstarted -= size;
-    e->running++;
-    *slot = (struct slot){e, e->next_example - 1, seconds_since_epoch(), clock_ms()};
+    e->held += size;
+    struct slot *slot = mem_new(1, sizeof *slot);
+    *slot = (struct slot){.evaluation = e,
+                          .example = e->next_example - 1,
+                          .start = seconds_since_epoch(),
+                          .start_ms = clock_ms()};
+    list_append(&e->slots, &slot->link);
+    throttle_move(&e->throttle, &slot->berth, (struct berth){replica, (int64_t)size});
     struct job job = {
         .env = plan->env,
         .example = json_array_get(plan->examples, slot->example),
         .sampling = plan->sampling,
         .max_turns = env_max_turns(plan->env),
+        .replica = replica,
     };
     engine_start(e->engine, &job, size, on_rollout_done, slot);
+}
+
+static void start_groups(void *arg)
+{
+    struct evaluation *e = arg;
+    size_t replica;
+    while (!e->done && has_unstarted(e) &&
+           e->held < HELD_FOR_EACH_RUNNING * e->options.concurrency &&
+           throttle_has_room(&e->throttle, engine_upstreams(e->engine), &replica))
+        start_group(e, replica);
+    e->done |= !e->held && !has_unstarted(e);
+}
+
+/* Without limits that adapt, -c also bounds the rollouts that are being scored. */
+static void on_progress(void *arg, struct group_progress progress)
+{
+    struct slot *slot = arg;
+    struct evaluation *e = slot->evaluation;
+    if (!balancer_sees_load(&e->throttle.balancer))
+        return;
+    throttle_move(&e->throttle, &slot->berth,
+                  (struct berth){progress.replica, (int64_t)progress.running});
+    timer_start(e->starter, 0, 0);
 }
 
 static bool save_metadata(struct evaluation *e, struct error *err)
@@ -125,18 +165,18 @@ static void on_rollout_done(void *arg, const struct group_result *result)
     struct slot *slot = arg;
     struct evaluation *e = slot->evaluation;
     struct error why;
-    e->running--;
-    if (e->done)
-        return;
+    e->held -= result->count;
+    throttle_move(&e->throttle, &slot->berth, (struct berth){0});
     if (result->outcome == GROUP_FATAL)
         stop_early(e, result->reason);
     for (size_t i = 0; i < result->count && !e->done; i++)
         if (!record(slot, result, i, &why))
             stop_early(e, why.text);
-    if (!e->done) {
+    list_remove(&slot->link);
+    free(slot);
+    if (!e->done)
         show_progress(e);
-        start_next(slot);
-    }
+    start_groups(e);
 }
 
 static void on_signal(void *evaluation, int signal)
@@ -147,19 +187,22 @@ static void on_signal(void *evaluation, int signal)
 
 static void run_rollouts(struct evaluation *e)
 {
-    struct slot *slots = mem_new(e->options.concurrency, sizeof *slots);
     struct stop_signals *signals = stop_signals_new(on_signal, e);
+    list_init(&e->slots);
+    e->starter = timer_new(start_groups, e);
+    throttle_init(&e->throttle, e->options.target, e->options.concurrency, e->options.adapts,
+                  start_groups, e);
     engine_set_policy(e->engine, 0, e->plan->model, NULL);
     show_progress(e);
-    size_t size = e->options.in_groups ? e->plan->rollouts_per_example : 1;
-    for (size_t i = 0; i * size < e->options.concurrency; i++) {
-        slots[i].evaluation = e;
-        start_next(&slots[i]);
-    }
+    start_groups(e);
     loop_run_until(&e->done);
     log_progress_end();
     stop_signals_free(signals);
-    free(slots);
+    engine_wind_down(e->engine);
+    list_foreach (node, &e->slots)
+        free(CONTAINER_OF(node, struct slot, link));
+    throttle_free(&e->throttle);
+    timer_free(e->starter);
 }
 
 bool evaluation_run(const struct evaluation_options *options, double *seconds, struct error *err)
@@ -171,7 +214,8 @@ bool evaluation_run(const struct evaluation_options *options, double *seconds, s
                                             .headers = options->target->extra_headers,
                                             .max_rollouts = options->concurrency,
                                             .outage_ms = (uint64_t)(1000 * options->outage_seconds),
-                                            .outage_setting = " (--outage-seconds)"},
+                                            .outage_setting = " (--outage-seconds)",
+                                            .on_progress = on_progress},
                    err);
     if (e.engine && save_metadata(&e, err)) {
         run_rollouts(&e);

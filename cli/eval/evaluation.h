@@ -1,5 +1,5 @@
 /* Runs the rollouts that a tally still lacks. Each is an engine group of its own, so that an error
- * costs one rollout, and only `concurrency` of them exist at a time. */
+ * costs one rollout, and they exist only while they run. */
 #pragma once
 
 #include "cli/eval/archive.h"
@@ -10,6 +10,7 @@ struct evaluation_options {
     struct tally *tally;
     struct archive *archive; /* NULL when nothing is saved. */
     size_t concurrency;
+    bool adapts; /* To the servers' metrics, up to `concurrency`. */
     double outage_seconds;
     bool in_groups; /* The rollouts of an example are scored together. */
     bool verbose;

@@ -77,9 +77,9 @@ static int64_t read_batches(struct run_file *file, struct fields *top)
                       bound);
 
     int64_t inflight = int_at(tuning, "max_inflight_rollouts");
-    if (inflight && fields_any(top, "oversampling_factor"))
+    if (inflight && json_is_number(fields_any(top, "oversampling_factor")))
         fields_refuse(top, "max_inflight_rollouts",
-                      "cannot be combined with `oversampling_factor`; keep one");
+                      "cannot be combined with a number for `oversampling_factor`; keep one");
     if (inflight && inflight < group)
         fields_refuse(top, "max_inflight_rollouts", "must cover one group of %" PRId64, group);
     return group;

@@ -61,7 +61,9 @@ broker:
 
 worker:
   replicas: 2 # Unless an autoscaler is on.
-  concurrency: 256 # Rollouts at once in each, and the autoscalers' target.
+  # Most rollouts at once in each, and the autoscalers' target. With 0, it follows the memory
+  # limit, or is 256 under an autoscaler.
+  concurrency: 0
   drainSeconds: 120 # Time to finish groups on scaling down. The rest are handed back.
   httpPort: 9571
   maxUnavailable: 25% # The disruption budget.

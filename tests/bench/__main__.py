@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 import parts
+import replicas
 import rollouts
 from harness import ROOT
 from stage import Stage, print_table
@@ -19,12 +20,12 @@ CHART = ROOT / "outputs/cpu-per-rollout.png"
 
 
 def read_options():
-    names = [*rollouts.WORKLOADS, *OTHER_PARTS]
+    names = [*rollouts.WORKLOADS, *OTHER_PARTS, *replicas.CASES]
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     parser.add_argument("parts", nargs="*", choices=names, help="default: all")
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 100), metavar="N")
     for flag, kind, choices in [
-        ("--contenders", str, rollouts.CONTENDERS),
+        ("--contenders", str, [*rollouts.CONTENDERS, "released"]),
         ("--in-flight", int, list(rollouts.ROLLOUTS_BY_IN_FLIGHT)),
     ]:
         parser.add_argument(flag, nargs="+", type=kind, choices=choices, default=choices)
@@ -54,18 +55,21 @@ def main():
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.2f} at the start.\n")
-    figures, verdicts = {}, []
+    figures, uses, verdicts = {}, {}, []
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Stage(Path(folder))) as stage:
         try:
             for part in options.parts:
                 if part in rollouts.WORKLOADS:
                     figures |= rollouts.measure(stage, part, options)
+                elif part in replicas.CASES:
+                    uses |= replicas.measure(stage, part, options.contenders)
                 else:
                     print("Measuring", part, file=sys.stderr)
                     verdicts += getattr(parts, part)(stage, options.runs)
         finally:
-            verdicts = [*rollouts.verdicts(figures), *verdicts]
+            verdicts = [*replicas.verdicts(uses), *rollouts.verdicts(figures), *verdicts]
             words = {True: "met", False: "**missed**", None: "not measured"}
+            replicas.print_uses(uses)
             print_figures(figures)
             print_table(
                 ["Measure", "Target", "Result", "Verdict"],

@@ -104,17 +104,17 @@ class Stage:
         """Replies take 0.1 ms for each rollout in flight, give or take half, and so overlap."""
         delay = delay_ms + in_flight / 20
         flags = ["--tokens", tokens, "--delay", delay, "--jitter", in_flight / 10]
-        with contextlib.closing(Rollq(self.folder, self._scratch())) as rollq:
+        with contextlib.closing(Rollq(self.folder, self.scratch())) as rollq:
             yield Sim(rollq, flags).url
 
     @contextlib.contextmanager
     def run(self, url, **settings):
         """A run in an empty Redis, whose processes end with the block."""
         self.redis.client.flushall()
-        with contextlib.closing(Rollq(self.folder, self._scratch())) as rollq:
+        with contextlib.closing(Rollq(self.folder, self.scratch())) as rollq:
             yield Run(rollq, self.redis.url, url, rollouts_per_example=GROUP, **settings)
 
-    def _scratch(self):
+    def scratch(self):
         path = self.folder / f"logs-{time.monotonic_ns()}"
         path.mkdir()
         return path

@@ -236,7 +236,7 @@ bool fleet_is_ready(void)
 
 void fleet_seed(uint64_t seed)
 {
-    struct upstreams *all = (struct upstreams *)engine_upstreams(fleet.engine);
+    struct upstreams *all = engine_upstreams(fleet.engine);
     world.rng.state = all->replicas.pool.jitter.state = all->replicas.pool.next = seed;
     upstreams_pool_of(all, &FLEET_SERVICE)->jitter.state = seed;
 }

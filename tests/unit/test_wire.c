@@ -57,6 +57,29 @@ TEST(version_1_keeps_its_bytes)
                   BYTES("\x94\x01\x09\x01\xa1x"));
 }
 
+TEST(what_was_added_to_version_1_comes_last)
+{
+    assert_golden((struct wire_message){.type = WIRE_TASK, .seq = 3, .example = 9, .replica = 2},
+                  BYTES("\x96\x01\x07\x03\x00\x09\x02"));
+    assert_golden((struct wire_message){.type = WIRE_REPLICAS, .list = span_of("[]")},
+                  BYTES("\x93\x01\x0a\xa2[]"));
+    struct buf list = {0};
+    struct wire_progress progress = {7, 1, 2};
+    wire_add_record(&list, &progress);
+    assert_golden((struct wire_message){.type = WIRE_STATUS,
+                                        .credit = 4,
+                                        .text = span_of(""),
+                                        .report = span_of(""),
+                                        .set_aside = span_of(""),
+                                        .capacity = 5,
+                                        .progress = buf_span(&list)},
+                  BYTES("\x9a\x01\x01\x04\x00\xa0\xc4\x00\xa0\x00\x05\xc4\x18"
+                        "\x07\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0"));
+    assert_true(wire_record_at(buf_span(&list), 0, &progress) && progress.replica == 2);
+    assert_false(wire_record_at(buf_span(&list), 1, &progress));
+    buf_free(&list);
+}
+
 TEST(a_status_needs_only_its_first_three_fields)
 {
     struct wire_message status;
@@ -77,7 +100,7 @@ TEST(later_fields_are_ignored_and_other_versions_are_told_apart)
 TEST(malformed_messages_are_refused)
 {
     const struct span refused[] = {
-        BYTES("\x92\x01\x0a"),                  /* No such type. */
+        BYTES("\x92\x01\x0b"),                  /* No such type. */
         BYTES("\x92\x01\x08"),                  /* A field is missing. */
         BYTES("\x93\x01\x08\xff"),              /* Negative. */
         BYTES("\x93\x01\x02\xa1\xff"),          /* Not UTF-8. */
@@ -98,6 +121,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(version_1_keeps_its_bytes),
+        cmocka_unit_test(what_was_added_to_version_1_comes_last),
         cmocka_unit_test(a_status_needs_only_its_first_three_fields),
         cmocka_unit_test(later_fields_are_ignored_and_other_versions_are_told_apart),
         cmocka_unit_test(malformed_messages_are_refused),

@@ -17,7 +17,7 @@ enum {
 
 struct worker {
     struct member *member; /* NULL while the broker does not know this connection. */
-    uint64_t name, credit;
+    uint64_t name, credit, progressed;
     unsigned frozen_ticks;
     uint64_t held[MAX_HELD];
     size_t held_count;
@@ -36,6 +36,7 @@ static struct world {
     struct rng rng;
     uint64_t now_ms, names;
     struct settings *settings;
+    struct balancer balancer;
     struct scheduler *scheduler;
     struct admissions admissions;      /* Of the dispatch in progress. */
     struct task_info tasks[MAX_TASKS]; /* By seq, as they were admitted. */
@@ -137,7 +138,7 @@ static void on_close(void *arg, const char *failure)
 static void send_task(uint64_t seq)
 {
     struct task_info task;
-    struct worker *worker = worker_of(scheduler_holder(w.scheduler, seq, &task));
+    struct worker *worker = worker_of(scheduler_place(w.scheduler, seq, &task).worker);
     if (!worker)
         return;
     int64_t size = w.settings->sources[task.source].group_size;
@@ -195,7 +196,7 @@ static void start_broker(void)
         w.workers[i].member = NULL;
     struct scheduler_effects effects = {on_admit,   on_withdraw, on_cancel,
                                         on_dismiss, on_close,    NULL};
-    w.scheduler = db_claim(&effects, w.now_ms);
+    w.scheduler = db_claim(&w.balancer, &effects, w.now_ms);
 }
 
 static void replace_worker(struct worker *worker)
@@ -216,6 +217,24 @@ static void say_hello(struct worker *worker)
         wire_add_seq(&held, worker->held[i]);
     scheduler_join(w.scheduler, worker->member, buf_span(&held), w.now_ms);
     buf_free(&held);
+}
+
+/* One rollout of a task may have ended, on any replica. */
+static void say_status(struct worker *worker)
+{
+    struct buf list = {0};
+    if (worker->held_count) {
+        struct wire_progress progress = {worker->held[pick((int64_t)worker->held_count)],
+                                         (uint64_t)pick(2), (uint64_t)pick(4)};
+        /* A task that starts again may take a worker past its credit, so none does here. */
+        if (!(worker->progressed >> progress.seq % 64 & 1))
+            wire_add_record(&list, &progress);
+        worker->progressed |= 1ULL << progress.seq % 64;
+    }
+    scheduler_hear(w.scheduler, worker->member,
+                   &(struct wire_message){.credit = worker->credit, .progress = buf_span(&list)},
+                   w.now_ms);
+    buf_free(&list);
 }
 
 /* Returns whether the worker is done with the task. Every fifth example is slow. */
@@ -243,7 +262,7 @@ static void run_worker(struct worker *worker, bool stormy)
     }
     if (!worker->member)
         say_hello(worker);
-    member_hear(worker->member, &(struct wire_message){.credit = worker->credit}, w.now_ms);
+    say_status(worker);
     for (size_t i = 0; w.options->poisoned && i < worker->held_count; i++) {
         const struct task_info *task = &w.tasks[worker->held[i]];
         if (task->source == 0 && task->example == 0)
@@ -321,7 +340,8 @@ static struct settings *choose_settings(void)
 {
     static const char STORED[] =
         "{\"name\":\"world\",\"model\":\"m\",\"groups_per_step\":1,\"trainer\":true,\"tuning\":"
-        "{\"base_url\":[],\"max_filtered_in_a_row\":1000000,\"max_stream_bytes\":1000000,"
+        "{\"base_url\":[\"a\",\"b\"],\"max_filtered_in_a_row\":1000000,\"max_stream_bytes\":"
+        "1000000,"
         "\"keep_steps\":1000,\"outage_seconds\":1000000}}";
     struct error err;
     struct settings *s = settings_parse(span_of(STORED), &err);
@@ -337,7 +357,7 @@ static struct settings *choose_settings(void)
     s->paced = pick(5) > 0;
     s->max_async_level = pick(3);
     s->max_off_policy_steps = s->max_async_level + pick(2);
-    s->oversampling_factor = pick(3) ? 1 : 1.5;
+    s->oversampling_factor = (double[]){1, 1, 1.5, 0}[pick(4)];
     s->max_inflight_rollouts = pick(4) ? INT32_MAX : 2 + pick(8);
     for (size_t i = 0; i < 2; i++)
         s->sources[i] = (struct source){.name = "train",
@@ -362,6 +382,7 @@ const struct remains *world_run(const struct world_options *options)
     w.settings = choose_settings();
     db_create(w.settings);
     settings_free(former);
+    balancer_init(&w.balancer, w.settings->inference.base_urls);
     for (size_t i = 0; i < WORKERS; i++)
         replace_worker(&w.workers[i]);
     start_broker();
@@ -372,5 +393,8 @@ const struct remains *world_run(const struct world_options *options)
     }
     scheduler_free(w.scheduler);
     w.scheduler = NULL;
+    for (size_t i = 0; i < w.balancer.count; i++)
+        assert_true(w.balancer.replicas[i].traffic.placed == 0);
+    balancer_free(&w.balancer);
     return db_remains();
 }

@@ -18,6 +18,7 @@ static struct {
     struct owner owner;
     const struct scheduler_effects *effects;
     uint64_t claimed_ms;
+    struct balancer *balancer;
     struct scheduler *scheduler;
     struct entries polled;
     size_t passed_on; /* Of those. */
@@ -129,7 +130,7 @@ static void on_claimed(void *arg, const struct claim_answer *answer)
                               .delivered = run->header.delivered,
                               .version = run->header.version};
     cursor_resume(&at.cursor, db.settings, &run->cursor);
-    db.scheduler = scheduler_new(db.settings, &at, db.effects, db.claimed_ms);
+    db.scheduler = scheduler_new(db.settings, db.balancer, &at, db.effects, db.claimed_ms);
     for (size_t i = 0; i < run->open.count; i++)
         scheduler_restore_open(db.scheduler, run->open.items[i].seq, &run->open.items[i].info);
     for (size_t i = 0; i < run->queued.count; i++)
@@ -137,8 +138,10 @@ static void on_claimed(void *arg, const struct claim_answer *answer)
                                  &run->queued.items[i].info);
 }
 
-struct scheduler *db_claim(const struct scheduler_effects *effects, uint64_t now_ms)
+struct scheduler *db_claim(struct balancer *balancer, const struct scheduler_effects *effects,
+                           uint64_t now_ms)
 {
+    db.balancer = balancer;
     db.effects = effects;
     db.claimed_ms = now_ms;
     db.polled.count = db.passed_on = 0;

@@ -24,7 +24,8 @@ struct admissions {
 };
 
 /* As the broker. */
-struct scheduler *db_claim(const struct scheduler_effects *effects, uint64_t now_ms);
+struct scheduler *db_claim(struct balancer *balancer, const struct scheduler_effects *effects,
+                           uint64_t now_ms);
 void db_poll(int64_t max_entries); /* The scheduler gets the rest later. */
 void db_admit(const struct admissions *admissions);
 void db_withdraw(uint64_t seq, enum ending ending);

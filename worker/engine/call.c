@@ -36,7 +36,8 @@ static bool suits(const struct upstream *u, const void *arg)
 {
     const struct call *call = arg;
     const struct setbacks *s = call->setbacks;
-    if ((u->pool->max_calls && u->call_count >= u->pool->max_calls) || (s && !setbacks_allow(s, u)))
+    if (u->left_ms || (u->pool->max_calls && u->call_count >= u->pool->max_calls) ||
+        (s && !setbacks_allow(s, u)))
         return false;
     /* A call that is in trouble already would be no fair trial. */
     if (u->health.state == HEALTH_ON_TRIAL && !(s && (s->count || s->cut_by)))
@@ -50,7 +51,7 @@ static struct upstream *choose(struct call *call)
     if (p && p->upstream && suits(p->upstream, call))
         return p->upstream;
     struct upstream *u = pool_pick(call->pool, suits, call);
-    if (u && p && (!p->upstream || p->upstream->health.state != HEALTH_WELL))
+    if (u && p && (!p->upstream || !upstream_is_well(p->upstream)))
         placement_move(p, u);
     return u;
 }
@@ -103,6 +104,8 @@ static void enqueue(struct call *call)
 void call_start(struct call *call)
 {
     list_init(&call->link);
+    call->is_open = true;
+    call->pool->open_calls++;
     enqueue(call);
 }
 
@@ -129,8 +132,10 @@ static void forget_setbacks(struct call *call)
 
 void call_cancel(struct call *call)
 {
-    if (!call->link.next)
+    if (!call->is_open)
         return;
+    call->is_open = false;
+    call->pool->open_calls--;
     detach(call);
     forget_setbacks(call);
 }
@@ -198,6 +203,7 @@ static struct setbacks *setbacks_of(struct call *call)
 static void fail(struct call *call, struct setback setback, uint64_t retry_after_ms)
 {
     struct upstream *u = setback.upstream;
+    u->replies.throttled += setback.fault == FAULT_THROTTLED;
     if (FAULTS[setback.fault].blame == BLAME_REQUEST || call->is_expendable) {
         end(call, setback.fault, false, setback.why);
         return;
@@ -221,6 +227,9 @@ static void note_answer(const struct call *call, struct upstream *u, struct exte
 {
     uint64_t ms = u->heard_ms - call->sent_ms;
     u->answers++;
+    u->replies.answers++;
+    u->replies.latency_ms += ms;
+    u->replies.tokens += extent.output;
     u->kept_pace_ms = ms <= u->pool->usual_ms ? u->heard_ms : u->kept_pace_ms;
     u->proof = call->serial > u->proof ? call->serial : u->proof;
     u->slowest_ms -= u->slowest_ms / REMEMBERED_ANSWERS;
@@ -320,8 +329,9 @@ static void move_all(struct list *from, struct list *to)
 
 void calls_tick(struct pool *pool)
 {
-    pool_foreach(u, pool) if (u->health.state == HEALTH_ASIDE && u->call_count &&
-                              pool_has_well(pool)) evacuate(u);
+    for (struct upstream *u = pool->upstreams; u < pool->upstreams + pool->count; u++)
+        if (u->health.state == HEALTH_ASIDE && u->call_count && pool_has_well(pool))
+            evacuate(u);
 
     /* A call that ends may cancel others, or pause again, so take a list of our own. */
     struct list calls;

@@ -51,6 +51,7 @@ struct call {
     /* Private. */
     struct http_transfer *transfer;
     uint64_t serial, pardons;
+    bool is_open;
     bool is_displaced;  /* It is not where its placement is. */
     bool found_failing; /* Its upstream's last request had failed, when it was sent. */
     struct setbacks *setbacks;

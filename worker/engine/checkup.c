@@ -6,6 +6,7 @@
 enum {
     QUIET_MS = 5000,
     SILENT_MS = 8000,
+    UNANSWERED_MS = 1000,
     BUSY_MS = 250, /* A server has surely taken up a request by then. */
     MIN_OVERDUE_MS = 500,
     OVERDUE_FACTOR = 3,
@@ -33,7 +34,7 @@ struct checkup {
     uint64_t held_ms;     /* How long the overdue request had been under way. */
     uint64_t next_race_ms, next_listing_ms;
     uint64_t pardons; /* As the stage began. What it finds is void once they differ. */
-    bool was_out;
+    bool was_out, has_asked_peers;
 };
 
 struct checkups {
@@ -155,7 +156,7 @@ static void probe(struct checkup *c, struct upstream *peer)
     pool->type->write_probe(u, peer, &c->probe.body, &request);
     /* A probe that hangs must not keep out a replica that has come back meanwhile. */
     uint64_t patience_ms = MIN_PROBE_TIMEOUT_MS + (pool_now_ms(pool) - u->health.since_ms) / 4;
-    if (!peer && pool->count > 1 && u->health.state == HEALTH_ASIDE &&
+    if (!peer && pool->present > 1 && u->health.state == HEALTH_ASIDE &&
         patience_ms < request.timeout_ms)
         request.timeout_ms = patience_ms;
     run_errand(c, &c->probe, u, &request, on_probe);
@@ -177,6 +178,7 @@ static void lose_race(struct checkup *c)
         buf_add_span(&c->rival.body, request.body);
         request.body = buf_span(&c->rival.body);
         request.url = peer->call_url;
+        request.address = peer->address;
         c->stage = REPLAYING;
         c->held_ms = oldest_age_ms(u);
         c->deadline_ms = pool_now_ms(u->pool) + c->held_ms / 2;
@@ -201,8 +203,18 @@ static void list_models(struct checkup *c)
     if (c->listing.transfer)
         return;
     u->pool->type->write_listing(u, &request);
+    c->has_asked_peers = false;
     c->next_listing_ms = pool_now_ms(u->pool) + QUIET_MS;
     run_errand(c, &c->listing, u, &request, on_listing);
+}
+
+/* All are asked, since a peer with no work may be frozen too. */
+static void ask_peers(struct checkup *c)
+{
+    const struct pool *pool = c->all->pool;
+    pool_foreach (peer, pool)
+        list_models(&c->all->each[peer - pool->upstreams]);
+    c->has_asked_peers = true;
 }
 
 static bool was_heard_since(const struct upstream *u, const void *sent_ms)
@@ -227,14 +239,16 @@ static void listen_for(struct checkup *c, uint64_t now_ms)
         list_models(c);
     c->was_out = is_out;
 
-    if (pool->count < 2 || now_ms < c->next_listing_ms || c->listing.transfer)
+    if (pool->present + (u->left_ms > 0) < 2)
         return;
-    /* All are asked, since a peer with no work may be frozen too. */
-    if (oldest_age_ms(u) >= QUIET_MS && now_ms - u->heard_ms >= QUIET_MS)
-        for (size_t i = 0; i < pool->count; i++)
-            list_models(&c->all->each[i]);
-    else if (!c->all->lists_while_busy && oldest_age_ms(u) >= BUSY_MS)
+    bool is_quiet = oldest_age_ms(u) >= QUIET_MS && now_ms - u->heard_ms >= QUIET_MS;
+    if (c->listing.transfer) {
+        if (is_quiet && !c->has_asked_peers && now_ms - c->listing.sent_ms >= UNANSWERED_MS)
+            ask_peers(c);
+    } else if (now_ms >= c->next_listing_ms &&
+               (is_quiet || (!c->all->lists_while_busy && oldest_age_ms(u) >= BUSY_MS))) {
         list_models(c);
+    }
 }
 
 /* What only a peer could show, only a peer can clear. */
@@ -284,8 +298,7 @@ static int compare_paces(const void *left, const void *right)
 static size_t measure_pace(struct checkups *all)
 {
     size_t in_use = 0, slow = 0;
-    pool_foreach(u, all->pool)
-    {
+    pool_foreach (u, all->pool) {
         uint64_t age_ms = oldest_age_ms(u);
         if (!health_is_out(&u->health))
             all->paces[in_use++] = age_ms > u->slowest_ms ? age_ms : u->slowest_ms;
@@ -303,13 +316,21 @@ void checkups_tick(struct checkups *all)
     struct pool *pool = all->pool;
     uint64_t now_ms = pool_now_ms(pool);
     bool has_stalled = now_ms - all->last_tick_ms > STALL_MS;
-    bool may_find_slow = 2 * (measure_pace(all) + 1) <= pool->count;
+    bool may_find_slow = 2 * (measure_pace(all) + 1) <= pool->present;
     all->last_tick_ms = now_ms;
     for (struct checkup *c = all->each; c < all->each + pool->count; c++) {
-        if (has_stalled) {
+        const struct upstream *u = c->upstream;
+        if (has_stalled || (u->left_ms && !u->call_count)) {
             stop(c, STALL_MS);
             drop_errand(&c->listing);
         }
+        /* One that has left is watched only for silence, and only while it has work. */
+        if (u->left_ms && u->call_count)
+            listen_for(c, now_ms);
+        else if (u->left_ms)
+            c->next_listing_ms = 0;
+        if (u->left_ms)
+            continue;
         bool is_starved = !c->upstream->load && !pool_has_well(pool);
         upstream_report(c->upstream, (struct health_event){HEALTH_TICK, .is_starved = is_starved},
                         NULL);
@@ -321,11 +342,11 @@ void checkups_tick(struct checkups *all)
 
 struct checkups *checkups_new(struct pool *pool)
 {
-    struct checkups *all = mem_new(1, sizeof *all + pool->count * sizeof all->each[0]);
+    struct checkups *all = mem_new(1, sizeof *all + pool->capacity * sizeof all->each[0]);
     all->pool = pool;
     all->last_tick_ms = pool_now_ms(pool);
-    all->paces = mem_new(pool->count + 1, sizeof *all->paces);
-    for (size_t i = 0; i < pool->count; i++)
+    all->paces = mem_new(pool->capacity + 1, sizeof *all->paces);
+    for (size_t i = 0; i < pool->capacity; i++)
         all->each[i] = (struct checkup){.all = all, .upstream = &pool->upstreams[i]};
     return all;
 }

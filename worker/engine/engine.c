@@ -88,6 +88,18 @@ static void end_phase(struct group *g)
     transport->wake(transport, 0);
 }
 
+struct group_progress engine_progress(const struct group *g)
+{
+    return (struct group_progress){g->phase == GENERATING ? g->unfinished : 0,
+                                   replica_number(g->shared.placement.upstream)};
+}
+
+static void report_progress(const struct group *g)
+{
+    if (g->engine->options.on_progress && g->phase == GENERATING)
+        g->engine->options.on_progress(g->arg, engine_progress(g));
+}
+
 static void on_rest(struct runner *r, enum group_outcome outcome, const char *reason)
 {
     struct group *g = (struct group *)r->group;
@@ -99,6 +111,7 @@ static void on_rest(struct runner *r, enum group_outcome outcome, const char *re
     halt(g->engine, (struct member *)r);
     if (has_failed || --g->unfinished == 0)
         end_phase(g);
+    report_progress(g);
     fill_slots(g->engine);
 }
 
@@ -146,6 +159,10 @@ static void generate(struct group *g)
     g->phase = GENERATING;
     g->unfinished = g->size;
     list_append(&g->engine->groups, &g->link);
+    placement_move(&g->shared.placement,
+                   replicas_choose(&g->engine->upstreams.replicas, g->shared.job.replica));
+    if (g->restarts)
+        report_progress(g);
     for (size_t i = 0; i < g->size; i++) {
         g->members[i].runner = (struct runner){.group = &g->shared};
         list_append(&g->engine->waiting, &g->members[i].link);
@@ -286,7 +303,7 @@ void engine_trust_model(struct engine *engine)
     engine->upstreams.replicas.pool.can_pass[FAULT_NOT_FOUND] = true;
 }
 
-const struct upstreams *engine_upstreams(const struct engine *engine)
+struct upstreams *engine_upstreams(struct engine *engine)
 {
     return &engine->upstreams;
 }

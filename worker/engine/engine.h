@@ -7,6 +7,11 @@
 struct engine;
 struct group;
 
+struct group_progress {
+    size_t running; /* Rollouts that have not ended. */
+    size_t replica; /* Its number, or 0. */
+};
+
 struct engine_options {
     const struct inference *inference; /* Borrowed. */
     const char *const *headers;        /* Sent to inference servers; ends with NULL, or is NULL. */
@@ -17,6 +22,9 @@ struct engine_options {
     struct transport *transport; /* Taken. Without one, it runs on the event loop. */
     void (*on_health_change)(void *arg);
     void *arg;
+    /* Gets a group's own `arg` when its count of running rollouts changes. It may be NULL, and must
+     * not call the engine. */
+    void (*on_progress)(void *arg, struct group_progress progress);
 };
 
 /* Reads the API key from the environment. */
@@ -61,4 +69,6 @@ struct group *engine_start(struct engine *engine, const struct job *job, size_t 
                            group_done_fn on_done, void *arg);
 void engine_cancel(struct group *group);
 
-const struct upstreams *engine_upstreams(const struct engine *engine);
+struct group_progress engine_progress(const struct group *group);
+
+struct upstreams *engine_upstreams(struct engine *engine);

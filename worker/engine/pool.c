@@ -3,32 +3,73 @@
 #include "base/log.h"
 #include "base/net/url.h"
 
+/* By then its checkup has let go of it. */
+enum { REPLACEABLE_MS = 5000 };
+
 void pool_init(struct pool *pool, const struct pool_type *type, const struct pool_options *options,
-               const char *kind, const char *const *urls, size_t count)
+               const char *kind, size_t capacity)
 {
-    *pool = (struct pool){.type = type, .options = options, .kind = kind, .count = count};
-    pool->upstreams = mem_new(count + 1, sizeof *pool->upstreams);
+    *pool = (struct pool){.type = type, .options = options, .kind = kind, .capacity = capacity};
+    pool->upstreams = mem_new(capacity + 1, sizeof *pool->upstreams);
     pool->jitter.state = rng_entropy();
     pool->next = (uint32_t)rng_next(&pool->jitter);
     list_init(&pool->waiting);
     list_init(&pool->paused);
-    pool_foreach(u, pool)
-    {
-        *u = (struct upstream){.pool = pool, .url = mem_strdup(*urls++), .why = mem_strdup("")};
-        u->call_url = type->path ? url_join(u->url, type->path) : mem_strdup(u->url);
-        list_init(&u->calls);
-    }
+}
+
+static void free_upstream(struct upstream *u)
+{
+    free(u->url);
+    free(u->base_url);
+    free(u->call_url);
+    free(u->address);
+    free(u->why);
 }
 
 void pool_free(struct pool *pool)
 {
-    pool_foreach(u, pool)
-    {
-        free(u->url);
-        free(u->call_url);
-        free(u->why);
-    }
+    for (size_t i = 0; i < pool->count; i++)
+        free_upstream(&pool->upstreams[i]);
     free(pool->upstreams);
+}
+
+static bool is_replaceable(const struct upstream *u)
+{
+    return u->left_ms && !u->load && !u->call_count &&
+           pool_now_ms(u->pool) > u->left_ms + REPLACEABLE_MS &&
+           pool_now_ms(u->pool) > u->heard_ms + REPLACEABLE_MS;
+}
+
+struct upstream *pool_add(struct pool *pool, const char *url, const char *address)
+{
+    struct upstream *u = pool->upstreams;
+    while (u < pool->upstreams + pool->count && !is_replaceable(u))
+        u++;
+    if (u == pool->upstreams + pool->capacity)
+        return NULL;
+    pool->count += u == pool->upstreams + pool->count;
+    pool->present++;
+    free_upstream(u);
+    /* A call may still remember a fault of the one that it replaces. */
+    uint64_t pardons = u->pool ? u->health.pardons + 1 : 0;
+    *u = (struct upstream){
+        .pool = pool,
+        .url = address ? url_with_host(url, address) : mem_strdup(url),
+        .base_url = mem_strdup(url),
+        .call_url = pool->type->path ? url_join(url, pool->type->path) : mem_strdup(url),
+        .address = address ? mem_strdup(address) : NULL,
+        .health.pardons = pardons,
+        .why = mem_strdup(""),
+    };
+    list_init(&u->calls);
+    return u;
+}
+
+void pool_remove(struct upstream *u)
+{
+    u->left_ms = pool_now_ms(u->pool) + 1;
+    u->health.pardons++;
+    u->pool->present--;
 }
 
 struct upstream *pool_pick(struct pool *pool, bool (*suits)(const struct upstream *, const void *),
@@ -37,7 +78,7 @@ struct upstream *pool_pick(struct pool *pool, bool (*suits)(const struct upstrea
     struct upstream *best = NULL;
     for (size_t i = 0; i < pool->count; i++) {
         struct upstream *u = &pool->upstreams[(pool->next + i) % pool->count];
-        if ((!best || u->load < best->load) && suits(u, arg))
+        if ((!best || u->load < best->load) && !u->left_ms && suits(u, arg))
             best = u;
     }
     pool->next += best != NULL;
@@ -56,14 +97,21 @@ struct upstream *pool_pick_peer(struct pool *pool, const struct upstream *u)
 
 bool pool_has_well(const struct pool *pool)
 {
-    pool_foreach(u, pool) if (u->health.state == HEALTH_WELL) return true;
+    pool_foreach (u, pool)
+        if (u->health.state == HEALTH_WELL)
+            return true;
     return false;
 }
 
 const struct upstream *pool_outage(const struct pool *pool)
 {
-    pool_foreach(u, pool) if (!health_is_out(&u->health)) return NULL;
-    return pool->last_out;
+    const struct upstream *named = NULL;
+    pool_foreach (u, pool) {
+        if (!health_is_out(&u->health))
+            return NULL;
+        named = !named || u == pool->last_out ? u : named;
+    }
+    return named;
 }
 
 void upstream_explain(const struct upstream *u, const char *why, struct error *out)
@@ -76,8 +124,9 @@ void upstream_explain(const struct upstream *u, const char *why, struct error *o
 
 static bool needs_action(const struct pool *pool)
 {
-    pool_foreach(u, pool) if (!FAULTS[u->health.cause].needs_action ||
-                              pool->can_pass[u->health.cause]) return false;
+    pool_foreach (u, pool)
+        if (!FAULTS[u->health.cause].needs_action || pool->can_pass[u->health.cause])
+            return false;
     return true;
 }
 

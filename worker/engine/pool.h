@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "base/rng.h"
+#include "proto/wire.h"
 #include "worker/engine/health.h"
 #include "worker/engine/transport.h"
 
@@ -15,8 +16,11 @@ struct extent {
 
 struct upstream {
     struct pool *pool;
-    char *url;
-    char *call_url; /* Where its requests go. */
+    char *url;        /* Its name: with an address, that stands in place of the host. */
+    char *base_url;   /* As it was given. */
+    char *call_url;   /* Where its requests go. */
+    char *address;    /* As in http_request. */
+    uint64_t left_ms; /* When it left the pool, or 0. It finishes what it has, and gets no more. */
     struct health health;
     char *why; /* Its last fault, in words. */
 
@@ -29,6 +33,7 @@ struct upstream {
     uint64_t kept_pace_ms; /* When it last gave an answer that took no longer than is usual. */
     uint64_t slowest_ms;   /* Of its recent answers. */
     double latency_ms;     /* A moving average. */
+    struct wire_replies replies; /* Since they were last reported. */
 
     uint64_t context;    /* As it lists it; 0 if unknown. */
     struct extent reach; /* The most that it is known to manage. */
@@ -75,8 +80,10 @@ struct pool {
     const struct pool_type *type;
     const struct pool_options *options;
     const char *kind; /* "replica", or a service's. */
-    struct upstream *upstreams;
-    size_t count;
+    struct upstream
+        *upstreams; /* Never moves. Those that have left stay until they are replaced. */
+    size_t count, capacity, present;
+    size_t open_calls;
     size_t max_calls; /* At once on one upstream; 0 for any number. */
 
     uint64_t serial;            /* Of the last request or probe. */
@@ -95,11 +102,23 @@ struct pool {
 };
 
 void pool_init(struct pool *pool, const struct pool_type *type, const struct pool_options *options,
-               const char *kind, const char *const *urls, size_t count);
+               const char *kind, size_t capacity);
 void pool_free(struct pool *pool);
 
+/* `address` may be NULL. Returns NULL if there is no room. */
+struct upstream *pool_add(struct pool *pool, const char *url, const char *address);
+void pool_remove(struct upstream *u);
+
+/* Over those that have not left. */
 #define pool_foreach(u, pool)                                                                      \
-    for (struct upstream * (u) = (pool)->upstreams; (u) < (pool)->upstreams + (pool)->count; (u)++)
+    for (struct upstream * (u) = (pool)->upstreams; (u) < (pool)->upstreams + (pool)->count;       \
+         (u)++)                                                                                    \
+        if (!(u)->left_ms)
+
+static inline bool upstream_is_well(const struct upstream *u)
+{
+    return u->health.state == HEALTH_WELL && !u->left_ms;
+}
 
 static inline uint64_t pool_now_ms(const struct pool *pool)
 {

@@ -7,7 +7,8 @@
 
 enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16 };
 
-struct replica {
+struct replica_traits {
+    size_t number;
     const char *limit_key; /* NULL until it is known. */
     const char *probe_limit_key;
     char *other_url;
@@ -20,7 +21,7 @@ static struct replicas *replicas_of(const struct upstream *u)
     return CONTAINER_OF(u->pool, struct replicas, pool);
 }
 
-static struct replica *replica_of(const struct upstream *u)
+static struct replica_traits *replica_of(const struct upstream *u)
 {
     return &replicas_of(u)->each[u - u->pool->upstreams];
 }
@@ -54,17 +55,17 @@ void replica_note_lack(struct upstream *u, enum ability ability, uint64_t for_ms
 struct http_request replica_request(struct upstream *u, const char *path, struct span body)
 {
     const struct replicas *r = replicas_of(u);
-    struct replica *replica = replica_of(u);
+    struct replica_traits *replica = replica_of(u);
     if (path) {
         free(replica->other_url);
-        replica->other_url = url_join(u->url, path);
+        replica->other_url = url_join(u->base_url, path);
     }
     return (struct http_request){path ? replica->other_url : u->call_url,
                                  body,
                                  r->headers,
                                  r->inference->timeout_ms,
                                  r->inference->max_reply_bytes,
-                                 .process = NULL};
+                                 .address = u->address};
 }
 
 enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
@@ -131,19 +132,98 @@ static void take_listing(struct upstream *u, struct span body)
 static const struct pool_type REPLICA_POOL = {"chat/completions", write_probe, judge_probe,
                                               write_listing, take_listing};
 
+static struct upstream *add(struct replicas *r, const char *url, const char *address)
+{
+    struct upstream *u = pool_add(&r->pool, url, address);
+    if (u) {
+        free(replica_of(u)->other_url);
+        *replica_of(u) = (struct replica_traits){.limit_key = dialects_limit_key(url)};
+    }
+    return u;
+}
+
+static void give_number(struct replicas *r, struct upstream *u, size_t number)
+{
+    r->numbered[number - 1] = u;
+    r->highest_number = number;
+    if (u)
+        replica_of(u)->number = number;
+}
+
 void replicas_init(struct replicas *r, const struct inference *inference,
                    const char *const *headers, const struct pool_options *options)
 {
     size_t count = json_array_size(inference->base_urls);
+    /* Each may be replaced while the old one finishes its work. */
+    size_t capacity = inference->discover ? 2 * (size_t)WIRE_MAX_REPLICAS : count;
     *r = (struct replicas){.inference = inference, .headers = headers, .model = ""};
-    r->each = mem_new(count + 1, sizeof *r->each);
-    const char **urls = mem_new(count + 1, sizeof *urls);
+    r->each = mem_new(capacity + 1, sizeof *r->each);
+    pool_init(&r->pool, &REPLICA_POOL, options, "replica", capacity);
     for (size_t i = 0; i < count; i++) {
-        urls[i] = json_string_value(json_array_get(inference->base_urls, i));
-        r->each[i].limit_key = dialects_limit_key(urls[i]);
+        struct upstream *u =
+            add(r, json_string_value(json_array_get(inference->base_urls, i)), NULL);
+        if (i < WIRE_MAX_REPLICAS)
+            give_number(r, u, i + 1);
     }
-    pool_init(&r->pool, &REPLICA_POOL, options, "replica", urls, count);
-    free((void *)urls);
+}
+
+/* The key must go nowhere but to the run's own URLs. */
+static bool is_base_url(const struct replicas *r, const json_t *url)
+{
+    for (size_t i = 0; i < json_array_size(r->inference->base_urls); i++)
+        if (json_equal(json_array_get(r->inference->base_urls, i), url))
+            return true;
+    return false;
+}
+
+static struct upstream *find_or_add(struct replicas *r, const json_t *entry)
+{
+    const char *url = json_string_value(json_array_get(entry, 0));
+    const char *address = json_string_value(json_array_get(entry, 1));
+    if (!is_base_url(r, json_array_get(entry, 0)))
+        return NULL;
+    pool_foreach (u, &r->pool)
+        if (!replica_of(u)->number && strcmp(u->base_url, url) == 0 &&
+            strcmp(u->address ? u->address : "", address ? address : "") == 0)
+            return u;
+    return add(r, url, address);
+}
+
+void replicas_set_list(struct replicas *r, const json_t *list)
+{
+    bool is_any = false;
+    pool_foreach (u, &r->pool)
+        replica_of(u)->number = 0;
+    r->highest_number = 0;
+    for (size_t i = 0; i < json_array_size(list) && i < WIRE_MAX_REPLICAS; i++) {
+        give_number(r, find_or_add(r, json_array_get(list, i)), i + 1);
+        is_any |= r->numbered[i] != NULL;
+    }
+    pool_foreach (u, &r->pool)
+        if (is_any && !replica_of(u)->number)
+            pool_remove(u);
+}
+
+struct upstream *replicas_find(const struct replicas *r, size_t number)
+{
+    return number && number <= r->highest_number ? r->numbered[number - 1] : NULL;
+}
+
+size_t replica_number(const struct upstream *u)
+{
+    return u ? replica_of(u)->number : 0;
+}
+
+/* The broker sends nothing to one that is on trial, which needs a group to prove itself. */
+struct upstream *replicas_choose(const struct replicas *r, size_t number)
+{
+    struct upstream *named = replicas_find(r, number);
+    if (!named)
+        return NULL;
+    pool_foreach (u, &r->pool)
+        if (u->health.state == HEALTH_ON_TRIAL && !u->load)
+            return u;
+    return upstream_is_well(named) ? named : NULL;
 }
 
 void replicas_free(struct replicas *r)
@@ -157,6 +237,7 @@ void replicas_free(struct replicas *r)
 void replicas_set_model(struct replicas *r, const char *model, bool is_new)
 {
     r->model = model;
-    for (size_t i = 0; is_new && i < r->pool.count; i++)
-        upstream_report(&r->pool.upstreams[i], (struct health_event){.kind = HEALTH_RENAMED}, NULL);
+    pool_foreach (u, &r->pool)
+        if (is_new)
+            upstream_report(u, (struct health_event){.kind = HEALTH_RENAMED}, NULL);
 }

@@ -11,15 +11,28 @@ struct replicas {
     const struct inference *inference;
     const char *const *headers;
     const char *model; /* That probes ask for. Borrowed. */
+    size_t highest_number;
 
     /* Private. */
-    struct replica *each;
+    struct replica_traits *each;
+    struct upstream *numbered[WIRE_MAX_REPLICAS];
 };
 
 /* The pointers are borrowed. */
 void replicas_init(struct replicas *r, const struct inference *inference,
                    const char *const *headers, const struct pool_options *options);
 void replicas_free(struct replicas *r);
+
+/* From the list that WIRE_REPLICAS carries. One that names no replica removes none. */
+void replicas_set_list(struct replicas *r, const json_t *list);
+
+/* As in wire.h. The first gives NULL for a number that is not in use, and the second 0 for a `u`
+ * that is NULL or has left. */
+struct upstream *replicas_find(const struct replicas *r, size_t number);
+size_t replica_number(const struct upstream *u);
+
+/* Where a group should start that was sent to `number`. May be NULL. */
+struct upstream *replicas_choose(const struct replicas *r, size_t number);
 
 /* If the name is new, those that did not know the last one are probed at once. */
 void replicas_set_model(struct replicas *r, const char *model, bool is_new);

@@ -22,6 +22,7 @@ struct job {
     struct rollout_limits limits;
     bool tokens;
     enum token_input token_input;
+    size_t replica;                      /* Where it should run, by its number in wire.h; or 0. */
     const struct transcript *completion; /* If set, this is scored and no model is asked. */
 };
 

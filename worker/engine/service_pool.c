@@ -102,7 +102,8 @@ struct pool *service_pool_new(const struct service *service, const struct pool_o
 {
     struct service_pool *p = mem_new(1, sizeof *p);
     p->service = service;
-    pool_init(&p->pool, &SERVICE_POOL, options, service->kind, &service->url, 1);
+    pool_init(&p->pool, &SERVICE_POOL, options, service->kind, 1);
+    pool_add(&p->pool, service->url, NULL);
     /* A route may be missing only while the service restarts. */
     p->pool.can_pass[FAULT_NOT_FOUND] = true;
     return &p->pool;

@@ -129,7 +129,7 @@ static bool awaits_second_opinion(const struct setbacks *s, struct pool *pool)
         if (t->fault == last->fault)
             return false;
     uint64_t now_ms = pool_now_ms(pool);
-    for (const struct upstream *u = pool->upstreams; u < pool->upstreams + pool->count; u++)
+    pool_foreach (u, pool)
         if (health_is_out(&u->health) && now_ms - u->health.since_ms < SECOND_OPINION_MS)
             return now_ms - s->first_ms < SECOND_OPINION_MS;
     return false;
@@ -141,8 +141,7 @@ void setbacks_decide(struct setbacks *s, struct pool *pool, struct next_step *ne
     if (!forgive(s, next))
         return;
     bool has_untried = false, has_willing = false, may_send = !s->count;
-    pool_foreach(u, pool)
-    {
+    pool_foreach (u, pool) {
         const struct setback *t = find(s, u);
         if (health_is_out(&u->health) || !(t || setbacks_allow(s, u)))
             continue;

@@ -4,6 +4,8 @@
 #include "worker/engine/checkup.h"
 #include "worker/engine/service_pool.h"
 
+enum { SERVICE_CALLS_FOR_EACH_TURN = 16 };
+
 static struct pool *watch(struct upstreams *all, struct pool *pool)
 {
     all->pools = mem_resize(all->pools, all->pool_count + 1, sizeof *all->pools);
@@ -66,6 +68,18 @@ bool upstreams_are_ready(const struct upstreams *all)
     return true;
 }
 
+/* A host has no limit of its own, so that it is behind shows only in proportion. */
+bool upstreams_are_backed_up(const struct upstreams *all, size_t tolerated)
+{
+    size_t open = 0, sent = 0;
+    for (size_t i = 1; i < all->pool_count; i++) {
+        open += all->pools[i].pool->open_calls;
+        sent += all->pools[i].pool->upstreams[0].call_count;
+    }
+    return open - sent > tolerated ||
+           open > tolerated + SERVICE_CALLS_FOR_EACH_TURN * all->replicas.pool.open_calls;
+}
+
 const struct upstream *upstreams_outage(const struct upstreams *all)
 {
     const struct upstream *u = NULL;
@@ -78,8 +92,7 @@ const struct upstream *upstreams_next_aside(const struct upstreams *all,
                                             const struct upstream *previous)
 {
     for (size_t i = 0; all && i < all->pool_count; i++) {
-        pool_foreach(u, all->pools[i].pool)
-        {
+        pool_foreach (u, all->pools[i].pool) {
             if (!previous && health_is_out(&u->health))
                 return u;
             if (u == previous)

@@ -27,6 +27,9 @@ struct pool *upstreams_pool_of(struct upstreams *all, const struct service *serv
 /* Whether each pool has an upstream that is well, so that more work would not just wait. */
 bool upstreams_are_ready(const struct upstreams *all);
 
+/* Whether more rollouts would only wait for services. `tolerated` calls to them never count. */
+bool upstreams_are_backed_up(const struct upstreams *all, size_t tolerated);
+
 /* As pool_outage, for the first pool that has one. */
 const struct upstream *upstreams_outage(const struct upstreams *all);
 

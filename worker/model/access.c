@@ -7,7 +7,11 @@
 #include "base/net/loop.h"
 #include "base/text.h"
 
-enum { FILES_FOR_OTHER_USES = 64 };
+enum {
+    FILES_FOR_OTHER_USES = 64,
+    ROLLOUT_BYTES = 512 * 1024, /* With those of its group that have ended, and room to spare. */
+    MAX_CAPACITY = 10000,       /* Beyond it, Linux is slow to find a port for one server. */
+};
 
 static bool is_one_line(struct span text)
 {
@@ -71,12 +75,24 @@ void access_add_remedy(struct error *why, const struct http_reply *reply, const 
                   why->text);
 }
 
+/* Each rollout has a connection; idle ones and the multi handles add up to half as many. */
+static uint64_t rollouts_within(uint64_t files)
+{
+    return files > FILES_FOR_OTHER_USES + 2 ? (files - FILES_FOR_OTHER_USES) * 2 / 3 : 1;
+}
+
+size_t access_capacity(void)
+{
+    uint64_t bytes = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+    uint64_t by_memory = (allowed && allowed < bytes ? allowed : bytes) / ROLLOUT_BYTES;
+    uint64_t by_files = rollouts_within(loop_raise_file_limit());
+    uint64_t capacity = by_memory < by_files ? by_memory : by_files;
+    return capacity < MAX_CAPACITY ? capacity : MAX_CAPACITY;
+}
+
 size_t access_fit_concurrency(size_t wanted)
 {
-    /* Each rollout has a connection; idle ones and the multi handles add up to half as many. */
-    uint64_t files = loop_raise_file_limit();
-    uint64_t possible =
-        files > FILES_FOR_OTHER_USES + 2 ? (files - FILES_FOR_OTHER_USES) * 2 / 3 : 1;
+    uint64_t files = loop_raise_file_limit(), possible = rollouts_within(files);
     if (wanted <= possible)
         return wanted;
     log_warning("the limit of %" PRIu64 " open files allows %" PRIu64 " rollouts at once, not %zu; "

@@ -1,4 +1,4 @@
-/* What a process needs in order to reach inference servers: a key, and enough open files. */
+/* What a process needs in order to reach inference servers: a key, memory and open files. */
 #pragma once
 
 #include "base/net/http.h"
@@ -11,6 +11,9 @@ void access_free_headers(char **headers);
 
 /* Adds what to do about a reply whose fault is FAULT_DENIED. */
 void access_add_remedy(struct error *why, const struct http_reply *reply, const char *key_variable);
+
+/* How many rollouts this process's memory and open files allow. */
+size_t access_capacity(void);
 
 /* Raises the limit on open files. Returns `wanted`, or with a warning as many rollouts as the
  * limit allows. */

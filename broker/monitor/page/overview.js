@@ -15,8 +15,16 @@ function trainerAdvice(run) {
   ];
 }
 
+const BOTTLENECKS = {
+  trainer: " The trainer sets the pace.",
+  servers: " The inference servers are full, and set the pace.",
+  service: " A service sets the pace: tools, scorers or hosts are behind.",
+  workers: " The workers set the pace: add some, or raise their -c.",
+  cap: " max_inflight_rollouts sets the pace.",
+};
+
 // Gives a tone, a headline and what to know or do.
-function stateOf({ run, role, wait, trouble, pool, running }) {
+function stateOf({ run, role, wait, trouble, pool, running, bottleneck }) {
   if (wait === "redis") return ["bad", "Waiting for Redis", words(trouble)];
   if (run.state === "failed") return ["bad", "The run has failed", words(run.reason)];
   if (run.state === "complete") {
@@ -36,7 +44,8 @@ function stateOf({ run, role, wait, trouble, pool, running }) {
   return [
     "good",
     next > run.max_steps ? "Finishing" : `Generating step ${whole(next)}`,
-    `${count(running, "rollout")} in flight on ${count(pool.count, "worker")}.`,
+    `${count(running, "rollout")} in flight on ${count(pool.count, "worker")}.` +
+      (BOTTLENECKS[bottleneck] ?? ""),
   ];
 }
 
@@ -60,8 +69,8 @@ function showProgress({ run, rate, wait }) {
   show(find("#progress"), el("div.bar", { title, "--delivered": delivered, "--trained": trained }));
 }
 
-function workerStage({ pool, running, demand }) {
-  const load = `${whole(running)} running, ${whole(demand - running)} ready`;
+function workerStage({ pool, running, ready }) {
+  const load = `${whole(running)} running, ${whole(ready)} ready`;
   return ["workers", "Workers", whole(pool.count), "connected", load];
 }
 

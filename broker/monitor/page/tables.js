@@ -34,7 +34,13 @@ function showWorkers({ pool, role }) {
   );
 }
 
-function endpointRow({ url, reports, down, load, answers, latency_ms }, aside) {
+function serverWords(server) {
+  if (!server) return "It gives no metrics, so its limit follows its replies.";
+  const cache = `KV cache ${Math.round(100 * server.kv_usage)}% full`;
+  return `${whole(server.running)} running, ${whole(server.waiting)} waiting, ${cache}`;
+}
+
+function endpointRow({ url, reports, down, load, limit, server, answers, latency_ms }, aside) {
   const tone = !reports ? "idle" : down === reports ? "bad" : down ? "wait" : "good";
   const cause = aside?.cause.replace("_", " ") ?? "down";
   const outage = down === reports ? cause : `${cause} for ${down} of ${reports}`;
@@ -42,7 +48,9 @@ function endpointRow({ url, reports, down, load, answers, latency_ms }, aside) {
   return el(
     "tr",
     nameCell(tone, url.replace(/^https?:\/\//, ""), aside?.why ?? url),
-    el("td.number", reports ? whole(load) : "–"),
+    el("td.gauge", { title: limit && serverWords(server) }, limit && meter(load / limit)),
+    el("td.number", limit ? [whole(load), el("span.faint", ` / ${whole(limit)}`)] : "–"),
+    el("td.number", server ? `${Math.round(100 * server.kv_usage)}%` : "–"),
     el("td.number", down ? el(`span.badge.${tone}`, outage) : speed),
   );
 }
@@ -55,10 +63,10 @@ function showEndpoints({ pool: { endpoints, set_aside } }) {
     endpointRow(e, set_aside.find((u) => u.url.split("?")[0] === e.url.split("?")[0])),
   );
   const heard = endpoints.some((e) => e.reports);
-  show(find("#endpoints .note"), heard ? "as the workers find them" : "no worker reports on them");
+  show(find("#endpoints .note"), heard ? "rollouts against each one's limit" : "no worker reports on them");
   show(
     find("#endpoints .rows"),
-    table(["Server", "#Rollouts", "#Latency"], rows),
+    table(["Server", "", "#Rollouts", "#KV", "#Latency"], rows),
   );
 }
 

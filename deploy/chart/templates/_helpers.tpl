@@ -142,3 +142,10 @@ checksum/secrets: {{ list .Values.keys .Values.secrets .Values.redis | toJson | 
 {{- define "rollq.scaleBehavior" -}}
 scaleDown: {stabilizationWindowSeconds: {{ .Values.autoscaling.scaleDownSeconds }}}
 {{- end }}
+
+{{- /* An autoscaler must know what one worker takes. Empty leaves it to the worker. */ -}}
+{{- define "rollq.concurrency" -}}
+{{- if .Values.worker.concurrency }}{{ int .Values.worker.concurrency }}
+{{- else if ne .Values.autoscaling.mode "none" }}256
+{{- end }}
+{{- end }}

@@ -22,7 +22,7 @@ spec:
       metadata:
         serverAddress: {{ quote $scale.prometheusUrl }}
         query: {{ $scale.query | default (printf "max(rollq_demand_rollouts{namespace=%q,app_kubernetes_io_instance=%q})" .Release.Namespace .Release.Name) | quote }}
-        threshold: {{ quote .Values.worker.concurrency }}
+        threshold: {{ include "rollq.concurrency" . | quote }}
         ignoreNullValues: "false"
 {{- else if eq $scale.mode "hpa" }}
 apiVersion: autoscaling/v2
@@ -40,5 +40,5 @@ spec:
           name: rollq_demand_rollouts
           selector:
             matchLabels: {app_kubernetes_io_instance: {{ quote .Release.Name }}}
-        target: {type: AverageValue, averageValue: {{ quote .Values.worker.concurrency }}}
+        target: {type: AverageValue, averageValue: {{ include "rollq.concurrency" . | quote }}}
 {{- end }}

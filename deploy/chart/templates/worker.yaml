@@ -32,7 +32,9 @@ spec:
             - --log-json
             - --broker=tcp://{{ .Release.Name }}-broker.{{ .Release.Namespace }}:{{ .Values.broker.port }}
             - --http=0.0.0.0:{{ .Values.worker.httpPort }}
-            - --concurrency={{ .Values.worker.concurrency }}
+            {{- with include "rollq.concurrency" . }}
+            - --concurrency={{ . }}
+            {{- end }}
             - --grace={{ .Values.worker.drainSeconds }}
             {{- if not .Values.keys.insecure }}
             - --keys=/etc/rollq/keys
