@@ -8,6 +8,7 @@ fleet = declare_dependency(sources: files('unit/fleet.c'), dependencies: worker)
 # Each name is tests/unit/test_NAME.c, with the folders that it links.
 unit_tests = {
   'advantage': [worker],
+  'balancer': [broker, sim],
   'dialects': [worker],
   'document': [base],
   'episode': [fleet],
@@ -16,6 +17,7 @@ unit_tests = {
   'flags': [base, declare_dependency(sources: files('../cli/common/flags.c'))],
   'json': [base],
   'ledger': [proto],
+  'load': [broker],
   'parser': [envs],
   'redis_url': [base],
   'reply': [worker],

@@ -28,7 +28,8 @@ static bool add(struct balancer *b, const char *url, const char *address)
                           .address = address ? mem_strdup(address) : NULL,
                           .serial = ++b->changes,
                           .by_load = load_limit_start(),
-                          .by_replies = reply_limit_start()};
+                          .by_time.rollouts = FIRST_LIMIT,
+                          .by_refusals.rollouts = INFINITY};
     b->count += r == b->replicas + b->count;
     b->present++;
     return true;
@@ -106,13 +107,15 @@ void balancer_open(struct balancer *b, int64_t rollouts)
 {
     double part = ceil((double)rollouts / (double)b->present);
     balancer_foreach (r, b)
-        if (r->basis == BASIS_REPLIES && !r->has_had_load && !r->by_replies.has_backed_off)
-            r->by_replies.rollouts = fmax(r->by_replies.rollouts, part);
+        if (r->basis == BASIS_REPLIES && !r->has_had_load && !r->by_time.has_backed_off)
+            r->by_time.rollouts = fmax(r->by_time.rollouts, part);
 }
 
 static void end_second(struct replica *r)
 {
-    reply_limit_tick(&r->by_replies, r->traffic, r->basis == BASIS_REPLIES);
+    if (r->basis == BASIS_REPLIES)
+        time_limit_tick(&r->by_time, r->traffic);
+    refusal_limit_tick(&r->by_refusals, r->traffic);
     r->traffic.peak = r->traffic.placed;
     r->traffic.ended = 0;
 }
@@ -123,8 +126,7 @@ void balancer_take_load(struct replica *r, const struct load *load)
     r->has_had_load = true;
     r->missed_readings = 0;
     load_limit_take(&r->by_load, load, r->traffic);
-    if (!r->by_replies.has_backed_off)
-        r->by_replies.rollouts = r->by_load.rollouts;
+    r->by_time = (struct time_limit){.rollouts = r->by_load.rollouts};
     end_second(r);
 }
 
@@ -146,13 +148,14 @@ void balancer_take_replies(struct balancer *b, const struct wire_replies *replie
     if (!r)
         return;
     r->has_answered |= replies->answers > 0;
-    reply_limit_add(&r->by_replies, replies);
+    time_limit_add(&r->by_time, replies);
+    refusal_limit_add(&r->by_refusals, replies);
 }
 
 double balancer_limit(const struct replica *r)
 {
-    return r->basis == BASIS_LOAD ? fmin(r->by_load.rollouts, r->by_replies.rollouts)
-                                  : r->by_replies.rollouts;
+    return fmin(r->basis == BASIS_LOAD ? r->by_load.rollouts : r->by_time.rollouts,
+                r->by_refusals.rollouts);
 }
 
 bool balancer_has_room(const struct replica *r)
@@ -213,7 +216,8 @@ int64_t balancer_room(const struct balancer *b, bool (*can_use)(const void *arg,
     double room = 0;
     balancer_foreach (r, b) {
         /* Such a limit rises only once it is reached, which may take more workers. */
-        bool is_untried = r->basis != BASIS_LOAD && !r->by_replies.has_backed_off;
+        bool is_untried =
+            r->basis != BASIS_LOAD && !r->by_time.has_backed_off && isinf(r->by_refusals.rollouts);
         double limit = balancer_limit(r) * (is_untried ? 2 : 1);
         room += can_use(arg, number_of(b, r)) ? fmax(0, limit - r->traffic.placed) : 0;
     }

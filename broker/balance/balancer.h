@@ -4,7 +4,8 @@
 
 #include "base/json.h"
 #include "broker/balance/load_limit.h"
-#include "broker/balance/reply_limit.h"
+#include "broker/balance/refusal_limit.h"
+#include "broker/balance/time_limit.h"
 
 enum basis {
     BASIS_NONE, /* It has not been heard from. */
@@ -20,7 +21,8 @@ struct replica {
     enum basis basis;
     struct traffic traffic;
     struct load_limit by_load;
-    struct reply_limit by_replies;
+    struct time_limit by_time;
+    struct refusal_limit by_refusals;
     double most_placed;
     unsigned missed_readings; /* In a row. */
     bool has_answered, has_had_load;

@@ -73,7 +73,7 @@ static double fit_cache(const struct load_limit *l, double kv_usage, double star
     double fitting = aim / ((usual + present) / 2);
     /* Until rollouts have ended, nobody knows how far they will grow. */
     double youth = fmax(1, started / (1 + l->ended / ENDS_FOR_A_START));
-    return fmax(fitting / youth, fmin(fitting, started));
+    return fmax(fitting / youth, fmin(fitting, l->rollouts));
 }
 
 /* Replies of one length that start together also peak together, at twice their mean. */

@@ -39,7 +39,7 @@ class Case:
     settings: dict | None = None  # For today's program.
 
     def exact_counts(self):
-        """The requests that fill each replica. A reply's mean size over its life is E[L²] / 2E[L]."""
+        """Those that fill each replica. A reply's mean size as it runs is E[L²] / 2E[L]."""
         tokens = MEDIAN_TOKENS * math.exp(1.5 * SIGMA**2) / 2 + 70 / GROUP
         return [int(cache / tokens) for cache in self.caches] or self.slots
 
@@ -165,7 +165,7 @@ def with_rollq(stage, case, processes, sims, urls, settings):
         use = watch(case, sims, None if case.aborts else with_children([process.pid])[1])
         if case.aborts:
             process.wait(timeout=2 * PATIENCE)
-    process.stop()
+    process.stop(status=None)
     run.command("audit")
     outcomes = run.outcomes()
     use["preempted"] /= GROUP * outcomes["delivered"]
@@ -186,7 +186,7 @@ def measure_one(stage, case, contender):
         flags = ["--tokens", MEDIAN_TOKENS, "--sigma", SIGMA, "--token-ms", case.token_ms]
         caches = case.caches or [4_000_000] * len(case.slots)
         sims = [
-            Sim(servers, [*flags, "--slots", slots, "--kv-cache", cache, "--seed", seed])
+            Sim(servers, [*flags, "--slots", slots, "--kv-cache", cache, "--seed", seed], port=0)
             for seed, (slots, cache) in enumerate(zip(case.slots, caches, strict=True))
         ]
         if contender == "python":

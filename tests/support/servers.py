@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from urllib.parse import urlsplit
 
 import redis
 
@@ -47,8 +48,8 @@ class RedisServer:
 class Sim:
     """`rollq sim`. `url` ends with /v1. A restart keeps the port."""
 
-    def __init__(self, rollq, flags):
-        self.port = free_port()
+    def __init__(self, rollq, flags, port=None):
+        self.port = free_port() if port is None else port
         self._rollq = rollq
         self.start(*flags)
 
@@ -56,6 +57,7 @@ class Sim:
         process = self.process = self._rollq.start("sim", "--port", self.port, *flags)
         process.wait_for(lambda: process.out.endswith("\n"), "base URL")
         self.url = process.out.strip()
+        self.port = urlsplit(self.url).port
 
     def kill(self):
         self.process.kill()

@@ -8,6 +8,7 @@
 
 enum {
     RETRY_LOG_MS = 10000,
+    STAY_MS = 2000,
     REMEMBERED_ANSWERS = 32, /* Roughly, in `slowest_ms` and `latency_ms`. */
 };
 
@@ -43,6 +44,21 @@ static bool suits(const struct upstream *u, const void *arg)
     if (u->health.state == HEALTH_ON_TRIAL && !(s && (s->count || s->cut_by)))
         return !u->load || (call->placement && call->placement->upstream == u);
     return u->health.state == HEALTH_WELL;
+}
+
+/* Replicas that pause for new weights stop and start at slightly different times, and the last to
+ * stop or the first to start must not get the work of all. */
+static bool stays(struct call *call)
+{
+    const struct placement *p = call->placement;
+    const struct upstream *u = p && p->was_assigned ? p->upstream : NULL;
+    if (!u || u->left_ms || u->health.cause != FAULT_UNAVAILABLE ||
+        (u->health.state != HEALTH_SUSPECT && u->health.state != HEALTH_ASIDE))
+        return false;
+    uint64_t now_ms = pool_now_ms(call->pool);
+    if (!call->stays_until_ms)
+        call->stays_until_ms = u->health.since_ms + STAY_MS;
+    return now_ms < call->stays_until_ms || now_ms < call->pool->returned_ms + STAY_MS;
 }
 
 static struct upstream *choose(struct call *call)
@@ -82,10 +98,11 @@ static void dispatch(struct pool *pool)
 {
     while (!list_empty(&pool->waiting)) {
         struct call *call = call_of(pool->waiting.next);
-        struct upstream *u = choose(call);
+        bool is_staying = stays(call);
+        struct upstream *u = is_staying ? NULL : choose(call);
         if (u) {
             send_to(call, u);
-        } else if (call->setbacks && !pool->max_calls) {
+        } else if (is_staying || (call->setbacks && !pool->max_calls)) {
             /* It is particular about where it goes, and must not hold up the rest. */
             list_append(&pool->paused, list_pop(&pool->waiting));
         } else {
@@ -293,6 +310,8 @@ static void on_reply(void *arg, const struct http_reply *reply)
         u->heard_ms = pool_now_ms(pool);
     struct error why;
     struct verdict verdict = call->type->judge(call, u, reply, &why);
+    if (verdict.fault == FAULT_NONE)
+        call->stays_until_ms = 0;
     if (verdict.is_progress && call->setbacks && !call->setbacks->cut_by)
         forget_setbacks(call);
     if (verdict.fault == FAULT_OUTDATED)

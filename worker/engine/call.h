@@ -11,6 +11,7 @@
 struct placement {
     struct upstream *upstream;
     size_t weight;
+    bool was_assigned; /* By whoever knows what each upstream can take. */
 };
 
 /* `to` may be NULL. */
@@ -51,6 +52,7 @@ struct call {
     /* Private. */
     struct http_transfer *transfer;
     uint64_t serial, pardons;
+    uint64_t stays_until_ms; /* With its placement, although that is unavailable. */
     bool is_open;
     bool is_displaced;  /* It is not where its placement is. */
     bool found_failing; /* Its upstream's last request had failed, when it was sent. */

@@ -261,7 +261,7 @@ struct group *engine_start(struct engine *engine, const struct job *job, size_t 
                                       .live_policy = &engine->policy,
                                       .totals = engine->options.totals,
                                       .job = *job,
-                                      .placement.weight = size,
+                                      .placement = {.weight = size, .was_assigned = job->replica},
                                       .on_rest = on_rest};
     g->shared.job.limits.stage_ms[STAGE_CLOSING] = CLOSING_MS;
     g->engine = engine;
@@ -293,6 +293,8 @@ void engine_set_policy(struct engine *engine, int64_t version, const char *model
                        const char *cache_salt)
 {
     bool is_renamed = !engine->policy.model || strcmp(engine->policy.model, model) != 0;
+    if (version != engine->policy.version)
+        replicas_note_new_version(&engine->upstreams.replicas);
     policy_set(&engine->policy, version, model, cache_salt);
     engine->policy.renamings += is_renamed;
     replicas_set_model(&engine->upstreams.replicas, engine->policy.model, is_renamed);

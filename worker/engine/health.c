@@ -133,6 +133,10 @@ void health_advance(struct health *h, struct health_event event, uint64_t now_ms
             h->pardons++;
         }
         return;
+    case HEALTH_UPDATED:
+        if (is_in_doubt && h->cause == FAULT_UNAVAILABLE && !h->needs_trial)
+            h->probe_ms = now_ms;
+        return;
     case HEALTH_TICK:
         pass_time(h, event, now_ms);
         return;

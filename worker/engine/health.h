@@ -39,6 +39,7 @@ struct health_event {
         HEALTH_OUTDONE, /* A peer did what it had failed at. */
         HEALTH_PROBED,  /* The fault is FAULT_NONE for a good probe. */
         HEALTH_RENAMED, /* The model has a new name. */
+        HEALTH_UPDATED, /* New weights are live, so a pause for them is over. */
         HEALTH_TICK,
     } kind;
     enum fault fault;

@@ -167,6 +167,8 @@ void upstream_report(struct upstream *u, struct health_event event, const char *
     const struct pool_options *options = u->pool->options;
     struct health before = u->health;
     health_advance(&u->health, event, pool_now_ms(u->pool));
+    if (before.state != HEALTH_WELL && upstream_is_well(u) && !pool_pick_peer(u->pool, u))
+        u->pool->returned_ms = pool_now_ms(u->pool);
     bool was_out = health_is_out(&before), is_out = health_is_out(&u->health);
     /* While it is aside, only a probe says what is wrong with it now. */
     if (why && (before.state != HEALTH_ASIDE || event.kind == HEALTH_PROBED)) {

@@ -94,6 +94,7 @@ struct pool {
     bool can_pass[FAULT_KINDS]; /* Faults that need action, but which it has been seen without. */
     struct rng jitter;
     uint64_t next_retry_log_ms;
+    uint64_t returned_ms; /* When one last became well while none was. */
 
     /* Private. */
     size_t next; /* Where the search starts, so that ties rotate. */

@@ -241,3 +241,9 @@ void replicas_set_model(struct replicas *r, const char *model, bool is_new)
         if (is_new)
             upstream_report(u, (struct health_event){.kind = HEALTH_RENAMED}, NULL);
 }
+
+void replicas_note_new_version(struct replicas *r)
+{
+    pool_foreach (u, &r->pool)
+        upstream_report(u, (struct health_event){.kind = HEALTH_UPDATED}, NULL);
+}

@@ -37,6 +37,9 @@ struct upstream *replicas_choose(const struct replicas *r, size_t number);
 /* If the name is new, those that did not know the last one are probed at once. */
 void replicas_set_model(struct replicas *r, const char *model, bool is_new);
 
+/* Those that may have paused for it are probed at once. */
+void replicas_note_new_version(struct replicas *r);
+
 /* The name for the token limit that `u` is known to want, or else `usual`. */
 const char *replica_limit_key(const struct upstream *u, const char *usual);
 
