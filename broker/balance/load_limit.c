@@ -4,6 +4,7 @@
 
 /* The queue to aim for: enough that a slot which comes free is taken at once. */
 static const double QUEUE_SHARE = 0.1, MIN_QUEUE = 1;
+static const double FIRST_GROWTH = 1.5; /* Each second, until there has been a queue. */
 
 static const double KV_AIM = 0.72, KV_FULL = 0.8;
 static const double MARGIN_STEP = 0.02, MIN_MARGIN = 0.005, MAX_MARGIN = 0.15;
@@ -39,7 +40,7 @@ static void follow_queue(struct load_limit *l, struct traffic t, double running,
     } else if (waiting) {
         l->by_queue = fmax(l->by_queue, (l->by_queue + fitting) / 2);
     } else if (may_grow && !l->has_queued) {
-        l->by_queue = fmax(l->by_queue, 2 * t.peak);
+        l->by_queue = fmax(l->by_queue, FIRST_GROWTH * t.peak);
     } else if (may_grow && t.peak >= l->by_queue) {
         double step = (MIN_QUEUE + QUEUE_SHARE * t.peak) / 2 * (1U << free_readings);
         l->by_queue = fmax(l->by_queue, t.placed) + fmin(step, t.peak);

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 import parts
+import real_vllm
 import replicas
 import rollouts
 from harness import ROOT
@@ -22,7 +23,7 @@ CHART = ROOT / "outputs/cpu-per-rollout.png"
 def read_options():
     names = [*rollouts.WORKLOADS, *OTHER_PARTS, *replicas.CASES]
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=names, help="default: all")
+    parser.add_argument("parts", nargs="*", choices=[*names, "vllm"], help="default: all but vllm")
     parser.add_argument("--runs", type=int, default=3, choices=range(1, 100), metavar="N")
     for flag, kind, choices in [
         ("--contenders", str, [*rollouts.CONTENDERS, "released"]),
@@ -61,6 +62,8 @@ def main():
             for part in options.parts:
                 if part in rollouts.WORKLOADS:
                     figures |= rollouts.measure(stage, part, options)
+                elif part == "vllm":
+                    verdicts += real_vllm.measure(stage, options.runs)
                 elif part in replicas.CASES:
                     uses |= replicas.measure(stage, part, options.contenders)
                 else:

@@ -1,22 +1,19 @@
 """rollq against a real vLLM. SmolLM2-135M calls no tool of itself, so its calls are forced."""
 
-import contextlib
 import json
 import os
 import re
-import shutil
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import pytest
 
 from custom_envs import write_env
-from harness import ROOT, Process, free_port
+from harness import ROOT
 from pipeline import BIO_SAMPLE, Run
 from trouble import reasons
+from vllm_server import PATIENCE, Vllm
 
-PATIENCE = 600
 TOLERANCE = 1e-3
 SEARCH = '<tool_call>\n{"name": "search_abstracts", "arguments": {"query": "heart"}}\n</tool_call>'
 
@@ -44,48 +41,6 @@ def weights(tmp_path_factory):
     for folder, noise in zip(folders, (0, 0.1), strict=True):
         reference("save", folder, noise)
     return folders
-
-
-class Vllm:
-    def __init__(self, scratch, weights, *flags, **variables):
-        self.folder, port = shutil.copytree(weights, scratch / "model"), free_port()
-        self.root = f"http://127.0.0.1:{port}"
-        self.url = f"{self.root}/v1"
-        command = [ROOT / "run", "vllm", "--port", port, "--served-model-name", "m", *flags]
-        variables |= {"ROLLQ_VLLM_MODEL": str(self.folder)}
-        self.process = Process(command, scratch / "vllm", os.environ | variables)
-
-    def __enter__(self):
-        self.process.wait_for(lambda: "startup complete" in self.process.log, "a start", PATIENCE)
-        return self
-
-    def __exit__(self, *error):
-        self.process.kill()
-
-    def ask(self, path, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(
-            self.root + path, data, {"Content-Type": "application/json"}
-        )
-        with urllib.request.urlopen(request, timeout=PATIENCE) as reply:
-            return reply.read().decode()
-
-    def generated(self):
-        totals = re.findall(r"^vllm:generation_tokens_total\S* (\S+)", self.ask("/metrics"), re.M)
-        return sum(map(float, totals))
-
-    @contextlib.contextmanager
-    def paused_after(self, process, tokens):
-        """Aborts what is under way, once so many tokens have been sampled in all."""
-        process.wait_for(lambda: self.generated() >= tokens, f"{tokens} tokens", PATIENCE)
-        self.ask("/pause?mode=abort", {})
-        yield
-        self.ask("/resume", {})
-
-    def load(self, weights):
-        shutil.copy(weights / "model.safetensors", self.folder / "next")
-        (self.folder / "next").replace(self.folder / "model.safetensors")
-        self.ask("/collective_rpc", {"method": "reload_weights"})
 
 
 def one_group(rollq, redis_server, vllm, env, size=1, **settings):

@@ -10,6 +10,7 @@ enum {
     BUSY_MS = 250, /* A server has surely taken up a request by then. */
     MIN_OVERDUE_MS = 500,
     OVERDUE_FACTOR = 3,
+    ENOUGH_PACES = 3,
     MIN_RACE_MS = 250,
     RACE_FACTOR = 6,
     MAX_RACE_PAUSE_MS = 10000,
@@ -297,15 +298,18 @@ static int compare_paces(const void *left, const void *right)
 /* Returns how many are aside for being slow. */
 static size_t measure_pace(struct checkups *all)
 {
-    size_t in_use = 0, slow = 0;
+    size_t in_use = 0, untried = 0, slow = 0;
     pool_foreach (u, all->pool) {
         uint64_t age_ms = oldest_age_ms(u);
         if (!health_is_out(&u->health))
             all->paces[in_use++] = age_ms > u->slowest_ms ? age_ms : u->slowest_ms;
+        untried += !health_is_out(&u->health) && !age_ms && !u->slowest_ms;
         slow += u->health.state == HEALTH_ASIDE && u->health.cause == FAULT_SLOW;
     }
     qsort(all->paces, in_use, sizeof *all->paces, compare_paces);
-    all->pool->usual_ms = in_use ? all->paces[(in_use - 1) / 2] : 0;
+    /* In a large fleet, a worker may have been sent to only a few. */
+    size_t first = in_use - untried >= ENOUGH_PACES ? untried : 0;
+    all->pool->usual_ms = in_use ? all->paces[first + (in_use - first - 1) / 2] : 0;
     uint64_t ms = OVERDUE_FACTOR * all->pool->usual_ms;
     all->pool->overdue_ms = ms > MIN_OVERDUE_MS ? ms : MIN_OVERDUE_MS;
     return slow;
