@@ -4,12 +4,11 @@ import statistics
 import sys
 import time
 
-from stage import GROUP, Verdict, print_table
+from stage import Verdict, print_table
 from vllm_server import Vllm
 
-ROLLOUTS = 256
-FIXED = (16, 64, 128, 256)
-PATIENCE = 1800
+FIXED = (32, 64, 128, 256)
+WARM_UP_SECONDS, MEASURED_SECONDS = 70, 60
 CHAT = """
 class Chat:
     def reset(self, seed):
@@ -23,23 +22,24 @@ class Chat:
 load_environment = Chat
 """
 # A reply that is cut off has no end token to go on from, so ending is made likelier.
-SAMPLING = {"max_tokens": 256, "extra_body": {"logit_bias": {"2": 6}}}
+SAMPLING = {"max_tokens": 256, "extra_body": {"logit_bias": {"2": 9}}}
 
 
 def measure_one(stage, server, concurrency):
-    """Tokens a second, and the share of rollouts that are one segment."""
+    """Tokens a second, and the segments of each delivered rollout."""
     script = stage.folder / "chat.py"
     script.write_text(CHAT)
-    settings = {"env": [{"id": script}], "batch_size": ROLLOUTS, "max_steps": 1}
+    settings = {"env": [{"id": script}], "max_steps": 10_000}
     with stage.run(server.url, sampling=SAMPLING, **settings) as run:
         # A URL under which /metrics is not found leaves -c as the only limit.
         run.base_url += "/." * bool(concurrency)
+        run.start("--no-trainer", "-w", 1, *(["-c", concurrency] if concurrency else []))
+        time.sleep(WARM_UP_SECONDS)
         before, start = server.generated(), time.monotonic()
-        run.complete("-w", 1, *(["-c", concurrency] if concurrency else []), timeout=PATIENCE)
+        time.sleep(MEASURED_SECONDS)
         rate = (server.generated() - before) / (time.monotonic() - start)
         rollouts = [r for entry in run.groups() for r in entry["group"]["rollouts"]]
-        assert len(rollouts) == ROLLOUTS == GROUP * len(run.groups())
-        return rate, statistics.fmean(len(r["segments"]) == 1 for r in rollouts)
+        return rate, [len(r["segments"]) for r in rollouts]
 
 
 def measure(stage, runs):
@@ -48,12 +48,12 @@ def measure(stage, runs):
         for _ in range(runs):
             for concurrency, each in results.items():
                 each.append(measure_one(stage, server, concurrency))
-                print("vLLM at", concurrency or "its own pace", each[-1], file=sys.stderr)
+                print("vLLM at", concurrency or "its own pace", each[-1][0], file=sys.stderr)
     rates = {c: statistics.median(rate for rate, _ in each) for c, each in results.items()}
     rows = [[c or "adapts", f"{rate:.0f}"] for c, rate in rates.items()]
     print_table(["Concurrency", "Tokens/s"], rows)
     share = rates[None] / max(rates[c] for c in FIXED)
-    whole = statistics.fmean(whole for _, whole in results[None])
+    whole = statistics.fmean(n == 1 for each in results.values() for _, ns in each for n in ns)
     against = "Real vLLM: tokens a second, against the best fixed concurrency"
     return [
         Verdict(against, "at least 95%", f"{share:.0%}", share >= 0.95),

@@ -191,12 +191,14 @@ class MockModel:
     `routes` maps other paths to handlers, whose results are sent as JSON. `tls` is a server-side
     ssl.SSLContext."""
 
-    def __init__(self, handler, models=("mock",), routes=None, tls=None, port=None):
+    def __init__(
+        self, handler, models=("mock",), routes=None, tls=None, port=None, host="127.0.0.1"
+    ):
         self.handler = handler
         listing = {"object": "list", "data": [{"id": name} for name in models]}
         self.routes = {"/v1/models": lambda body, headers: listing} | (routes or {})
-        self.port = port or free_port()
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/v1"
+        self.host, self.port = host, port or free_port()
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}/v1"
         self.all_requests = []
         self.failures = []  # What handlers raised.
         self._tls = tls
@@ -208,7 +210,7 @@ class MockModel:
         return [r for r in self.all_requests if r.path == CHAT and not is_probe(r.body)]
 
     def start(self):
-        server = self._server = _Server(("127.0.0.1", self.port), _Connection)
+        server = self._server = _Server((self.host, self.port), _Connection)
         server.model, server.connections = self, set()
         if self._tls:
             server.socket = self._tls.wrap_socket(server.socket, server_side=True)

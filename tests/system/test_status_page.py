@@ -41,6 +41,7 @@ def test_the_page_follows_a_run_and_names_each_wait(browser, rollq, redis_server
     browser.wait_for("#position", "2 of 9 steps")
     browser.wait_for("#workers tbody tr", f"/{worker.pid}/")
     browser.wait_for("#endpoints tbody tr", " ms")
+    browser.wait_for("#endpoints tbody tr:has(.meter)", "0 / ")
     browser.wait_for("#evaluation-reward circle")
     mean = sum(sum(entry["rewards"]) for entry in run.groups(2)) / 8
     browser.wait_for("#training-reward .legend", f"ai2-arc{mean:.3f}")
@@ -57,6 +58,20 @@ def test_the_page_follows_a_run_and_names_each_wait(browser, rollq, redis_server
     broker.stop()
     browser.wait_for("#link", "Disconnected")
     assert all(url.startswith(site.url) for url in browser.requests)
+
+
+def test_the_page_shows_how_full_each_replica_is_and_what_sets_the_pace(
+    browser, rollq, redis_server, start_sim
+):
+    sim = start_sim("--tokens", 500_000, "--slots", 8)
+    run = Run(rollq, redis_server.url, sim.url, max_steps=100)
+    visit(browser, run, "--no-trainer")
+    run.start_worker("-c", 4)
+    browser.wait_for("#state", "The workers set the pace")
+    run.start_worker()
+    browser.wait_for("#state", "The inference servers are full")
+    browser.wait_for("#endpoints tbody tr", " / 100%")
+    browser.wait_for("#endpoints td[title^='8 running']")
 
 
 def test_hostile_text_stays_text_in_transcripts_behind_the_token(

@@ -1,0 +1,104 @@
+"""oversampling_factor = "auto", and the notice that names it."""
+
+import pytest
+
+from harness import wait_until
+from pipeline import Gate, Run, numbered_env, question_number
+from trouble import RIGHT
+from watching import Site
+
+
+def ahead(rollq, redis_server, url, **settings):
+    defaults = {"oversampling_factor": "auto", "max_steps": 20, "max_off_policy_steps": 3}
+    return Run(
+        rollq, redis_server.url, url, env=[numbered_env(rollq.cwd, 100)], **defaults | settings
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [({}, 4), ({"max_async_level": 0}, 1), ({"max_inflight_rollouts": 24}, 3)],
+)
+def test_it_admits_what_the_bound_can_hold(rollq, redis_server, held, settings, steps):
+    run, site = ahead(rollq, redis_server, held.url, **settings), Site()
+    run.start(*site.flags)
+    held.wait_for(8 * steps)
+    site.wait_for_metric("bottleneck", 1, at="cap" if steps == 3 else "trainer")
+    assert run.open_tasks() == 4 * steps
+
+
+def test_it_goes_no_further_ahead_of_a_trainer_that_is_behind(rollq, redis_server, start_sim):
+    run = ahead(rollq, redis_server, start_sim().url, max_off_policy_steps=8)
+    process = run.start("-w", 1, "-c", 2)
+    process.wait_for_log("waiting for the trainer")
+    assert 3 * 4 <= len(run.groups()) < 5 * 4
+    run.train()
+    process.wait()
+    assert run.outcomes() == {"delivered": 80}
+
+
+def test_slow_groups_hold_it_back_and_do_not_expire(rollq, redis_server, start_model):
+    gate, slow = Gate(), []
+
+    def hold_three(body, headers):
+        number = question_number(body["messages"])
+        slow.append(number)
+        if number in list(dict.fromkeys(slow))[:3]:
+            gate.hold()
+        return RIGHT
+
+    run, site = ahead(rollq, redis_server, start_model(hold_three).url), Site()
+    process = run.start(*site.flags)
+    run.train(last=3)
+    site.wait_for_metric("policy_version", 3)
+    wait_until(lambda: run.field("delivered") == "13", "all but the slow ones")
+    assert run.open_tasks() == 3
+    gate.open()
+    run.train(first=4)
+    process.wait()
+    assert run.outcomes()["delivered"] == 80 and run.outcomes()["expired"] <= 2
+    assert {g["example"] for g in run.ledger("delivered")} >= set(slow[:1])
+    run.command("audit")
+
+
+def test_a_request_that_never_ends_holds_it_back_only_for_a_while(rollq, redis_server, start_model):
+    gate, first = Gate(), iter(range(6))
+
+    def hang_at_first(body, headers):
+        if next(first, None) is not None:
+            gate.hold()
+        return RIGHT
+
+    run = ahead(rollq, redis_server, start_model(hang_at_first).url)
+    process = run.start("-w", 1)
+    run.train()
+    process.wait()
+    gate.open()
+    assert run.outcomes()["expired"] >= 3
+    run.command("audit")
+
+
+def test_a_run_may_take_it_up_on_resuming_and_no_other_word_will_do(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url, max_steps=1)
+    run.complete()
+    run.configure(max_steps=2, oversampling_factor="Auto")
+    run.complete()
+    assert len(run.groups()) == 8
+    run.configure(oversampling_factor="2")
+    assert 'must be a number or "auto"' in run.complete(status=2).stderr
+
+
+def test_a_run_that_leaves_its_servers_idle_names_the_key(rollq, redis_server, start_sim):
+    sim = start_sim("--token-ms", 5, "--tokens", 20, "--sigma", 1)
+    run = Run(rollq, redis_server.url, sim.url, max_steps=10_000)
+    process = run.start()
+    step = 0
+
+    def train_until_told():
+        nonlocal step
+        if run.is_full(step + 1):
+            run.announce(step := step + 1)
+        return 'set oversampling_factor = "auto"' in process.log
+
+    process.wait_for(train_until_told, "notice")
+    assert "the inference servers were at most" in process.log
