@@ -16,7 +16,9 @@ bool idle_watch_look(struct idle_watch *w, const struct settings *s,
     double ms = (double)(now_ms - w->last_ms), all_ms = (double)(now_ms - w->since_ms);
     w->last_ms = now_ms;
     w->full_ms += ms * fullness;
-    w->paced_ms += view->bottleneck == BOTTLENECK_TRAINER ? ms : 0;
+    w->paced_ms +=
+        view->bottleneck == BOTTLENECK_TRAINER || view->bottleneck == BOTTLENECK_STRAGGLERS ? ms
+                                                                                            : 0;
     if (all_ms < IDLE_WATCH_MS)
         return false;
     *mean = w->full_ms / all_ms;

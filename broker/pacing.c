@@ -22,8 +22,10 @@ int64_t pacing_cap(const struct settings *s)
 int64_t pacing_window(const struct settings *s, const struct run_position *at,
                       int64_t oldest_version)
 {
-    int64_t last = pacing_runs_ahead(s) ? oldest_version + 1 + s->max_off_policy_steps
-                                        : at->version + 1 + s->max_async_level;
+    int64_t last = at->version + 1 + s->max_async_level;
+    int64_t last_safe = oldest_version + 1 + s->max_off_policy_steps;
+    if (pacing_runs_ahead(s) && last_safe > last)
+        last = last_safe;
     if (!s->paced || last > s->max_steps)
         last = s->max_steps;
     int64_t needed = (last - s->start_step) * s->groups_per_step - at->delivered;

@@ -17,8 +17,8 @@ bool pacing_runs_ahead(const struct settings *s);
 /* Whether the trainer has so many full steps before it that nothing may be admitted. */
 bool pacing_awaits_trainer(const struct settings *s, const struct run_position *at);
 
-/* How many training tasks may be open. A run that runs ahead keeps within the bound of a task that
- * began at `oldest_version`. */
+/* How many training tasks may be open. A run that runs ahead does so within the bound of a task
+ * that began at `oldest_version`. */
 int64_t pacing_window(const struct settings *s, const struct run_position *at,
                       int64_t oldest_version);
 

@@ -41,17 +41,27 @@ int64_t place_room(const struct list *members, const struct balancer *balancer)
     return balancer_room(balancer, is_usable, members);
 }
 
-enum bottleneck place_bottleneck(const struct list *members, const struct balancer *balancer)
+bool place_has_replica(const struct list *members, const struct balancer *balancer)
 {
-    bool has_room = false;
-    for (size_t number = 1; number <= balancer->count && !has_room; number++) {
+    for (size_t number = 1; number <= balancer->count; number++) {
         const struct replica *r = balancer_find(balancer, number);
-        has_room = r && balancer_has_room(r) && is_usable(members, number);
+        if (r && balancer_has_room(r) && is_usable(members, number))
+            return true;
     }
+    return false;
+}
+
+/* If both have room, it has only just come free on a replica. */
+enum bottleneck place_bottleneck(const struct list *members, const struct balancer *balancer,
+                                 int64_t rollouts)
+{
+    if (!place_has_replica(members, balancer) ||
+        members_pick(members, &(struct task_info){0}, rollouts, 0))
+        return BOTTLENECK_SERVERS;
     list_foreach (node, members)
-        if (member_of(node)->lacks_service && has_room)
+        if (member_of(node)->lacks_service)
             return BOTTLENECK_SERVICE;
-    return has_room ? BOTTLENECK_WORKERS : BOTTLENECK_SERVERS;
+    return BOTTLENECK_WORKERS;
 }
 
 void place_open(const struct list *members, struct balancer *balancer)

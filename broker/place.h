@@ -8,6 +8,7 @@
 enum bottleneck {
     BOTTLENECK_NONE, /* It has nothing more to start. */
     BOTTLENECK_TRAINER,
+    BOTTLENECK_STRAGGLERS, /* Pacing admits no more until slow groups end. */
     BOTTLENECK_SERVERS,
     BOTTLENECK_SERVICE,
     BOTTLENECK_WORKERS,
@@ -26,8 +27,12 @@ struct place place_find(const struct list *members, struct balancer *balancer,
 /* How many more rollouts the replicas that some worker can use might take. */
 int64_t place_room(const struct list *members, const struct balancer *balancer);
 
-/* For when there are tasks that found no place. */
-enum bottleneck place_bottleneck(const struct list *members, const struct balancer *balancer);
+/* Whether a replica that some worker can use has room. */
+bool place_has_replica(const struct list *members, const struct balancer *balancer);
+
+/* For when tasks of so many rollouts are ready. */
+enum bottleneck place_bottleneck(const struct list *members, const struct balancer *balancer,
+                                 int64_t rollouts);
 
 /* Tells the balancer what the workers would send to servers of which nothing is known. */
 void place_open(const struct list *members, struct balancer *balancer);

@@ -94,8 +94,8 @@ static void advise_on_idleness(struct progress *p, const struct scheduler_view *
                  "can run further ahead";
     else if (!s->max_async_level)
         remedy = "raise max_async_level above 0 and set oversampling_factor = \"auto\"";
-    log_info("the inference servers were at most %.0f%% full in the last %d s, as rollouts keep "
-             "pace with the trainer. Unless the trainer is the slower one, %s",
+    log_info("the inference servers had %.0f%% of the most that they have taken, in the last %d s, "
+             "as pacing admits no more. Unless the trainer is the slower one, %s",
              100 * mean, IDLE_WATCH_MS / 1000, remedy);
 }
 

@@ -13,7 +13,6 @@ struct task {
     struct list link;      /* In a queue, in `unclaimed`, or in its worker's leases. */
     int64_t running;       /* Rollouts, while it has a worker. */
     struct berth berth;
-    uint64_t opened_ms;
 };
 
 struct scheduler {
@@ -62,11 +61,10 @@ static bool is_evaluating(const struct scheduler *s, enum source_kind kind)
 /* A task that has a place kept for it cannot expire. */
 static int64_t oldest_guarded_version(const struct scheduler *s)
 {
-    int64_t risked = 0;
+    int64_t risked = run_ahead_risked(&s->ahead);
     list_foreach (node, &s->open.all) {
         const struct task *t = (struct task *)seq_entry_of(node);
-        if (source_of(s, &t->info)->kind == SOURCE_TRAIN && !t->info.held &&
-            run_ahead_waits_for(&s->ahead, s->ticked_ms - t->opened_ms, &risked))
+        if (source_of(s, &t->info)->kind == SOURCE_TRAIN && !t->info.held && risked-- == 0)
             return t->info.version;
     }
     return s->now.version;
@@ -255,7 +253,6 @@ static struct task *new_task(uint64_t seq, const struct task_info *info)
 static struct task *open_task(struct scheduler *s, uint64_t seq, const struct task_info *info)
 {
     struct task *t = new_task(seq, info);
-    t->opened_ms = s->ticked_ms;
     seq_map_add(&s->open, &t->entry);
     s->open_count[source_of(s, info)->kind]++;
     s->open_rollouts += source_of(s, info)->group_size;
@@ -296,8 +293,10 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
         return;
     s->held_count -= t->info.held;
     const struct source *source = source_of(s, &t->info);
+    if (t->worker)
+        set_running(s, t, 0, t->berth.replica);
     if (source->kind == SOURCE_TRAIN)
-        run_ahead_note(&s->ahead, s->settings, entry->outcome, s->ticked_ms - t->opened_ms);
+        run_ahead_note(&s->ahead, s->settings, entry->outcome);
     release(s, t);
     seq_map_remove(&s->open, &t->entry);
     free(t);
@@ -442,13 +441,18 @@ static enum bottleneck find_bottleneck(const struct scheduler *s, int64_t ready)
 {
     const struct settings *set = s->settings;
     int64_t open = s->open_count[SOURCE_TRAIN];
-    enum bottleneck lack = place_bottleneck(&s->members, s->balancer);
-    if (ready || (lack == BOTTLENECK_SERVERS && s->open.count))
-        return lack;
+    if (ready)
+        return place_bottleneck(&s->members, s->balancer, set->sources[0].group_size);
+    if (s->open.count && !place_has_replica(&s->members, s->balancer))
+        return BOTTLENECK_SERVERS;
     if (s->closed || s->now.delivered + open >= settings_total_groups(set) ||
         is_blocked_by_evaluation(s))
         return BOTTLENECK_NONE;
-    return open >= pacing_cap(set) ? BOTTLENECK_CAP : BOTTLENECK_TRAINER;
+    if (open >= pacing_cap(set))
+        return BOTTLENECK_CAP;
+    bool is_training = s->now.version < settings_full_step(set, s->now.delivered);
+    bool awaits = pacing_runs_ahead(set) ? pacing_awaits_trainer(set, &s->now) : is_training;
+    return awaits || !open ? BOTTLENECK_TRAINER : BOTTLENECK_STRAGGLERS;
 }
 
 struct scheduler_view scheduler_view(const struct scheduler *s)

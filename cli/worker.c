@@ -75,6 +75,7 @@ int command_worker(int argc, char **argv)
     options.credit = access_fit_concurrency(concurrency ? (size_t)concurrency : DEFAULT_CREDIT);
     size_t capacity = concurrency ? 0 : access_capacity();
     options.capacity = capacity > options.credit ? capacity : options.credit;
+    options.caps_episodes = concurrency;
     options.max_held_bytes = (size_t)held_bytes;
     options.grace_ms = (uint64_t)(1000 * grace_s);
     options.patience_ms = (uint64_t)(1000 * patience_s);

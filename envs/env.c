@@ -150,6 +150,11 @@ bool env_guesses_form(const struct env *env)
     return env->rubric.parser.extract == EXTRACT_REGEX && !env->rubric.parser.example;
 }
 
+bool env_keeps_state(const struct env *env)
+{
+    return env->keeps_state || env_is_hosted(env);
+}
+
 bool env_is_costly(const struct env *env)
 {
     return env->is_costly || env_is_hosted(env);

@@ -32,6 +32,9 @@ bool env_is_custom(const struct env *env);
 bool env_is_hosted(const struct env *env);
 bool env_id_is_hosted(const char *id);
 
+/* Whether an episode may hold something outside this process until it is closed. */
+bool env_keeps_state(const struct env *env);
+
 /* The fingerprint of its code, or NULL. Known after env_check_scorers. */
 const char *env_code_version(const struct env *env);
 

@@ -22,6 +22,7 @@ struct env {
     const char *code_version; /* A fingerprint, once it is known; or NULL. */
     bool scores_groups;       /* See env_scores_groups. */
     bool is_costly;           /* See env_is_costly. */
+    bool keeps_state;         /* See env_keeps_state. */
     bool downloads;           /* Starts as whether `data` is absent. */
     json_t *tools;            /* Owned. */
     unsigned max_turns;       /* Starts as 1. */

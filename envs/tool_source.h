@@ -29,6 +29,7 @@ struct tool_source_type {
     void (*release)(void *state, void *session);
     /* Returns whether it has made `exchange` a request that ends the session. */
     bool (*end_session)(void *state, void *session, struct env_exchange *exchange);
+    bool (*keeps_state)(const void *state); /* For each rollout. May be NULL. */
 
     const struct code_hooks *code; /* May be NULL. */
 

@@ -55,7 +55,7 @@ static bool has_room(const struct batch *b, const struct sequence *s)
            used_tokens(b) + cost + b->running_count + 1 <= b->kv_tokens;
 }
 
-static void admit(struct batch *b)
+void batch_admit(struct batch *b)
 {
     while (b->waiting_count && has_room(b, sequence_of(b->waiting.next))) {
         struct sequence *s = sequence_of(list_pop(&b->waiting));
@@ -74,7 +74,7 @@ void batch_step(struct batch *b)
 {
     while (used_tokens(b) + b->running_count > b->kv_tokens)
         preempt_youngest(b);
-    admit(b);
+    batch_admit(b);
     list_foreach (node, &b->running) {
         struct sequence *s = sequence_of(node);
         s->unread -= s->unread < TOKENS_READ_IN_A_STEP ? s->unread : TOKENS_READ_IN_A_STEP;
@@ -87,7 +87,7 @@ void batch_step(struct batch *b)
         leave(b, s);
         b->on_end(s);
     }
-    admit(b);
+    batch_admit(b);
     prefix_cache_trim(&b->prefixes, b->kv_tokens - used_tokens(b));
 }
 

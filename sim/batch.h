@@ -41,6 +41,9 @@ void batch_free(struct batch *b);
 
 void batch_add(struct batch *b, struct sequence *s);
 
+/* Starts those that wait, as far as there is room. A step does so too. */
+void batch_admit(struct batch *b);
+
 /* Each running sequence reads part of its prompt, or samples a token. */
 void batch_step(struct batch *b);
 

@@ -124,6 +124,9 @@ static void enqueue(struct job *job)
     if (is_idle(sim))
         wake(sim);
     batch_add(&sim->batch, s);
+    /* vLLM counts as waiting only what it has failed to start. */
+    if (!sim->pause)
+        batch_admit(&sim->batch);
 }
 
 static void arrive(void *arg)

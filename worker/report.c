@@ -4,26 +4,28 @@
 
 enum { MAX_WHY_BYTES = 300 };
 
-static void write_replica(struct report *report, struct upstream *u, size_t number)
+static void write_replica(struct report *report, const struct replicas *replicas, size_t number)
 {
+    struct upstream *u = replicas_find(replicas, number);
+    /* A group that is sent to a number that we cannot place goes to any replica. */
     if (!u) {
-        wire_add_record(&report->endpoints, &(struct wire_endpoint){.state = ENDPOINT_DOWN});
+        uint64_t state = pool_has_well(&replicas->pool) ? ENDPOINT_WELL : ENDPOINT_DOWN;
+        wire_add_record(&report->endpoints, &(struct wire_endpoint){.state = state});
         return;
     }
     uint64_t unwell = health_is_out(&u->health) ? ENDPOINT_DOWN : ENDPOINT_IN_DOUBT;
     struct wire_endpoint endpoint = {upstream_is_well(u) ? ENDPOINT_WELL : unwell, u->load,
                                      u->answers, (uint64_t)u->latency_ms};
     wire_add_record(&report->endpoints, &endpoint);
-    u->replies.replica = number;
-    if (u->replies.answers || u->replies.throttled)
-        wire_add_record(&report->replies, &u->replies);
-    u->replies = (struct wire_replies){0};
+    struct wire_replies replies = replica_take_replies(u);
+    if (replies.answers || replies.throttled)
+        wire_add_record(&report->replies, &replies);
 }
 
 void report_write(struct report *report, struct upstreams *all)
 {
     for (size_t number = 1; number <= all->replicas.highest_number; number++)
-        write_replica(report, replicas_find(&all->replicas, number), number);
+        write_replica(report, &all->replicas, number);
     json_t *list = json_array();
     for (const struct upstream *u = NULL;
          json_array_size(list) < WIRE_MAX_SET_ASIDE && (u = upstreams_next_aside(all, u));)

@@ -203,6 +203,7 @@ static void apply_replicas(struct session *s)
 {
     if (s->replicas && s->cache.settings->inference.discover)
         replicas_set_list(&engine_upstreams(s->engine)->replicas, s->replicas);
+    session_repeat_progress(s);
     s->options.on_health_change(s->options.arg);
 }
 
@@ -262,9 +263,12 @@ static void on_redis_change(void *arg)
 
 static struct wire_progress progress_of(const struct task *t)
 {
-    struct group_progress now = {t->session->cache.settings->sources[t->source].group_size, 0};
-    if (t->group)
-        now = engine_progress(t->group);
+    const struct session *s = t->session;
+    size_t size = s->cache.settings->sources[t->source].group_size;
+    struct group_progress now =
+        t->group ? engine_progress(t->group) : (struct group_progress){size, 0};
+    if (s->options.caps_episodes && env_keeps_state(s->cache.envs[t->source]))
+        now.running = size;
     return (struct wire_progress){t->entry.seq, t->pending ? 0 : now.running, now.replica};
 }
 

@@ -12,6 +12,7 @@ struct session_options {
     const char *redis_url;
     const char *const *allowed; /* Borrowed. As for env_thaw. */
     size_t credit, capacity;    /* As in STATUS. */
+    bool caps_episodes;         /* One that keeps state takes credit until it is closed. */
     size_t max_held_bytes;      /* Of finished groups, beyond which no work is taken. */
 
     /* None of these may free the session. */

@@ -183,6 +183,7 @@ static void open_session(struct worker *w, const struct wire_message *welcome)
         .allowed = w->options->allowed,
         .credit = w->options->credit,
         .capacity = w->options->capacity,
+        .caps_episodes = w->options->caps_episodes,
         .max_held_bytes = w->options->max_held_bytes,
         .on_news = on_news,
         .on_health_change = on_health_change,

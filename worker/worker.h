@@ -11,6 +11,7 @@ struct worker_options {
     struct exporter *exporter;     /* May be NULL. */
     const char *const *allowed;    /* The code that it may run; ends with NULL. */
     size_t credit, capacity;       /* As in wire.h. */
+    bool caps_episodes;            /* As in session.h. */
     size_t max_held_bytes;
     uint64_t grace_ms;    /* To finish tasks after SIGTERM. */
     uint64_t patience_ms; /* With a silent broker. */

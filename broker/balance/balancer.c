@@ -122,6 +122,19 @@ static void end_second(struct replica *r)
 
 void balancer_take_load(struct replica *r, const struct load *load)
 {
+    /* Figures that stand still while the replica answers are not its own, or not current. */
+    const struct load *last = &r->by_load.last;
+    bool is_same = load->running == last->running && load->waiting == last->waiting &&
+                   load->kv_usage == last->kv_usage && load->tokens == last->tokens;
+    r->frozen_readings = is_same ? r->frozen_readings + r->has_answered : 0;
+    r->has_answered = false;
+    if (r->frozen_readings > TOLERATED_MISSES) {
+        r->basis = BASIS_REPLIES;
+        r->has_had_load = r->by_load.has_queued;
+        r->by_load.starts = INFINITY;
+        end_second(r);
+        return;
+    }
     r->basis = BASIS_LOAD;
     r->has_had_load = true;
     r->missed_readings = 0;
@@ -190,12 +203,13 @@ void balancer_move(struct balancer *b, struct berth *berth, struct berth to)
     if (berth->replica) {
         struct traffic *t = &b->replicas[berth->replica - 1].traffic;
         t->placed -= (double)(berth->rollouts - staying);
-        t->ended += (double)(berth->rollouts - staying);
+        t->ended += to.replica == berth->replica ? (double)(berth->rollouts - staying) : 0;
     }
     if (to.replica) {
         struct replica *r = &b->replicas[to.replica - 1];
         r->traffic.placed += (double)(to.rollouts - staying);
         r->by_load.starts -= (double)(to.rollouts - staying);
+        r->traffic.group = berth->rollouts ? r->traffic.group : (double)to.rollouts;
         r->traffic.peak = fmax(r->traffic.peak, r->traffic.placed);
         r->most_placed = fmax(r->most_placed, r->traffic.placed);
     }

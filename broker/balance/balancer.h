@@ -24,7 +24,7 @@ struct replica {
     struct time_limit by_time;
     struct refusal_limit by_refusals;
     double most_placed;
-    unsigned missed_readings; /* In a row. */
+    unsigned missed_readings, frozen_readings; /* In a row. */
     bool has_answered, has_had_load;
 };
 
@@ -75,6 +75,7 @@ struct berth {
     int64_t rollouts;
 };
 
+/* Rollouts count as ended if it stays on its replica with fewer. */
 void balancer_move(struct balancer *b, struct berth *berth, struct berth to);
 
 /* Whether any replica reports its load. */

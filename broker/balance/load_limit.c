@@ -6,18 +6,19 @@
 static const double QUEUE_SHARE = 0.1, MIN_QUEUE = 1;
 static const double FIRST_GROWTH = 1.5; /* Each second, until there has been a queue. */
 
-static const double KV_AIM = 0.72, KV_FULL = 0.8;
-static const double MARGIN_STEP = 0.02, MIN_MARGIN = 0.005, MAX_MARGIN = 0.15;
+static const double KV_AIM = 0.7, KV_FULL = 0.78;
+static const double MARGIN_STEP = 0.02, MIN_MARGIN = 0.015, MAX_MARGIN = 0.15;
 static const double REMEMBERED_GENERATIONS = 3, MARGIN_GENERATIONS = 10;
-static const double ENDS_FOR_A_START = 3;
-static const double PACE = 1.2; /* Times the steady rate of starts. */
+static const double ENDS_FOR_A_START = 3, YOUNG_GENERATIONS = 3;
+static const double LEAST_OF_USUAL = 0.9; /* Rollouts that have just started will grow. */
+static const double PACE = 1.2;           /* Times the steady rate of starts. */
 
-enum { MAX_DOUBLINGS = 6 };
+enum { MAX_DOUBLINGS = 6, USUAL_GROUP = 8 };
 
 struct load_limit load_limit_start(void)
 {
     return (struct load_limit){
-        .rollouts = FIRST_LIMIT, .starts = INFINITY, .by_queue = FIRST_LIMIT};
+        .rollouts = FIRST_LIMIT, .starts = INFINITY, .by_queue = FIRST_LIMIT, .by_cache = INFINITY};
 }
 
 /* A paused server shows no queue, and one that publishes its figures late shows none yet. */
@@ -32,13 +33,14 @@ static void follow_queue(struct load_limit *l, struct traffic t, double running,
 {
     double aim = MIN_QUEUE + QUEUE_SHARE * running, fitting = t.placed - waiting + aim;
     unsigned free_readings = l->free_readings;
+    bool was_queueing = l->is_queueing;
     l->free_readings = 0;
-    if (waiting > aim) {
-        bool is_damped = l->has_queued && fitting < l->by_queue;
-        l->by_queue = is_damped ? (l->by_queue + fitting) / 2 : fitting;
-        l->has_queued = true;
-    } else if (waiting) {
-        l->by_queue = fmax(l->by_queue, (l->by_queue + fitting) / 2);
+    l->is_queueing = waiting > aim / 2;
+    if (l->is_queueing) {
+        /* Once is no proof: a burst of prompts waits to be read. */
+        if (was_queueing)
+            l->by_queue = l->has_queued ? (l->by_queue + fitting) / 2 : fitting;
+        l->has_queued |= was_queueing;
     } else if (may_grow && !l->has_queued) {
         l->by_queue = fmax(l->by_queue, FIRST_GROWTH * t.peak);
     } else if (may_grow && t.peak >= l->by_queue) {
@@ -61,9 +63,10 @@ static void remember(struct load_limit *l, const struct load *now, struct traffi
     l->running_sum = l->running_sum * kept + (counts ? started : 0);
     l->ended_sum = l->ended_sum * kept + t.ended;
     l->ended += t.ended;
+    l->generations += generations;
 }
 
-static double fit_cache(const struct load_limit *l, double kv_usage, double started)
+static double fit_cache(const struct load_limit *l, double kv_usage, double started, double group)
 {
     double aim = KV_AIM - l->margin;
     if (kv_usage >= KV_FULL - l->margin)
@@ -71,9 +74,12 @@ static double fit_cache(const struct load_limit *l, double kv_usage, double star
     if (!l->kv_sum)
         return INFINITY;
     double usual = l->kv_sum / l->running_sum, present = started >= 1 ? kv_usage / started : usual;
-    double fitting = aim / ((usual + present) / 2);
+    double fitting = aim / fmax((usual + present) / 2, LEAST_OF_USUAL * usual);
+    /* A whole group is added while there is any room, and a cache cannot let the rest queue. */
+    fitting -= fmax(0, group - USUAL_GROUP) / 2;
     /* Until rollouts have ended, nobody knows how far they will grow. */
     double youth = fmax(1, started / (1 + l->ended / ENDS_FOR_A_START));
+    youth = pow(youth, fmax(0, 1 - l->generations / YOUNG_GENERATIONS));
     return fmax(fitting / youth, fmin(fitting, l->rollouts));
 }
 
@@ -93,10 +99,16 @@ void load_limit_take(struct load_limit *l, const struct load *load, struct traff
     double waiting = share * load->waiting, started = traffic.placed - waiting;
     if (traffic.placed)
         follow_queue(l, traffic, share * load->running, waiting, is_moving(&l->last, load));
+    /* A new broker finds rollouts under way. */
+    if (!l->kv_sum)
+        l->rollouts = fmax(l->rollouts, traffic.placed);
     remember(l, load, traffic, started);
     /* A client that keeps the server full must not crowd this one out. */
     double least = fmax(1, fmin(others, FIRST_LIMIT));
-    l->rollouts = fmax(fmin(l->by_queue, fit_cache(l, load->kv_usage, started)), least);
+    /* A pause may empty the cache, and the rollouts will be back. */
+    if (is_moving(&l->last, load) || !traffic.placed)
+        l->by_cache = fit_cache(l, load->kv_usage, started, traffic.group);
+    l->rollouts = fmax(fmin(l->by_queue, l->by_cache), least);
     l->starts = spread_starts(l);
     l->last = *load;
 }

@@ -12,12 +12,13 @@ struct load_limit {
     double rollouts;
     double starts; /* Until the next reading. The caller counts it down. */
     struct load last;
+    bool has_queued;
 
     /* Private. */
-    double by_queue;
-    bool has_queued;
+    double by_queue, by_cache;
+    bool is_queueing;
     unsigned free_readings; /* In a row. */
-    double ended;
+    double ended, generations;
     double kv_sum, running_sum, ended_sum; /* Over the last few generations of rollouts. */
     double margin;                         /* Of the cache, left free after preemptions. */
 };

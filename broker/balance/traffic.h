@@ -6,5 +6,6 @@ enum { FIRST_LIMIT = 32 };
 
 struct traffic {
     double placed;
+    double group;       /* The size of the last that was placed. */
     double peak, ended; /* In the last second. */
 };

@@ -32,6 +32,6 @@ static inline const char *wait_key(enum wait wait)
 
 static inline const char *bottleneck_key(enum bottleneck bottleneck)
 {
-    return (const char *[]){
-        "nothing", "trainer", "servers", "service", "workers", "cap"}[bottleneck];
+    return (const char *[]){"nothing", "trainer", "stragglers", "servers",
+                            "service", "workers", "cap"}[bottleneck];
 }

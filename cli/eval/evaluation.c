@@ -103,7 +103,7 @@ static void start_groups(void *arg)
     size_t replica;
     while (!e->done && has_unstarted(e) &&
            e->held < HELD_FOR_EACH_RUNNING * e->options.concurrency &&
-           throttle_has_room(&e->throttle, engine_upstreams(e->engine), &replica))
+           throttle_has_room(&e->throttle, &replica))
         start_group(e, replica);
     e->done |= !e->held && !has_unstarted(e);
 }
@@ -116,7 +116,8 @@ static void on_progress(void *arg, struct group_progress progress)
     if (!balancer_sees_load(&e->throttle.balancer))
         return;
     throttle_move(&e->throttle, &slot->berth,
-                  (struct berth){progress.replica, (int64_t)progress.running});
+                  (struct berth){progress.replica ? progress.replica : slot->berth.replica,
+                                 (int64_t)progress.running});
     timer_start(e->starter, 0, 0);
 }
 
@@ -190,8 +191,8 @@ static void run_rollouts(struct evaluation *e)
     struct stop_signals *signals = stop_signals_new(on_signal, e);
     list_init(&e->slots);
     e->starter = timer_new(start_groups, e);
-    throttle_init(&e->throttle, e->options.target, e->options.concurrency, e->options.adapts,
-                  start_groups, e);
+    throttle_init(&e->throttle, e->options.target, engine_upstreams(e->engine),
+                  e->options.concurrency, e->options.adapts, start_groups, e);
     engine_set_policy(e->engine, 0, e->plan->model, NULL);
     show_progress(e);
     start_groups(e);

@@ -97,6 +97,7 @@ static void read_definition(struct env *env, struct error *err)
         read_examples_part(env, &top);
 
     toolbox_open(&c->toolbox, &top, folder);
+    env->keeps_state = c->toolbox.keeps_state;
     free(folder);
     find_code_parts(c);
     if (c->toolbox.count) {

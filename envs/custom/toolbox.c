@@ -19,6 +19,7 @@ static void open_source(struct toolbox *box, struct fields f, const char *folder
     if (source->type->load)
         box->corpus = source;
     box->downloads |= source->type->open(source->state, &f, folder);
+    box->keeps_state |= source->type->keeps_state && source->type->keeps_state(source->state);
     fields_close(&f);
 }
 

@@ -20,6 +20,7 @@ struct toolbox {
     size_t count, session_bytes;
     const struct tool_source *corpus; /* The source that has one, or NULL. */
     bool downloads;                   /* Whether toolbox_load may. */
+    bool keeps_state;                 /* Whether each rollout has a session somewhere. */
 };
 
 /* Paths are relative to `folder`. */

@@ -283,6 +283,11 @@ static bool open_client(void *state, struct fields *table,
     return false;
 }
 
+static bool has_own_sessions(const void *state)
+{
+    return ((const struct mcp_client *)state)->service->keeps_state;
+}
+
 static void close_client(void *state)
 {
     struct mcp_client *client = state;
@@ -335,6 +340,7 @@ const struct tool_source_type MCP_TOOLS = {
     .join_line = join_line,
     .release = release,
     .end_session = end_session,
+    .keeps_state = has_own_sessions,
     .code = &HOOKS,
     .thaw = thaw,
 };

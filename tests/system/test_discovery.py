@@ -101,6 +101,10 @@ def test_replicas_come_and_go_and_no_work_is_lost(service):
     service.list()
     service.broker.wait_for_log(f"{NAME} has no address")
     wait_for_work(three, four)
+    service.broker.stop()
+    service.start_broker()
+    service.broker.wait_for_log(f"{NAME} has no address")
+    wait_for_work(three, four)
     assert set(service.run.outcomes()) <= {"delivered", "cancelled"}
     assert not any(entry["cause"] for entry in service.run.ledger())
 

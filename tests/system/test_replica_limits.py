@@ -241,3 +241,45 @@ def test_eval_keeps_to_32_without_metrics(rollq, start_model, gate):
     assert len(gate.waiting) == 32
     gate.open()
     process.wait()
+
+
+def test_the_broker_learns_at_once_that_a_group_has_moved(rollq, redis_server, start_sim):
+    lost, kept = (start_sim(*ENDLESS, "--slots", 8) for _ in range(2))
+    run, site, _ = serve(rollq, redis_server, [lost.url, kept.url])
+    run.start_worker()
+    wait_for_limit(site, lost.url, 9, 12)
+    lost.kill()
+    site.wait_for_metric("replica_rollouts", 64, url=kept.url)
+    assert site.metric("replica_rollouts") == 64
+
+
+def test_metrics_that_stand_still_hold_nothing_back(rollq, redis_server, start_model):
+    text = "vllm:num_requests_running 0\nvllm:num_requests_waiting 0\n"
+    routes = {"/metrics": lambda body, headers: Status(200, text)}
+    model = start_model(lambda body, headers: time.sleep(0.3) or RIGHT, routes=routes)
+    run, site, _ = serve(rollq, redis_server, model.url)
+    run.start_worker("-c", 100)
+    wait_for_limit(site, model.url, 100, 1000)
+
+
+def test_with_c_given_no_more_python_episodes_are_open(rollq, redis_server, start_model, gate):
+    (rollq.cwd / "game.py").write_text(
+        "class Game:\n"
+        "    def reset(self, seed): return f'Question {seed}?', {}\n"
+        "    def step(self, reply): return '', 1, True, False, {}\n"
+        "load_environment = Game\n"
+    )
+    seen = []
+
+    def hold_one_of_each(body, headers):
+        seen.append(number := question_number(body["messages"]))
+        if seen.count(number) == 4:
+            gate.hold()
+        return RIGHT
+
+    model = start_model(hold_one_of_each)
+    run, site, _ = serve(rollq, redis_server, model.url, env=[{"id": "game.py"}])
+    run.start_worker("-c", 8, "--allow", "game.py")
+    wait_until(lambda: len(gate.waiting) >= 2, "two groups with one rollout left")
+    site.wait_for_status(lambda status: status["pool"]["endpoints"][0]["answers"] >= 6, "a report")
+    assert run.open_tasks() == 2

@@ -23,7 +23,7 @@ def test_it_admits_what_the_bound_can_hold(rollq, redis_server, held, settings, 
     run, site = ahead(rollq, redis_server, held.url, **settings), Site()
     run.start(*site.flags)
     held.wait_for(8 * steps)
-    site.wait_for_metric("bottleneck", 1, at="cap" if steps == 3 else "trainer")
+    site.wait_for_metric("bottleneck", 1, at="cap" if steps == 3 else "stragglers")
     assert run.open_tasks() == 4 * steps
 
 
@@ -37,44 +37,33 @@ def test_it_goes_no_further_ahead_of_a_trainer_that_is_behind(rollq, redis_serve
     assert run.outcomes() == {"delivered": 80}
 
 
-def test_slow_groups_hold_it_back_and_do_not_expire(rollq, redis_server, start_model):
-    gate, slow = Gate(), []
+@pytest.mark.parametrize("ends", [True, False])
+def test_slow_groups_hold_it_back_but_no_more_than_by_default(
+    rollq, redis_server, start_model, ends
+):
+    gate, seen = Gate(), []
 
-    def hold_three(body, headers):
-        number = question_number(body["messages"])
-        slow.append(number)
-        if number in list(dict.fromkeys(slow))[:3]:
+    def hold_three_once(body, headers):
+        seen.append(number := question_number(body["messages"]))
+        if number in list(dict.fromkeys(seen))[:3] and seen.count(number) <= 2:
             gate.hold()
         return RIGHT
 
-    run, site = ahead(rollq, redis_server, start_model(hold_three).url), Site()
+    run, site = ahead(rollq, redis_server, start_model(hold_three_once).url), Site()
     process = run.start(*site.flags)
-    run.train(last=3)
-    site.wait_for_metric("policy_version", 3)
+    run.train(last=2)
+    site.wait_for_metric("policy_version", 2)
+    site.wait_for_metric("bottleneck", 1, at="stragglers")
     wait_until(lambda: run.field("delivered") == "13", "all but the slow ones")
     assert run.open_tasks() == 3
-    gate.open()
-    run.train(first=4)
-    process.wait()
-    assert run.outcomes()["delivered"] == 80 and run.outcomes()["expired"] <= 2
-    assert {g["example"] for g in run.ledger("delivered")} >= set(slow[:1])
-    run.command("audit")
-
-
-def test_a_request_that_never_ends_holds_it_back_only_for_a_while(rollq, redis_server, start_model):
-    gate, first = Gate(), iter(range(6))
-
-    def hang_at_first(body, headers):
-        if next(first, None) is not None:
-            gate.hold()
-        return RIGHT
-
-    run = ahead(rollq, redis_server, start_model(hang_at_first).url)
-    process = run.start("-w", 1)
-    run.train()
+    if ends:
+        gate.open()
+        run.take(4)
+    run.train(first=3)
     process.wait()
     gate.open()
-    assert run.outcomes()["expired"] >= 3
+    assert (run.outcomes()["expired"] == 0) == ends
+    assert {g["example"] for g in run.ledger("delivered")} >= set(seen[:1])
     run.command("audit")
 
 
@@ -101,4 +90,4 @@ def test_a_run_that_leaves_its_servers_idle_names_the_key(rollq, redis_server, s
         return 'set oversampling_factor = "auto"' in process.log
 
     process.wait_for(train_until_told, "notice")
-    assert "the inference servers were at most" in process.log
+    assert "% of the most that they have taken" in process.log

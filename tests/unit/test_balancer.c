@@ -91,7 +91,7 @@ static void on_end(struct sequence *s)
         send_later(r, rng_below(&w.rng, 2ULL * w.server.tool_ms));
         return;
     }
-    balancer_move(&w.balancer, &r->berth, (struct berth){0});
+    balancer_move(&w.balancer, &r->berth, (struct berth){1, 0});
     list_remove(&r->link);
     free(r);
 }
@@ -264,6 +264,27 @@ TEST(a_pause_does_not_raise_the_limit)
     finish();
 }
 
+TEST(a_burst_that_waits_once_does_not_cut_the_limit)
+{
+    start((struct server){.sigma = 0.7});
+    start_rollouts(FIRST_LIMIT, 1);
+    read_load();
+    assert_true(w.batch.waiting_count == FIRST_LIMIT && balancer_limit(replica()) == FIRST_LIMIT);
+    finish();
+}
+
+TEST(a_cache_that_a_pause_has_emptied_gets_no_more)
+{
+    start((struct server){.kv_tokens = 40000, .sigma = 0.7});
+    pass(60000);
+    struct load paused = replica()->by_load.last;
+    double limit = balancer_limit(replica());
+    paused.running = paused.waiting = paused.kv_usage = 0;
+    balancer_take_load(replica(), &paused);
+    assert_true(balancer_limit(replica()) <= limit);
+    finish();
+}
+
 TEST(another_client_that_fills_the_server_leaves_a_share)
 {
     start((struct server){.slots = 64, .sigma = 0.7, .foreign = 200});
@@ -362,6 +383,8 @@ int main(void)
         cmocka_unit_test(long_replies_do_not_flood_a_cache_that_is_empty_at_first),
         cmocka_unit_test(replies_of_one_length_are_spread_out_after_they_overflow_a_cache),
         cmocka_unit_test(a_pause_does_not_raise_the_limit),
+        cmocka_unit_test(a_burst_that_waits_once_does_not_cut_the_limit),
+        cmocka_unit_test(a_cache_that_a_pause_has_emptied_gets_no_more),
         cmocka_unit_test(another_client_that_fills_the_server_leaves_a_share),
         cmocka_unit_test(without_metrics_the_time_for_a_token_sets_the_limit),
         cmocka_unit_test(without_metrics_a_batch_that_slows_as_it_grows_is_not_cut),

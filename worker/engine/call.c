@@ -9,6 +9,7 @@
 enum {
     RETRY_LOG_MS = 10000,
     STAY_MS = 2000,
+    STAY_AFTER_RETURN_MS = 10000,
     REMEMBERED_ANSWERS = 32, /* Roughly, in `slowest_ms` and `latency_ms`. */
 };
 
@@ -58,7 +59,7 @@ static bool stays(struct call *call)
     uint64_t now_ms = pool_now_ms(call->pool);
     if (!call->stays_until_ms)
         call->stays_until_ms = u->health.since_ms + STAY_MS;
-    return now_ms < call->stays_until_ms || now_ms < call->pool->returned_ms + STAY_MS;
+    return now_ms < call->stays_until_ms || now_ms < call->pool->returned_ms + STAY_AFTER_RETURN_MS;
 }
 
 static struct upstream *choose(struct call *call)
@@ -67,8 +68,11 @@ static struct upstream *choose(struct call *call)
     if (p && p->upstream && suits(p->upstream, call))
         return p->upstream;
     struct upstream *u = pool_pick(call->pool, suits, call);
-    if (u && p && (!p->upstream || !upstream_is_well(p->upstream)))
+    if (u && p && (!p->upstream || !upstream_is_well(p->upstream))) {
         placement_move(p, u);
+        if (p->on_move)
+            p->on_move(p);
+    }
     return u;
 }
 

@@ -11,7 +11,8 @@
 struct placement {
     struct upstream *upstream;
     size_t weight;
-    bool was_assigned; /* By whoever knows what each upstream can take. */
+    void (*on_move)(struct placement *p); /* When a call has moved it. May be NULL. */
+    bool was_assigned;                    /* By whoever knows what each upstream can take. */
 };
 
 /* `to` may be NULL. */

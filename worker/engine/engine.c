@@ -100,6 +100,11 @@ static void report_progress(const struct group *g)
         g->engine->options.on_progress(g->arg, engine_progress(g));
 }
 
+static void on_move(struct placement *p)
+{
+    report_progress((struct group *)CONTAINER_OF(p, struct runner_group, placement));
+}
+
 static void on_rest(struct runner *r, enum group_outcome outcome, const char *reason)
 {
     struct group *g = (struct group *)r->group;
@@ -161,7 +166,7 @@ static void generate(struct group *g)
     list_append(&g->engine->groups, &g->link);
     placement_move(&g->shared.placement,
                    replicas_choose(&g->engine->upstreams.replicas, g->shared.job.replica));
-    if (g->restarts)
+    if (g->restarts || replica_number(g->shared.placement.upstream) != g->shared.job.replica)
         report_progress(g);
     for (size_t i = 0; i < g->size; i++) {
         g->members[i].runner = (struct runner){.group = &g->shared};
@@ -257,12 +262,13 @@ struct group *engine_start(struct engine *engine, const struct job *job, size_t 
                            group_done_fn on_done, void *arg)
 {
     struct group *g = mem_new(1, sizeof *g + size * sizeof g->members[0]);
-    g->shared = (struct runner_group){.upstreams = &engine->upstreams,
-                                      .live_policy = &engine->policy,
-                                      .totals = engine->options.totals,
-                                      .job = *job,
-                                      .placement = {.weight = size, .was_assigned = job->replica},
-                                      .on_rest = on_rest};
+    g->shared = (struct runner_group){
+        .upstreams = &engine->upstreams,
+        .live_policy = &engine->policy,
+        .totals = engine->options.totals,
+        .job = *job,
+        .placement = {.weight = size, .on_move = on_move, .was_assigned = job->replica},
+        .on_rest = on_rest};
     g->shared.job.limits.stage_ms[STAGE_CLOSING] = CLOSING_MS;
     g->engine = engine;
     g->on_done = on_done;

@@ -22,7 +22,7 @@ struct engine_options {
     struct transport *transport; /* Taken. Without one, it runs on the event loop. */
     void (*on_health_change)(void *arg);
     void *arg;
-    /* Gets a group's own `arg` when its count of running rollouts changes. It may be NULL, and must
+    /* Gets a group's own `arg` when its progress changes. It may be NULL, and must
      * not call the engine. */
     void (*on_progress)(void *arg, struct group_progress progress);
 };

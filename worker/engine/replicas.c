@@ -176,12 +176,27 @@ static bool is_base_url(const struct replicas *r, const json_t *url)
     return false;
 }
 
+/* A broker that has yet to look the host up says nothing against the addresses that we have. */
+static bool keeps_addresses(const struct upstream *u, const json_t *list)
+{
+    for (size_t i = 0; u->address && i < json_array_size(list); i++) {
+        const json_t *entry = json_array_get(list, i);
+        if (json_is_null(json_array_get(entry, 1)) &&
+            span_is(json_span(json_array_get(entry, 0)), u->base_url))
+            return true;
+    }
+    return false;
+}
+
 static struct upstream *find_or_add(struct replicas *r, const json_t *entry)
 {
     const char *url = json_string_value(json_array_get(entry, 0));
     const char *address = json_string_value(json_array_get(entry, 1));
     if (!is_base_url(r, json_array_get(entry, 0)))
         return NULL;
+    pool_foreach (u, &r->pool)
+        if (!address && u->address && strcmp(u->base_url, url) == 0)
+            return NULL;
     pool_foreach (u, &r->pool)
         if (!replica_of(u)->number && strcmp(u->base_url, url) == 0 &&
             strcmp(u->address ? u->address : "", address ? address : "") == 0)
@@ -200,7 +215,7 @@ void replicas_set_list(struct replicas *r, const json_t *list)
         is_any |= r->numbered[i] != NULL;
     }
     pool_foreach (u, &r->pool)
-        if (is_any && !replica_of(u)->number)
+        if (is_any && !replica_of(u)->number && !keeps_addresses(u, list))
             pool_remove(u);
 }
 
@@ -212,6 +227,14 @@ struct upstream *replicas_find(const struct replicas *r, size_t number)
 size_t replica_number(const struct upstream *u)
 {
     return u ? replica_of(u)->number : 0;
+}
+
+struct wire_replies replica_take_replies(struct upstream *u)
+{
+    struct wire_replies replies = u->replies;
+    replies.replica = replica_number(u);
+    u->replies = (struct wire_replies){0};
+    return replies;
 }
 
 /* The broker sends nothing to one that is on trial, which needs a group to prove itself. */

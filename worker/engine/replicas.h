@@ -31,6 +31,9 @@ void replicas_set_list(struct replicas *r, const json_t *list);
 struct upstream *replicas_find(const struct replicas *r, size_t number);
 size_t replica_number(const struct upstream *u);
 
+/* Those since the last call. */
+struct wire_replies replica_take_replies(struct upstream *u);
+
 /* Where a group should start that was sent to `number`. May be NULL. */
 struct upstream *replicas_choose(const struct replicas *r, size_t number);
 

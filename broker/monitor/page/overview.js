@@ -17,6 +17,7 @@ function trainerAdvice(run) {
 
 const BOTTLENECKS = {
   trainer: " The trainer sets the pace.",
+  stragglers: " Slow groups set the pace: no more may start until they end.",
   servers: " The inference servers are full, and set the pace.",
   service: " A service sets the pace: tools, scorers or hosts are behind.",
   workers: " The workers set the pace: add some, or raise their -c.",
