@@ -18,7 +18,10 @@ enum {
     MIN_SILENCE_MS = 1000,
     MAX_SILENCE_MS = 3000,
     MAX_BEAT_MS = 1000,
-    NEWS_MS = 4,     /* Between statuses, so that one covers many rollouts of a busy worker. */
+    /* Between statuses, so that one covers many rollouts of a busy worker. */
+    NEWS_MS = 2,
+    BUSY_NEWS_MS = 16,
+    BUSY_TASKS = 64,
     REPORT_MS = 900, /* Under a beat, so that an idle worker reports with each. */
 };
 
@@ -75,7 +78,8 @@ static void send_status(void *arg)
     uint64_t now_ms = clock_ms();
     timer_stop(w->report);
     w->has_news = false;
-    w->next_news_ms = now_ms + NEWS_MS;
+    bool is_busy = w->session && session_task_count(w->session) >= BUSY_TASKS;
+    w->next_news_ms = now_ms + (is_busy ? BUSY_NEWS_MS : NEWS_MS);
     if (w->session_over)
         drop_session(w);
     w->winding_down = session_wind_down(w->winding_down);

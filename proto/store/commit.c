@@ -2,6 +2,8 @@
 
 #include "proto/store/calls.h"
 
+enum { FRAMING_BYTES = 32 };
+
 struct packed_commit commit_pack(struct commit *commit)
 {
     struct packed_commit p = {.group = commit->group};
@@ -54,7 +56,9 @@ void commit_send(struct redis *redis, const char *run, const struct packed_commi
 {
     struct resp_command command = store_script(redis, STORE_COMMIT, run);
     resp_add_command(&command, &packed->before);
-    resp_add(&command, with_group ? buf_span(&packed->group) : span_of(""));
+    struct span group = with_group ? buf_span(&packed->group) : span_of("");
+    buf_reserve(&command.arguments, group.size + packed->after.arguments.size + FRAMING_BYTES);
+    resp_add(&command, group);
     resp_add_command(&command, &packed->after);
     struct sending sending = {on_answer, arg};
     redis_send_copy(redis, command, on_reply, &sending, sizeof sending);

@@ -184,7 +184,7 @@ def verdicts(figures):
         measure = "CPU, tokens, hosted against verifiers"
         yield Verdict(measure, "at most 1/5", f"1/{1 / share:.2f}", share <= 1 / 5)
     for times in ratio("tokens", "floor"):
-        yield Verdict("CPU, tokens, against floor", "at most 1.5x", f"{times:.2f}x", times <= 1.5)
+        yield Verdict("CPU, tokens, against floor", "at most 1.15x", f"{times:.2f}x", times <= 1.15)
 
     usual, crowded = (figures.get(("tokens", in_flight, "rollq")) for in_flight in (1024, 10000))
     if usual and crowded:

@@ -152,6 +152,7 @@ def test_a_replica_that_throttles_gets_less(rollq, redis_server, start_model):
     model = start_model(take_twenty)
     run, site, _ = serve(rollq, redis_server, model.url, env=[numbered_env(rollq.cwd, 100)])
     run.start_worker("-c", 100)
+    run.take(1)
     wait_for_limit(site, model.url, 8, 50)
     assert set(run.outcomes()) == {"delivered"}
 
@@ -186,7 +187,7 @@ def test_a_replica_that_one_worker_cannot_use_floods_no_other(
     run.start_worker()
     site.wait_for_status(lambda status: status["pool"]["endpoints"][1]["down"] == 2, "both to know")
     site.wait_for_metric("bottleneck", 1, at="servers")
-    assert site.metric("running_rollouts") <= 32 + (64 + 256) / 2
+    assert site.metric("running_rollouts") <= 32 + 64 / 2 + (64 + 256) / 2
 
 
 def test_aborted_replies_go_on_where_they_were(rollq, redis_server, start_sim):
