@@ -31,7 +31,7 @@ def measure_one(stage, server, concurrency):
     script.write_text(CHAT)
     settings = {"env": [{"id": script}], "max_steps": 10_000}
     with stage.run(server.url, sampling=SAMPLING, **settings) as run:
-        # A URL under which /metrics is not found leaves -c as the only limit.
+        # Under this URL /metrics is not found, which leaves -c as the only limit. Nor is /tokenize.
         run.base_url += "/." * bool(concurrency)
         run.start("--no-trainer", "-w", 1, *(["-c", concurrency] if concurrency else []))
         time.sleep(WARM_UP_SECONDS)
@@ -53,7 +53,7 @@ def measure(stage, runs):
     rows = [[c or "adapts", f"{rate:.0f}"] for c, rate in rates.items()]
     print_table(["Concurrency", "Tokens/s"], rows)
     share = rates[None] / max(rates[c] for c in FIXED)
-    whole = statistics.fmean(n == 1 for each in results.values() for _, ns in each for n in ns)
+    whole = statistics.fmean(n == 1 for _, segments in results[None] for n in segments)
     against = "Real vLLM: tokens a second, against the best fixed concurrency"
     return [
         Verdict(against, "at least 95%", f"{share:.0%}", share >= 0.95),

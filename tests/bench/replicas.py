@@ -52,7 +52,14 @@ CASES = {
     "half": Case("The same, half the batch", batch=256, contenders=("rollq",), settings=AUTO),
     "kv": Case("Bound by KV cache", slots=(1024, 1024), caches=(30_000, 120_000)),
     "aborts": Case("An abort at every step", batch=512, aborts=True, settings=AUTO),
-    "fleet": Case("256 replicas, 50 workers", UNEQUAL * 64, token_ms=100, workers=50),
+    # One Python process cannot hold its 32,768 connections.
+    "fleet": Case(
+        "256 replicas, 50 workers",
+        UNEQUAL * 64,
+        token_ms=100,
+        workers=50,
+        contenders=("rollq", "released"),
+    ),
 }
 
 
