@@ -19,13 +19,15 @@ static bool note_filtered(struct stall_watch *w, const struct settings *s, enum 
     w->all_right += ending == ENDING_ALL_RIGHT;
     w->all_wrong += ending == ENDING_ALL_WRONG;
     w->all_unparsable += ending == ENDING_ALL_UNPARSABLE;
-    int64_t count = w->all_right + w->all_wrong + w->all_unparsable;
+    w->all_alike += ending == ENDING_ALL_ALIKE;
+    int64_t count = w->all_right + w->all_wrong + w->all_unparsable + w->all_alike;
     return count < s->max_filtered_in_a_row ||
            error_fail(why,
                       "%" PRId64 " groups in a row were filtered (%" PRId64 " all wrong, %" PRId64
-                      " all right, %" PRId64 " all unparsable); change the model, the data or "
+                      " all right, %" PRId64 " all unparsable, %" PRId64
+                      " all partly right); change the model, the data or "
                       "max_tokens, or turn off online_difficulty_filtering",
-                      count, w->all_wrong, w->all_right, w->all_unparsable);
+                      count, w->all_wrong, w->all_right, w->all_unparsable, w->all_alike);
 }
 
 /* By environment, so that one cannot vanish from a mix while the others fill the steps. */
@@ -60,6 +62,6 @@ bool stall_watch_note_outcome(struct stall_watch *w, const struct settings *s,
         return note_filtered(w, s, entry->ending, why);
     }
     if (entry->outcome == OUTCOME_DELIVERED)
-        own->too_long = w->all_right = w->all_wrong = w->all_unparsable = 0;
+        own->too_long = w->all_right = w->all_wrong = w->all_unparsable = w->all_alike = 0;
     return true;
 }

@@ -7,7 +7,7 @@
 /* Starts as {0}. */
 struct stall_watch {
     /* Filtered since the last delivery. */
-    int64_t all_right, all_wrong, all_unparsable;
+    int64_t all_right, all_wrong, all_unparsable, all_alike;
     struct source_watch {
         int64_t too_long; /* In a row. */
         /* Against draws, since failures may end sooner or later than successes. Both decay. */

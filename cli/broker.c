@@ -8,6 +8,7 @@
 #include "cli/inspect/summary.h"
 #include "cli/run/run_arguments.h"
 #include "cli/run/run_create.h"
+#include "cli/track/tracker.h"
 #include "proto/store/store.h"
 #include "worker/model/access.h"
 
@@ -40,6 +41,8 @@ static int start(const struct run_arguments *a, struct run_file *file,
         options.redis = store_connect(redis_url, &err);
     if (options.redis)
         settings = run_create_or_resume(file, options.redis, &err);
+    pid_t tracker =
+        settings && a->overrides.wandb ? tracker_start(settings->name, redis_url, file->wandb) : 0;
     run_file_free(file);
 
     /* The key is the workers' to complain of, and most servers give their metrics without it. */
@@ -51,6 +54,7 @@ static int start(const struct run_arguments *a, struct run_file *file,
     options.keys = keys;
     options.redis_url = redis_url;
     int status = settings ? serve(&options) : log_failure(&err);
+    tracker_finish(tracker);
     access_free_headers(headers);
     settings_free(settings);
     redis_free(options.redis);

@@ -5,6 +5,7 @@
 
 int command_audit(int argc, char **argv);
 int command_broker(int argc, char **argv);
+int command_compare(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_eval(int argc, char **argv);
@@ -15,4 +16,5 @@ int command_run(int argc, char **argv);
 int command_score(int argc, char **argv);
 int command_sim(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_track(int argc, char **argv);
 int command_worker(int argc, char **argv);

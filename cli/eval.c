@@ -17,9 +17,10 @@ struct arguments {
     const char *env_id, *env_args;
     int64_t examples, rollouts, concurrency, retries;
     const char *sampling;
-    int64_t max_tokens; /* Negative when not given. */
-    double temperature; /* Likewise. */
-    bool save, verbose, independent;
+    int64_t max_tokens;   /* Negative when not given. */
+    double temperature;   /* Likewise. */
+    int64_t shuffle_seed; /* Likewise. */
+    bool shuffle, save, verbose, independent, as_json;
     const char *output_root, *resume;
     double outage_seconds;
     struct target target;
@@ -32,6 +33,9 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
         {'a', "env-args", "JSON", "The environment's arguments", .text = &a->env_args},
         {'n', "num-examples", "N", "The first N examples, or -1 for all (5)",
          .integer = &a->examples, .min = -1, .max = INT32_MAX},
+        {0, "shuffle", NULL, "Take them at random, not from the start", .on = &a->shuffle},
+        {0, "shuffle-seed", "N", "The same, with another seed than 0", .integer = &a->shuffle_seed,
+         .min = 0, .max = 1e15},
         {'r', "rollouts-per-example", "N", "Rollouts of each example (3)", .integer = &a->rollouts,
          .min = 1, .max = MAX_ROLLOUTS_PER_EXAMPLE},
         {'t', "max-tokens", "N", "The token limit for each reply", .integer = &a->max_tokens,
@@ -51,6 +55,7 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
          .min = 0, .max = 100},
         {0, "outage-seconds", "SECONDS", "How long to wait for a server that went down (600)",
          .number = &a->outage_seconds, .min = 0, .max = MAX_OUTAGE_SECONDS},
+        {0, "json", NULL, "Print the figures as one JSON object", .on = &a->as_json},
         {'v', "verbose", NULL, "Log each rollout's reward or error", .on = &a->verbose},
         {'i', "independent-scoring", NULL, "Score each rollout alone, even with group rewards",
          .on = &a->independent},
@@ -98,8 +103,8 @@ static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
     if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
         return false;
     plan->model = a->target.model;
-    plan->examples = env_load_first(plan->env, ENV_EVAL, a->examples, err);
-    return plan->examples != NULL;
+    plan->shuffle_seed = a->shuffle && a->shuffle_seed < 0 ? 0 : a->shuffle_seed;
+    return plan_load(plan, a->examples, err);
 }
 
 static bool open_archive(struct archive *archive, const struct arguments *a, struct tally *tally,
@@ -114,7 +119,7 @@ static bool open_archive(struct archive *archive, const struct arguments *a, str
     bool ok = earlier ? archive_resume(archive, earlier, tally, err)
                       : archive_create(archive, root, tally->plan, err);
     if (ok && earlier)
-        log_info("resuming %s, which has %zu of %zu rollouts", archive->folder, tally->reward.count,
+        log_info("resuming %s, which has %zu of %zu rollouts", archive->folder, tally_scored(tally),
                  plan_rollouts(tally->plan));
     else if (ok)
         log_info("saving to %s", archive->folder);
@@ -130,17 +135,19 @@ static size_t choose_concurrency(const struct arguments *a, const struct plan *p
     return access_fit_concurrency(wanted < plan_rollouts(plan) ? wanted : plan_rollouts(plan));
 }
 
-static void conclude(const struct tally *tally, const char *folder, double seconds,
+static void conclude(const struct tally *tally, const char *folder, double seconds, bool as_json,
                      struct error *err)
 {
-    if (tally_finished(tally)) {
+    if (as_json) {
+        report_print_json(tally, seconds, folder);
+    } else if (tally_finished(tally)) {
         report_print(tally, seconds);
         if (folder)
             printf("Saved:     %s\n", folder);
     }
-    if (!err->kind && !tally->reward.count)
+    if (!err->kind && !tally_scored(tally))
         error_set(err, ERROR_FAILED, "every rollout failed");
-    else if (err->kind && folder && tally->reward.count)
+    else if (err->kind && folder && tally_scored(tally))
         error_set(err, err->kind, "%s; to go on, repeat the command with -R %s", err->text, folder);
 }
 
@@ -163,7 +170,7 @@ static void evaluate(const struct arguments *a, const struct plan *plan, struct 
         };
         double seconds;
         evaluation_run(&options, &seconds, err);
-        conclude(&tally, archive.folder, seconds, err);
+        conclude(&tally, archive.folder, seconds, a->as_json, err);
     }
     archive_close(&archive);
     tally_free(&tally);
@@ -180,6 +187,7 @@ int command_eval(int argc, char **argv)
         .sampling = "{}",
         .max_tokens = -1,
         .temperature = -1,
+        .shuffle_seed = -1,
         .outage_seconds = 600,
     };
     target_init(&a.target);
@@ -190,10 +198,7 @@ int command_eval(int argc, char **argv)
         struct plan plan = {0};
         if (make_plan(&plan, &a, &err))
             evaluate(&a, &plan, &err);
-        json_decref(plan.examples);
-        json_decref(plan.sampling);
-        json_decref(plan.env_args);
-        env_free(plan.env);
+        plan_free(&plan);
         status = command_finish(&err);
     }
     target_free(&a.target);

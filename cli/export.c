@@ -7,14 +7,13 @@
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 #include "proto/record.h"
-#include "proto/store/create.h"
 #include "proto/store/state.h"
 #include "proto/store/streams.h"
 
-enum { FOLLOW_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
+enum { FOLLOW_POLL_MS = 50 };
 
 struct export {
-    bool follow, evals, failures, no_tokens;
+    bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
 };
 
@@ -35,9 +34,9 @@ static void note_place(struct export *x, const struct group_entry *entry)
 
 static json_t *describe_entry(const struct export *x, const struct group_entry *entry)
 {
-    json_t *line =
-        json_pack("{ss ss* so*}", "id", entry->id, "kind", *entry->kind ? entry->kind : NULL,
-                  "reason", x->failures ? json_of_span(span_of(entry->reason)) : NULL);
+    json_t *line = json_pack(
+        "{ss ss* so*}", "id", entry->id, "kind", *entry->kind ? entry->kind : NULL, "reason",
+        x->failures || x->filtered ? json_of_span(span_of(entry->reason)) : NULL);
     for (int i = 0; i < ENTRY_NUMBERS; i++)
         if (entry->numbers[i] >= 0)
             json_object_set_new(line, ENTRY_NUMBER_NAMES[i], json_integer(entry->numbers[i]));
@@ -85,33 +84,19 @@ static bool export_more(const struct run_connection *c, struct group_reader *rea
     return fflush(stdout) == 0;
 }
 
-/* A follower is started beside the broker, which may still be loading data. */
-static void await_creation(const struct run_connection *c)
-{
-    struct error ignored;
-    for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += FOLLOW_POLL_MS) {
-        struct stored_run found;
-        bool absent = store_find_run(c->redis, c->run, &found, &ignored) && !found.settings;
-        settings_free(found.settings);
-        if (!absent)
-            return;
-        if (!waited_ms)
-            log_info("waiting for the run \"%s\" to be created", c->run);
-        uv_sleep(FOLLOW_POLL_MS);
-    }
-}
-
 static void export_run(const struct run_connection *c, void *arg, struct error *err)
 {
     struct export *x = arg;
     if (x->follow && !c->started_redis)
-        await_creation(c);
+        run_await_creation(c);
     struct run_state first;
     if (!store_read_state(c->redis, c->run, &first, err))
         return;
     struct group_reader reader = {.settings = first.settings, .on_entry = print_entry, .arg = x};
-    if (x->evals || x->failures)
-        reader.stream = x->failures ? STREAM_FAILURES : STREAM_EVALS;
+    reader.stream = x->failures   ? STREAM_FAILURES
+                    : x->filtered ? STREAM_FILTERED
+                    : x->evals    ? STREAM_EVALS
+                                  : STREAM_GROUPS;
     bool ok, again;
     while ((ok = export_more(c, &reader, first.header.generation, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
@@ -128,6 +113,7 @@ int command_export(int argc, char **argv)
         {0, "evals", NULL, "The evaluation groups instead of the training groups", .on = &x.evals},
         {0, "failures", NULL, "The last groups that went wrong, with their transcripts",
          .on = &x.failures},
+        {0, "filtered", NULL, "A sample of the last groups that were filtered", .on = &x.filtered},
         {0, "no-tokens", NULL, "Leave out token ids, masks and logprobs", .on = &x.no_tokens},
         {0},
     };

@@ -81,14 +81,19 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     char *reachable =
         wildcard ? mem_printf("tcp://127.0.0.1%s", wildcard + strlen("//*")) : mem_strdup(address);
     char *concurrency = o->concurrency ? mem_printf("%" PRId64, o->concurrency) : NULL;
+    char *max_steps =
+        a->overrides.max_steps ? mem_printf("%" PRId64, a->overrides.max_steps) : NULL;
 
     struct flag_list broker = {{"rollq", "broker", a->path}, 3}, worker = {{"rollq", "worker"}, 2};
     add_option(&broker, "--bind", address);
     add_option(&broker, "--name", a->overrides.name);
     add_option(&broker, "--model", a->overrides.model);
+    add_option(&broker, "--max-steps", max_steps);
+    add_option(&broker, "--env-args", a->overrides.env_args);
     add_option(&broker, "--keys", a->keys);
     add_option(&broker, "--http", a->http);
     add_switch(&broker, "--no-trainer", a->overrides.no_trainer);
+    add_switch(&broker, "--wandb", a->overrides.wandb);
     add_switch(&broker, "--insecure", a->insecure);
     add_switch(&broker, "--log-json", a->log_json);
     for (size_t i = 0; i < a->overrides.base_urls.count; i++)
@@ -110,6 +115,7 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
 
     int status = supervise(broker.items, worker.items, (size_t)o->workers);
     json_decref(allowances);
+    free(max_steps);
     free(concurrency);
     free(reachable);
     free(private_address);

@@ -16,9 +16,13 @@ static json_t *unwrap_object(json_t *value)
     return NULL;
 }
 
-/* In verifiers' words. A single turn that was answered counts there as having reached its limit. */
+/* In a record's words, or verifiers'. A single turn that was answered counts there as having
+ * reached its limit. */
 static enum stop read_stop(struct row *row)
 {
+    enum stop stop;
+    if (stop_parse(json_span(row_find(row, "stop")), &stop))
+        return stop;
     struct span condition = json_span(row_find(row, "stop_condition"));
     if (span_is(condition, "prompt_too_long"))
         return STOP_CONTEXT;
@@ -32,7 +36,8 @@ static enum stop read_stop(struct row *row)
 
 static json_int_t read_count(const struct row *row, const char *field)
 {
-    const json_t *count = row_find(row, field);
+    const json_t *usage = row_find(row, row_find(row, "usage") ? "usage" : "token_usage");
+    const json_t *count = json_object_get(usage, field);
     double value = json_is_number(count) ? json_number_value(count) : -1;
     return value >= 0 && value <= UINT32_MAX ? (json_int_t)value : -1;
 }
@@ -59,8 +64,8 @@ json_t *saved_example(struct row *row)
                                 json_of_span(buf_span(&answer)), "info", info);
     json_object_set_new(example, FACTS_KEY,
                         json_pack("[s II]", STOP_NAMES[read_stop(row)],
-                                  read_count(row, "token_usage.input_tokens"),
-                                  read_count(row, "token_usage.output_tokens")));
+                                  read_count(row, "input_tokens"),
+                                  read_count(row, "output_tokens")));
     buf_free(&answer);
     return example;
 }

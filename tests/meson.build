@@ -14,6 +14,7 @@ unit_tests = {
   'episode': [fleet],
   'fields': [base],
   'file': [base],
+  'findings': [proto],
   'flags': [base, declare_dependency(sources: files('../cli/common/flags.c'))],
   'json': [base],
   'ledger': [proto],

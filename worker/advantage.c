@@ -20,13 +20,14 @@ void advantage_assign(struct rollout *const *rollouts, size_t count, bool scaled
 
 enum ending advantage_uniformity(struct rollout *const *rollouts, size_t count)
 {
-    size_t right = 0, wrong = 0, unparsable = 0;
+    double correctness = rollouts[0]->episode.score.correctness;
+    bool has_answer = false;
     for (size_t i = 0; i < count; i++) {
-        right += rollouts[i]->episode.score.correctness >= 1;
-        wrong += rollouts[i]->episode.score.correctness <= 0;
-        unparsable += !rollouts[i]->episode.score.has_answer;
+        if (rollouts[i]->episode.score.correctness != correctness)
+            return ENDING_DELIVERED;
+        has_answer |= rollouts[i]->episode.score.has_answer;
     }
-    if (wrong == count)
-        return unparsable == count ? ENDING_ALL_UNPARSABLE : ENDING_ALL_WRONG;
-    return right == count ? ENDING_ALL_RIGHT : ENDING_DELIVERED;
+    if (correctness <= 0)
+        return has_answer ? ENDING_ALL_WRONG : ENDING_ALL_UNPARSABLE;
+    return correctness >= 1 ? ENDING_ALL_RIGHT : ENDING_ALL_ALIKE;
 }

@@ -17,6 +17,7 @@ worker = declare_dependency(
     'engine/setbacks.c',
     'engine/transport.c',
     'engine/upstreams.c',
+    'measure.c',
     'metrics.c',
     'model/access.c',
     'model/bridge.c',

@@ -2,10 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/net/loop.h"
+#include "base/text.h"
 #include "worker/advantage.h"
 
 enum { RETRIES, BAD_TOKEN_REPLIES, INPUT_TOKENS, OUTPUT_TOKENS, ROLLOUTS, REWARD };
-enum { MAX_FAILURE_BYTES = 4 << 20 };
+enum { MAX_FAILURE_BYTES = 4 << 20, MAX_FILTERED_BYTES = 1 << 20, FILTERED_SAMPLE_MS = 1000 };
 
 static void encode(struct commit *commit, const struct settings *s,
                    const struct group_result *group)
@@ -20,7 +22,7 @@ static void encode(struct commit *commit, const struct settings *s,
         .sampling = source->sampling,
         .model = group->model,
         .logprob_mode = s->logprob_mode,
-        .with_segments = source->kind == SOURCE_TRAIN,
+        .with_segments = source->kind == SOURCE_TRAIN && commit->ending == ENDING_DELIVERED,
         .is_unscored = group->outcome != GROUP_SCORED,
         .rollouts = records,
     };
@@ -29,13 +31,27 @@ static void encode(struct commit *commit, const struct settings *s,
             records[record.rollout_count++] = &group->rollouts[i]->record;
     if (record.rollout_count)
         record_encode(&commit->group, &record);
-    if (record.is_unscored && commit->group.size > MAX_FAILURE_BYTES)
+    size_t most = record.is_unscored ? MAX_FAILURE_BYTES : MAX_FILTERED_BYTES;
+    if (commit->ending != ENDING_DELIVERED && commit->group.size > most)
         buf_free(&commit->group);
     free(records);
 }
 
+static void measure(struct result *result, const struct group_result *group, struct last_said *said)
+{
+    struct figures figures = {0};
+    measure_group(&figures, group, result->commit.example, said);
+    figures_pack(&figures, &result->figures);
+    figures_free(&figures);
+    for (size_t i = 0; i < group->count; i++) {
+        const char *stop = STOP_NAMES[group->rollouts[i]->record.stop];
+        if (!text_count(buf_span(&result->stops), stop))
+            buf_printf(&result->stops, "%s%s", result->stops.size ? " " : "", stop);
+    }
+}
+
 static void fill_scored(struct result *result, const struct settings *s,
-                        const struct group_result *group)
+                        const struct group_result *group, struct result_memory *memory)
 {
     struct commit *commit = &result->commit;
     struct counter *counters = commit->counters;
@@ -52,13 +68,18 @@ static void fill_scored(struct result *result, const struct settings *s,
     if (s->filter_groups && s->sources[commit->source].kind == SOURCE_TRAIN)
         commit->ending = advantage_uniformity(group->rollouts, group->count);
     commit->reason = ending_words(commit->ending);
-    if (commit->ending == ENDING_DELIVERED) {
-        advantage_assign(group->rollouts, group->count, s->scale_advantages);
-        encode(commit, s, group);
+    measure(result, group, &memory->said);
+    if (commit->ending != ENDING_DELIVERED) {
+        if (clock_ms() < memory->next_sample_ms)
+            return;
+        memory->next_sample_ms = clock_ms() + FILTERED_SAMPLE_MS;
     }
+    advantage_assign(group->rollouts, group->count, s->scale_advantages);
+    encode(commit, s, group);
 }
 
-void result_fill(struct result *result, const struct settings *s, const struct group_result *group)
+void result_fill(struct result *result, const struct settings *s, const struct group_result *group,
+                 struct result_memory *memory)
 {
     struct commit *commit = &result->commit;
     snprintf(result->rollout_counter, sizeof result->rollout_counter, "rollouts:%u",
@@ -77,7 +98,7 @@ void result_fill(struct result *result, const struct settings *s, const struct g
     buf_add_text(&result->rewards, "[");
     switch (group->outcome) {
     case GROUP_SCORED:
-        fill_scored(result, s, group);
+        fill_scored(result, s, group, memory);
         break;
     case GROUP_TOO_LONG:
         buf_printf(&result->reason, "%s: %s", ending_words(ENDING_TOO_LONG), group->reason);
@@ -100,6 +121,8 @@ void result_fill(struct result *result, const struct settings *s, const struct g
         encode(commit, s, group);
     buf_add_text(&result->rewards, "]");
     commit->rewards = buf_span(&result->rewards);
+    commit->stops = buf_span(&result->stops);
+    commit->figures = buf_span(&result->figures);
 }
 
 void result_free(struct result *result)
@@ -107,4 +130,6 @@ void result_free(struct result *result)
     buf_free(&result->commit.group);
     buf_free(&result->rewards);
     buf_free(&result->reason);
+    buf_free(&result->stops);
+    buf_free(&result->figures);
 }

@@ -26,6 +26,7 @@ struct session {
     uint64_t generation, version;
     char *model;
     struct error outage;
+    struct result_memory memories[SETTINGS_MAX_SOURCES];
 };
 
 struct task {
@@ -70,7 +71,7 @@ static void on_group_done(void *arg, const struct group_result *group)
                                        .seq = t->entry.seq,
                                        .source = t->source,
                                        .example = t->example}};
-    result_fill(&result, s->cache.settings, group);
+    result_fill(&result, s->cache.settings, group, &s->memories[t->source]);
     worker_metrics_add_group(group);
     t->group = NULL;
     t->pending = outbox_add_take(s->outbox, &result.commit, on_committed, t);

@@ -17,6 +17,7 @@ struct broker_state {
     const struct worker_pool *pool; /* May be NULL. */
     const struct balancer *balancer;
     json_t *set_aside; /* As in set_aside.h, or NULL. */
+    json_t *findings;  /* As diagnosis_make gives them, or NULL. */
     double rate;       /* Delivered rollouts a second. */
 };
 

@@ -104,6 +104,15 @@ void counters_write(const struct counters *c, const struct broker_state *state, 
                               "cause", json_text_at(u, "cause")),
                        1);
     }
+    metrics_describe(out, "finding", "gauge",
+                     "1 for each sign that the model may not be learning.");
+    for (size_t i = 0; i < json_array_size(state->findings); i++) {
+        const json_t *f = json_array_get(state->findings, i);
+        metrics_sample(out, "finding",
+                       LABELS("env", json_text_at(f, "env"), "kind", json_text_at(f, "kind"),
+                              "finding", json_text_at(f, "finding")),
+                       1);
+    }
     if (broker_state_is_active(state))
         write_position(c->settings, view, out);
     write_sources(c, out);

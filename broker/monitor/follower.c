@@ -3,6 +3,7 @@
 #include "base/net/loop.h"
 
 enum { TICK_MS = 1000, WATCH_MS = 10000, PAGE_ENTRIES = 256, PAGE_PAUSE_MS = 4 };
+enum { SERIES_MS = 1900, MAX_SERIES_STEPS = 256, MAX_SERIES_ROWS = 1024 };
 
 static void on_entry(void *arg, const struct ledger_entry *entry)
 {
@@ -42,6 +43,52 @@ static void read_ledger(void *arg)
     store_fetch_ledger(f->redis, f->settings->name, &f->ledger, PAGE_ENTRIES, on_page);
 }
 
+static void on_series(void *arg, bool ok)
+{
+    struct follower *f = arg;
+    json_t *list = json_array();
+    for (size_t i = 0; i < f->rows.count; i++) {
+        const struct series_row *row = &f->rows.items[i];
+        const struct source *source = &f->settings->sources[row->source];
+        if (row->figures.of[FIGURE_FAILED].count)
+            json_array_append_new(list, json_pack("{ss ss sI so}", "env", source->name, "kind",
+                                                  SOURCE_KIND_NAMES[source->kind], "step",
+                                                  (json_int_t)row->step, "means",
+                                                  figures_means(&row->figures)));
+    }
+    if (ok) {
+        buf_truncate(&f->series, 0);
+        json_write(&f->series, list);
+    }
+    json_decref(list);
+    series_rows_free(&f->rows);
+    f->reading_series = false;
+}
+
+static void read_series(struct follower *f)
+{
+    const struct settings *s = f->settings;
+    uint64_t now_ms = clock_ms();
+    if (f->reading_series || now_ms > f->watched_until_ms || now_ms < f->series_due_ms ||
+        !redis_ready(f->redis))
+        return;
+    f->reading_series = true;
+    f->series_due_ms = now_ms + SERIES_MS;
+    int64_t last = settings_full_step(s, f->run.delivered) + 1,
+            share = MAX_SERIES_ROWS / (int64_t)s->source_count;
+    int64_t most = share < MAX_SERIES_STEPS ? share : MAX_SERIES_STEPS;
+    for (uint32_t i = 0; i < s->source_count; i++)
+        series_rows_want(&f->rows, s, i, 0, last,
+                         (last - s->start_step - 1) / series_stride(s, i) / most + 1);
+    store_fetch_series(f->redis, s->name, &f->rows, on_series, f);
+}
+
+struct span follower_series(struct follower *f)
+{
+    follower_wake(f);
+    return f->series.size ? buf_span(&f->series) : span_of("[]");
+}
+
 static void on_header(void *arg, const struct run_header *run)
 {
     struct follower *f = arg;
@@ -67,6 +114,7 @@ static void on_totals(void *arg, json_t *totals)
     f->samples[f->sample_count++ % FOLLOWER_SAMPLES] = (struct throughput_sample){
         clock_ms(), (int64_t)rollouts, (int64_t)run_total(totals, "output_tokens")};
     read_ledger(f);
+    read_series(f);
 }
 
 static void read_run(void *arg)
@@ -108,5 +156,7 @@ void follower_free(struct follower *f)
     timer_free(f->next_page);
     history_free(f->history);
     json_decref(f->totals);
+    series_rows_free(&f->rows);
+    buf_free(&f->series);
     free(f);
 }

@@ -1,8 +1,9 @@
-/* Follows a run in Redis for the monitor: its hash and totals once a second, and its ledger only
- * while someone is looking at the page, a few entries at a time. */
+/* Follows a run in Redis for the monitor: its hash and totals once a second, and its ledger and
+ * series only while someone is looking at the page, a few entries at a time. */
 #pragma once
 
 #include "broker/monitor/history.h"
+#include "proto/store/series.h"
 #include "proto/store/state.h"
 #include "proto/store/streams.h"
 
@@ -13,7 +14,10 @@ struct follower {
     const struct settings *settings;
     struct redis *redis;
     struct timer *tick, *next_page;
-    bool reading_run, reading_ledger;
+    bool reading_run, reading_ledger, reading_series;
+    struct series_rows rows; /* While they are read. */
+    struct buf series;
+    uint64_t series_due_ms;
     uint64_t watched_until_ms;
     struct ledger_reader ledger;
 
@@ -34,3 +38,6 @@ void follower_free(struct follower *f);
 
 /* Someone is looking. */
 void follower_wake(struct follower *f);
+
+/* A JSON list of {env, kind, step, means}, for steps that are spread evenly over the run. */
+struct span follower_series(struct follower *f);

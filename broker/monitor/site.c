@@ -40,6 +40,8 @@ static const struct file {
     {"/dom.js", SCRIPT, dom_js},
     {"/main.js", SCRIPT, main_js},
     {"/overview.js", SCRIPT, overview_js},
+    {"/search.js", SCRIPT, search_js},
+    {"/series.js", SCRIPT, series_js},
     {"/tables.js", SCRIPT, tables_js},
     {"/transcript.js", SCRIPT, transcript_js},
     {"/trends.js", SCRIPT, trends_js},
@@ -77,6 +79,8 @@ static void serve_status(struct site *site, struct httpd_request *request,
     if (clock_ms() >= cached->until_ms) {
         json_t *status = status_describe(site->follower, state, access == ACCESS_GRANTED);
         json_object_set_new(status, "access", json_string(ACCESS_NAMES[access]));
+        json_object_set_new(status, "findings",
+                            state->findings ? json_incref(state->findings) : json_array());
         buf_truncate(&cached->json, 0);
         json_write(&cached->json, status);
         json_decref(status);
@@ -112,6 +116,8 @@ bool site_serve(struct site *site, struct httpd_request *request, const struct b
         return false;
     if (span_is(path, "/api/status"))
         serve_status(site, request, state);
+    else if (span_is(path, "/api/series"))
+        reply_with_copy(request, "application/json", follower_series(site->follower));
     else
         serve_transcripts(site, request, request->path + strlen(API));
     return true;

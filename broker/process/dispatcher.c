@@ -66,6 +66,7 @@ static void on_entry(void *arg, const struct ledger_entry *entry)
     if (!d->scheduler)
         return;
     scheduler_take_entry(d->scheduler, entry);
+    series_keeper_note(&d->series);
     progress_take_entry(&d->progress, entry, d->owner.heard_ms);
     monitor_take_entry(d->monitor, entry);
 }
@@ -155,6 +156,7 @@ static void forget_run(void *arg)
         worker_pool_attach(d->pool, NULL);
     scheduler_free(d->scheduler);
     d->scheduler = NULL;
+    series_keeper_reset(&d->series);
     d->phase = DISPATCHER_UNCLAIMED;
     d->polling = false;
 }
@@ -192,6 +194,7 @@ bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct
     if (!d->pool && !open_pool(d, err))
         return false;
     watch_replicas(d);
+    series_keeper_reset(&d->series);
     const struct run_header *run = &state->header;
     struct run_position position = {
         .next_seq = run->next_seq, .delivered = run->delivered, .version = run->version};
@@ -214,6 +217,13 @@ void dispatcher_stand_by(struct dispatcher *d)
     d->pool = NULL;
 }
 
+static bool keep_series(struct dispatcher *d, uint64_t now_ms)
+{
+    return series_keeper_tick(&d->series,
+                              settings_full_step(d->options.settings, d->view.delivered),
+                              d->phase == DISPATCHER_ENDED, now_ms);
+}
+
 bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
 {
     switch (d->phase) {
@@ -230,6 +240,7 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
         scheduler_tick(d->scheduler, now_ms);
         d->view = scheduler_view(d->scheduler);
         progress_show(&d->progress, &d->view, worker_pool_set_aside(d->pool), now_ms);
+        keep_series(d, now_ms);
         if (now_ms >= d->next_beat_ms) {
             d->next_beat_ms = now_ms + beat_ms(d);
             worker_pool_beat(d->pool);
@@ -237,7 +248,8 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
         }
         break;
     case DISPATCHER_ENDED:
-        if (!d->options.stay && (!worker_pool_size(d->pool) || now_ms - d->ended_ms > FAREWELL_MS))
+        if (keep_series(d, now_ms) && !d->options.stay &&
+            (!worker_pool_size(d->pool) || now_ms - d->ended_ms > FAREWELL_MS))
             return false;
         break;
     }
@@ -250,6 +262,7 @@ struct broker_state dispatcher_state(const struct dispatcher *d)
     struct broker_state state = {.role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,
                                  .pool = d->pool,
                                  .balancer = &d->balancer,
+                                 .findings = d->series.findings,
                                  .set_aside = worker_pool_set_aside(d->pool)};
     if (d->pool) {
         state.role = d->phase == DISPATCHER_ENDED ? ROLE_ENDED : ROLE_SERVING;
@@ -268,6 +281,7 @@ void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *opti
 {
     *d = (struct dispatcher){
         .options = *options,
+        .series.owner = &d->owner,
         .progress = {.settings = options->settings,
                      .balancer = &d->balancer,
                      .redis_location = redis_location(options->redis)},
@@ -293,4 +307,5 @@ void dispatcher_close(struct dispatcher *d)
 void dispatcher_free(struct dispatcher *d)
 {
     balancer_free(&d->balancer);
+    series_keeper_free(&d->series);
 }

@@ -5,6 +5,7 @@
 #include "broker/balance/discovery.h"
 #include "broker/balance/load_reader.h"
 #include "broker/monitor/monitor.h"
+#include "broker/process/series_keeper.h"
 #include "broker/progress.h"
 #include "broker/worker_pool.h"
 #include "proto/store/owner.h"
@@ -35,6 +36,7 @@ struct dispatcher {
     struct load_reader *load_reader; /* These two only while it serves the run. */
     struct discovery *discovery;
     struct progress progress;
+    struct series_keeper series;
     struct scheduler_view view; /* The latest. */
     bool standing_by, polling, poll_again;
     uint64_t next_beat_ms, ended_ms;

@@ -49,7 +49,7 @@ struct guesses {
 
 struct totals {
     double reward;
-    json_t *metrics; /* Sums by name. */
+    json_t *metrics, *counts; /* Sums, and how many rollouts had each, by name. */
     size_t wrong;
     size_t first_wrong;
 };
@@ -129,6 +129,8 @@ static void add_score(struct totals *totals, const struct score *score, size_t e
     for (const struct metric *m = score->metrics; m < score->metrics + score->metric_count; m++) {
         double sum = json_number_value(json_object_get(totals->metrics, m->name));
         json_object_set_new(totals->metrics, m->name, json_real(sum + m->value));
+        json_int_t count = json_integer_value(json_object_get(totals->counts, m->name));
+        json_object_set_new(totals->counts, m->name, json_integer(count + 1));
     }
 }
 
@@ -154,6 +156,19 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
     return ok;
 }
 
+static void print_mean(const struct totals *totals, const char *name, size_t examples)
+{
+    size_t count = (size_t)json_integer_value(json_object_get(totals->counts, name));
+    struct buf text = {0};
+    if (count)
+        buf_printf(&text, "%.3f",
+                   json_number_value(json_object_get(totals->metrics, name)) / (double)count);
+    if (count && count < examples)
+        buf_printf(&text, " (%zu)", count);
+    printf("  %*s", strlen(name) < 6 ? 6 : (int)strlen(name), count ? text.data : "-");
+    buf_free(&text);
+}
+
 static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
 {
     json_t *names = json_object(), *sum;
@@ -172,8 +187,7 @@ static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
         printf("\n%-*s  %6.3f", NAME_WIDTH, TRICK_NAMES[trick],
                totals[trick].reward / (double)count);
         json_object_foreach (names, name, sum)
-            printf("  %*.3f", strlen(name) < 6 ? 6 : (int)strlen(name),
-                   json_number_value(json_object_get(totals[trick].metrics, name)) / (double)count);
+            print_mean(&totals[trick], name, count);
     }
     putchar('\n');
     json_decref(names);
@@ -215,6 +229,7 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
         if (!applies(trick, env, has_gold))
             continue;
         totals[trick].metrics = json_object();
+        totals[trick].counts = json_object();
         ok = try_trick(env, trick, examples, &guesses, &totals[trick], err);
     }
     log_progress_end();
@@ -228,8 +243,10 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
         printf("\nEach reply was its episode's only turn. %s\n",
                has_gold ? "The environment may want its gold answer in another form."
                         : "These examples have no gold answer.");
-    for (enum trick trick = 0; trick < TRICK_COUNT; trick++)
+    for (enum trick trick = 0; trick < TRICK_COUNT; trick++) {
         json_decref(totals[trick].metrics);
+        json_decref(totals[trick].counts);
+    }
     buf_free(&guesses.joined);
     if (ok && totals[GOLD].wrong && env_guesses_form(env))
         log_warning("the form of the gold replies was guessed; give [parser] an `example`, such as "

@@ -96,7 +96,7 @@ static bool is_unfinished(const char *folder, const char *results, const struct 
     struct tally tally;
     tally_init(&tally, plan);
     replay_results(results, &tally, NULL, &why);
-    bool unfinished = tally.reward.count < plan_rollouts(plan);
+    bool unfinished = tally_scored(&tally) < plan_rollouts(plan);
     tally_free(&tally);
     return unfinished;
 }

@@ -7,6 +7,7 @@
 #include "cli/eval/metadata.h"
 #include "cli/eval/output.h"
 #include "cli/eval/throttle.h"
+#include "worker/measure.h"
 
 enum { METADATA_INTERVAL_MS = 2000 };
 
@@ -29,6 +30,7 @@ struct evaluation {
     size_t next_example; /* The one after that whose rollouts are being started. */
     size_t unstarted;    /* Rollouts of the latter. */
     struct throttle throttle;
+    struct last_said said;
     struct timer *starter;
     struct list slots;
     size_t held; /* Their rollouts. */
@@ -135,9 +137,9 @@ static void show_progress(const struct evaluation *e)
     struct buf note = {0};
     if (aside)
         buf_printf(&note, "; set aside: %s (%s)", aside->url, FAULTS[aside->health.cause].name);
-    if (t->reward.count)
+    if (tally_scored(t))
         log_progress("%zu/%zu rollouts, mean reward %.3f, %zu errors%s", tally_finished(t),
-                     plan_rollouts(e->plan), t->reward.mean, t->failed, buf_text(&note));
+                     plan_rollouts(e->plan), t->scores.reward.all.mean, t->failed, buf_text(&note));
     else
         log_progress("%zu/%zu rollouts, none scored yet%s", t->failed, plan_rollouts(e->plan),
                      buf_text(&note));
@@ -148,16 +150,17 @@ static bool record(struct slot *slot, const struct group_result *result, size_t 
                    struct error *err)
 {
     struct evaluation *e = slot->evaluation;
+    size_t id = plan_id_of(e->plan, slot->example);
     json_t *output =
-        output_of_result(result, index, slot->example, slot->start, seconds_since(slot->start_ms));
+        output_of_result(result, index, id, slot->start, seconds_since(slot->start_ms));
     bool saved = !e->options.archive || archive_append(e->options.archive, output, err);
     if (saved)
         tally_add(e->options.tally, output);
     json_decref(output);
     if (result->outcome != GROUP_SCORED && (e->options.verbose || e->options.tally->failed == 1))
-        log_warning("a rollout of example %zu failed: %s", slot->example, result->reason);
+        log_warning("a rollout of example %zu failed: %s", id, result->reason);
     else if (e->options.verbose)
-        log_info("example %zu: reward %.3f", slot->example, result->rollouts[index]->record.reward);
+        log_info("example %zu: reward %.3f", id, result->rollouts[index]->record.reward);
     return saved && (clock_ms() < e->metadata_due_ms || save_metadata(e, err));
 }
 
@@ -168,6 +171,8 @@ static void on_rollout_done(void *arg, const struct group_result *result)
     struct error why;
     e->held -= result->count;
     throttle_move(&e->throttle, &slot->berth, (struct berth){0});
+    if (result->outcome == GROUP_SCORED && !e->done)
+        measure_group(&e->options.tally->figures, result, slot->example, &e->said);
     if (result->outcome == GROUP_FATAL)
         stop_early(e, result->reason);
     for (size_t i = 0; i < result->count && !e->done; i++)

@@ -33,16 +33,17 @@ static void add_pass_rates(json_t *metadata, const struct tally *t)
 static void add_figures(json_t *metadata, const struct tally *t, double seconds)
 {
     json_t *means = json_object();
-    for (size_t i = 0; i < t->metric_count; i++)
-        json_object_set_new(means, t->metrics[i].name, json_real(t->metrics[i].values.mean));
+    const struct scores *s = &t->scores;
+    for (size_t i = 0; i < s->metric_count; i++)
+        json_object_set_new(means, s->metrics[i].name, json_real(s->metrics[i].values.all.mean));
     double error_share = t->failed ? (double)t->failed / (double)tally_finished(t) : 0;
     json_object_set_new(metadata, "time", json_real(seconds));
-    json_object_set_new(metadata, "avg_reward", mean_or_null(&t->reward));
+    json_object_set_new(metadata, "avg_reward", mean_or_null(&s->reward.all));
     json_object_set_new(metadata, "avg_metrics", means);
     json_object_set_new(metadata, "avg_error", json_real(error_share));
     json_object_set_new(metadata, "usage",
-                        json_pack("{sf sf}", "input_tokens", t->input_tokens.mean, "output_tokens",
-                                  t->output_tokens.mean));
+                        json_pack("{sf sf}", "input_tokens", t->input_tokens.all.mean,
+                                  "output_tokens", t->output_tokens.all.mean));
     add_pass_rates(metadata, t);
 }
 
@@ -50,18 +51,30 @@ static json_t *describe_plan(const struct plan *plan)
 {
     json_t *version = json_pack("{ss sn sn ss?}", "vf_version", "rollq " ROLLQ_VERSION, "vf_commit",
                                 "env_version", "env_commit", env_code_version(plan->env));
-    return mem_check(json_pack("{ss sO ss ss sI sI sO so s[] so}", "env_id", env_name(plan->env),
-                               "env_args", plan->env_args, "model", plan->model, "base_url",
-                               plan->base_url, "num_examples", (json_int_t)plan_examples(plan),
-                               "rollouts_per_example", (json_int_t)plan->rollouts_per_example,
-                               "sampling_args", plan->sampling, "version_info", version,
-                               "state_columns", "tools", output_tools(env_tools(plan->env))));
+    json_t *described = mem_check(json_pack(
+        "{ss sO ss ss sI sI sO so s[] so}", "env_id", env_name(plan->env), "env_args",
+        plan->env_args, "model", plan->model, "base_url", plan->base_url, "num_examples",
+        (json_int_t)plan_examples(plan), "rollouts_per_example",
+        (json_int_t)plan->rollouts_per_example, "sampling_args", plan->sampling, "version_info",
+        version, "state_columns", "tools", output_tools(env_tools(plan->env))));
+    if (plan->shuffle_seed >= 0)
+        json_object_update_new(described, json_pack("{sb sI}", "shuffle", true, "shuffle_seed",
+                                                    (json_int_t)plan->shuffle_seed));
+    if (plan->env_print)
+        json_object_set_new(described, "env_fingerprint", json_string(plan->env_print));
+    return described;
+}
+
+json_t *metadata_describe(const struct tally *t, double seconds)
+{
+    json_t *metadata = describe_plan(t->plan);
+    add_figures(metadata, t, seconds);
+    return metadata;
 }
 
 bool metadata_write(const char *folder, const struct tally *t, double seconds, struct error *err)
 {
-    json_t *metadata = describe_plan(t->plan);
-    add_figures(metadata, t, seconds);
+    json_t *metadata = metadata_describe(t, seconds);
     struct buf text = {0};
     json_write(&text, metadata);
     buf_add_text(&text, "\n");
@@ -92,6 +105,11 @@ static const char *find_difference(const struct env *env, const json_t *saved, c
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         if (!json_equal(json_object_get(saved, FIXED[i]), json_object_get(wanted, FIXED[i])))
             return FIXED[i];
+    const json_t *seed = json_is_true(json_object_get(saved, "shuffle"))
+                             ? json_object_get(saved, "shuffle_seed")
+                             : NULL;
+    if (!json_same(seed, json_object_get(wanted, "shuffle_seed")))
+        return "shuffle_seed";
     if (!same_env_args(env, json_object_get(saved, "env_args"),
                        json_object_get(wanted, "env_args")))
         return "env_args";
@@ -126,12 +144,18 @@ static bool compare(const json_t *saved, const struct plan *plan, struct error *
         struct buf values = {0};
         json_write(&values, before ? before : json_null());
         buf_add_text(&values, " and is now ");
-        json_write(&values, json_object_get(wanted, key));
+        json_write(&values,
+                   json_object_get(wanted, key) ? json_object_get(wanted, key) : json_null());
         error_set(err, ERROR_INVALID, "`%s` was %s; repeat the earlier settings, or leave out -R",
                   key, buf_text(&values));
         buf_free(&values);
     }
     json_decref(wanted);
+    const char *print = json_text_at(saved, "env_fingerprint");
+    if (!key && print && plan->env_print && strcmp(print, plan->env_print) != 0)
+        return error_invalid(err,
+                             "the environment's rewards, parser or tools have changed; restore "
+                             "them or leave out -R. `rollq score` scores saved results again");
     return !key;
 }
 

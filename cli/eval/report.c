@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cli/eval/metadata.h"
 
 enum { MAX_SHOWN_BYTES = 1200, MIN_NAME_WIDTH = 14 };
 
@@ -60,25 +61,35 @@ static void print_sample(const json_t *sample)
     printf("  reward: %.3f\n", json_number_value(json_object_get(sample, "reward")));
 }
 
-static void print_moments(int width, const char *name, const struct moments *m)
+static void print_estimate(const struct tally *t, int width, const char *name,
+                           const struct estimate *e)
 {
-    printf("  %-*s %9.3f %9.3f\n", width, name, m->mean, moments_deviation(m));
+    struct buf rest = {0};
+    estimate_write_interval(e, &rest);
+    if (e->all.count < tally_scored(t))
+        buf_printf(&rest, "%s(in %zu of %zu rollouts)", rest.size ? "  " : "", e->all.count,
+                   tally_scored(t));
+    printf("  %-*s %9.3f %9.3f%s%s\n", width, name, e->all.mean, moments_deviation(&e->all),
+           rest.size ? "   " : "", buf_text(&rest));
+    buf_free(&rest);
 }
 
 static void print_metrics(const struct tally *t)
 {
+    const struct scores *s = &t->scores;
+    const char *interval = plan_examples(t->plan) > 1 ? "   95% interval" : "";
     int width = MIN_NAME_WIDTH;
-    for (size_t i = 0; i < t->metric_count; i++)
-        if ((int)strlen(t->metrics[i].name) > width)
-            width = (int)strlen(t->metrics[i].name);
-    printf("\n%-*s %9s %9s\n", width + 2, "Rewards", "mean", "std");
-    print_moments(width, "reward", &t->reward);
-    for (size_t i = 0; i < t->metric_count; i++)
-        print_moments(width, t->metrics[i].name, &t->metrics[i].values);
-    printf("\n%-*s %9s %9s\n", width + 2, "Per rollout", "mean", "std");
-    print_moments(width, "input tokens", &t->input_tokens);
-    print_moments(width, "output tokens", &t->output_tokens);
-    print_moments(width, "seconds", &t->seconds);
+    for (size_t i = 0; i < s->metric_count; i++)
+        if ((int)strlen(s->metrics[i].name) > width)
+            width = (int)strlen(s->metrics[i].name);
+    printf("\n%-*s %9s %9s%s\n", width + 2, "Rewards", "mean", "std", interval);
+    print_estimate(t, width, "reward", &s->reward);
+    for (size_t i = 0; i < s->metric_count; i++)
+        print_estimate(t, width, s->metrics[i].name, &s->metrics[i].values);
+    printf("\n%-*s %9s %9s%s\n", width + 2, "Per rollout", "mean", "std", interval);
+    print_estimate(t, width, "input tokens", &t->input_tokens);
+    print_estimate(t, width, "output tokens", &t->output_tokens);
+    print_estimate(t, width, "seconds", &t->seconds);
 }
 
 static void print_reward_lists(const struct tally *t)
@@ -117,15 +128,17 @@ static void print_counts(json_t *counts)
 
 static void print_outcomes(const struct tally *t, double seconds)
 {
-    double scored = (double)t->reward.count;
-    printf("\nScored:    %zu of %zu rollouts in %.1f s\n", t->reward.count, plan_rollouts(t->plan),
+    double scored = (double)tally_scored(t);
+    printf("\nScored:    %zu of %zu rollouts in %.1f s\n", tally_scored(t), plan_rollouts(t->plan),
            seconds);
     /* Without tools there is one turn, so verifiers calls every end "max_turns_reached". */
     if (env_tools(t->plan->env))
         print_counts(t->stops);
-    printf("Truncated: %.0f (%.1f%%)\n", t->truncated.mean * scored, 100 * t->truncated.mean);
-    printf("Tokens:    %.0f in, %.0f out\n", t->input_tokens.mean * (double)t->input_tokens.count,
-           t->output_tokens.mean * (double)t->output_tokens.count);
+    printf("Truncated: %.0f (%.1f%%)\n", t->truncated.all.mean * scored,
+           100 * t->truncated.all.mean);
+    printf("Tokens:    %.0f in, %.0f out\n",
+           t->input_tokens.all.mean * (double)t->input_tokens.all.count,
+           t->output_tokens.all.mean * (double)t->output_tokens.all.count);
     printf("Errors:    %zu%s\n", t->failed, t->failed ? " (in none of the figures above)" : "");
     print_counts(t->errors);
 }
@@ -146,4 +159,28 @@ void report_print(const struct tally *t, double seconds)
         print_pass_rates(t);
     }
     print_outcomes(t, seconds);
+    json_t *findings = tally_findings(t);
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        printf("Finding:   %s\n", json_text_at(json_array_get(findings, i), "text"));
+    json_decref(findings);
+}
+
+void report_print_json(const struct tally *t, double seconds, const char *folder)
+{
+    json_t *report = metadata_describe(t, seconds), *metrics = json_object();
+    for (size_t i = 0; i < t->scores.metric_count; i++)
+        json_object_set_new(metrics, t->scores.metrics[i].name,
+                            estimate_to_json(&t->scores.metrics[i].values));
+    json_object_update_new(
+        report,
+        json_pack("{so so so so so so sI sI sO sO so?}", "reward",
+                  estimate_to_json(&t->scores.reward), "metrics", metrics, "truncated",
+                  estimate_to_json(&t->truncated), "input_tokens",
+                  estimate_to_json(&t->input_tokens), "output_tokens",
+                  estimate_to_json(&t->output_tokens), "seconds", estimate_to_json(&t->seconds),
+                  "scored", (json_int_t)tally_scored(t), "failed", (json_int_t)t->failed, "stops",
+                  t->stops, "errors", t->errors, "saved", folder ? json_string(folder) : NULL));
+    json_object_set_new(report, "findings", tally_findings(t));
+    json_print_line(report);
+    json_decref(report);
 }

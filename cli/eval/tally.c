@@ -1,8 +1,7 @@
 #include "cli/eval/tally.h"
 
-#include <math.h>
-
 #include "cli/eval/output.h"
+#include "proto/findings.h"
 
 enum { MAX_LISTED_EXAMPLES = 20, MAX_LISTED_ROLLOUTS = 16, MAX_COUNTED_TEXTS = 8 };
 
@@ -21,8 +20,12 @@ void tally_init(struct tally *t, const struct plan *plan)
 
 void tally_free(struct tally *t)
 {
-    for (size_t i = 0; i < t->metric_count; i++)
-        free(t->metrics[i].name);
+    scores_free(&t->scores);
+    figures_free(&t->figures);
+    estimate_free(&t->truncated);
+    estimate_free(&t->seconds);
+    estimate_free(&t->input_tokens);
+    estimate_free(&t->output_tokens);
     free(t->examples);
     free(t->rewards);
     json_decref(t->stops);
@@ -30,24 +33,11 @@ void tally_free(struct tally *t)
     json_decref(t->sample);
 }
 
-/* Welford's method. */
-static void observe(struct moments *m, double value)
-{
-    double distance = value - m->mean;
-    m->mean += distance / (double)++m->count;
-    m->squares += distance * (value - m->mean);
-}
-
-static void observe_field(struct moments *m, const json_t *object, const char *key)
+static void add_field(struct estimate *e, size_t example, const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     if (json_is_number(value))
-        observe(m, json_number_value(value));
-}
-
-double moments_deviation(const struct moments *m)
-{
-    return m->count ? sqrt(m->squares / (double)m->count) : 0;
+        estimate_add(e, example, json_number_value(value));
 }
 
 static void count_text(json_t *counts, const char *text)
@@ -58,25 +48,9 @@ static void count_text(json_t *counts, const char *text)
                         json_integer(json_integer_value(json_object_get(counts, text)) + 1));
 }
 
-static void observe_metrics(struct tally *t, json_t *metrics)
+static size_t example_of(const struct tally *t, const json_t *output)
 {
-    const char *name;
-    json_t *value;
-    json_object_foreach (metrics, name, value) {
-        size_t i = 0;
-        while (i < t->metric_count && strcmp(t->metrics[i].name, name) != 0)
-            i++;
-        if (i == ENV_MAX_METRICS)
-            continue;
-        if (i == t->metric_count)
-            t->metrics[t->metric_count++].name = mem_strdup(name);
-        observe(&t->metrics[i].values, json_number_value(value));
-    }
-}
-
-static size_t example_of(const json_t *output)
-{
-    return (size_t)json_integer_value(json_object_get(output, "example_id"));
+    return plan_place_of(t->plan, json_object_get(output, "example_id"));
 }
 
 void tally_add(struct tally *t, json_t *output)
@@ -86,20 +60,21 @@ void tally_add(struct tally *t, json_t *output)
         count_text(t->errors, json_text_at(json_object_get(output, "error"), "error_chain_repr"));
         return;
     }
-    size_t id = example_of(output);
+    size_t id = example_of(t, output);
     double reward = json_number_value(json_object_get(output, "reward"));
     if (t->rewards)
         t->rewards[id * t->plan->rollouts_per_example + t->examples[id].scored] = reward;
-    t->examples[id].scored++;
+    if (!t->examples[id].scored++)
+        t->examples[id].first_reward = reward;
+    t->examples[id].has_spread |= reward != t->examples[id].first_reward;
     t->examples[id].passed += reward >= PASS_THRESHOLD;
-    observe(&t->reward, reward);
-    observe(&t->truncated, json_is_true(json_object_get(output, "is_truncated")));
-    observe_field(&t->seconds, json_object_get(output, "timing"), "total");
-    observe_field(&t->input_tokens, json_object_get(output, "token_usage"), "input_tokens");
-    observe_field(&t->output_tokens, json_object_get(output, "token_usage"), "output_tokens");
-    observe_metrics(t, json_object_get(output, "metrics"));
+    scores_add(&t->scores, id, output);
+    estimate_add(&t->truncated, id, json_is_true(json_object_get(output, "is_truncated")));
+    add_field(&t->seconds, id, json_object_get(output, "timing"), "total");
+    add_field(&t->input_tokens, id, json_object_get(output, "token_usage"), "input_tokens");
+    add_field(&t->output_tokens, id, json_object_get(output, "token_usage"), "output_tokens");
     count_text(t->stops, json_text_at(output, "stop_condition"));
-    if (!t->sample || id < example_of(t->sample)) {
+    if (!t->sample || id < example_of(t, t->sample)) {
         json_decref(t->sample);
         t->sample = json_incref(output);
     }
@@ -123,9 +98,24 @@ bool tally_pass_rates(const struct tally *t, size_t k, struct pass_rates *rates)
         const struct example_tally *e = &t->examples[i];
         if (e->scored < k)
             continue;
-        observe(&any, 1 - chance_all_among(e->scored - e->passed, e->scored, k));
-        observe(&all, chance_all_among(e->passed, e->scored, k));
+        moments_add(&any, 1 - chance_all_among(e->scored - e->passed, e->scored, k));
+        moments_add(&all, chance_all_among(e->passed, e->scored, k));
     }
     *rates = (struct pass_rates){any.mean, all.mean};
     return any.count > 0;
+}
+
+json_t *tally_findings(const struct tally *t)
+{
+    struct figures f = t->figures;
+    f.of[FIGURE_SIGNAL] = f.of[FIGURE_ALL_RIGHT] = f.of[FIGURE_ALL_WRONG] = (struct mean){0};
+    for (size_t i = 0; i < plan_examples(t->plan); i++) {
+        const struct example_tally *e = &t->examples[i];
+        if (e->scored < 2)
+            continue;
+        figures_note(&f, FIGURE_SIGNAL, e->has_spread);
+        figures_note(&f, FIGURE_ALL_RIGHT, !e->has_spread && e->passed);
+        figures_note(&f, FIGURE_ALL_WRONG, !e->has_spread && !e->passed);
+    }
+    return findings_of(&(struct symptoms){.recent = &f});
 }

@@ -2,28 +2,24 @@
 #pragma once
 
 #include "cli/eval/plan.h"
+#include "cli/eval/scores.h"
+#include "proto/figures.h"
 
 #define PASS_THRESHOLD 0.5
 
-struct moments {
-    size_t count;
-    double mean, squares;
-};
-
 struct example_tally {
     uint32_t scored, passed;
+    double first_reward;
+    bool has_spread;
 };
 
 struct tally {
     const struct plan *plan;
     struct example_tally *examples;
     double *rewards; /* By example and then rollout; NULL when there are too many to show. */
-    struct moments reward, truncated, seconds, input_tokens, output_tokens;
-    struct metric_tally {
-        char *name;
-        struct moments values;
-    } metrics[ENV_MAX_METRICS];
-    size_t metric_count;
+    struct scores scores;
+    struct estimate truncated, seconds, input_tokens, output_tokens;
+    struct figures figures; /* Of the rollouts that this process ran. */
     size_t failed;
     json_t *stops, *errors; /* Counts by text. */
     json_t *sample;         /* A scored rollout of the first example that has one. */
@@ -35,12 +31,14 @@ void tally_free(struct tally *t);
 /* The output's example must be in the plan, and must still lack a rollout. */
 void tally_add(struct tally *t, json_t *output);
 
-/* Of the population. */
-double moments_deviation(const struct moments *m);
+static inline size_t tally_scored(const struct tally *t)
+{
+    return t->scores.reward.all.count;
+}
 
 static inline size_t tally_finished(const struct tally *t)
 {
-    return t->reward.count + t->failed;
+    return tally_scored(t) + t->failed;
 }
 
 struct pass_rates {
@@ -49,3 +47,6 @@ struct pass_rates {
 
 /* Over the examples with at least `k` scored rollouts. Returns false if there are none. */
 bool tally_pass_rates(const struct tally *t, size_t k, struct pass_rates *rates);
+
+/* As findings_of gives them. An example's rollouts count as a group. */
+json_t *tally_findings(const struct tally *t);

@@ -1,9 +1,15 @@
 #include "cli/inspect/run_command.h"
 
+#include <uv.h>
+
+#include "base/log.h"
 #include "cli/common/command.h"
 #include "cli/common/defaults.h"
 #include "cli/supervise/private_redis.h"
+#include "proto/store/create.h"
 #include "proto/store/store.h"
+
+enum { CREATION_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
 static bool connect_to_run(struct run_connection *c, const char *url, struct private_redis *private,
                            struct error *err)
@@ -53,4 +59,19 @@ int run_command(struct usage usage, int argc, char **argv,
     redis_free(c.redis);
     private_redis_close(&private);
     return command_finish(&err);
+}
+
+void run_await_creation(const struct run_connection *c)
+{
+    struct error ignored;
+    for (uint64_t waited_ms = 0; waited_ms < CREATION_WAIT_MS; waited_ms += CREATION_POLL_MS) {
+        struct stored_run found;
+        bool absent = store_find_run(c->redis, c->run, &found, &ignored) && !found.settings;
+        settings_free(found.settings);
+        if (!absent)
+            return;
+        if (!waited_ms)
+            log_info("waiting for the run \"%s\" to be created", c->run);
+        uv_sleep(CREATION_POLL_MS);
+    }
 }

@@ -16,3 +16,7 @@ struct run_connection {
 int run_command(struct usage usage, int argc, char **argv,
                 void (*act)(const struct run_connection *c, void *arg, struct error *err),
                 void *arg);
+
+/* For a follower that is started beside the broker, which may still be loading data. Waits for up
+ * to an hour. */
+void run_await_creation(const struct run_connection *c);

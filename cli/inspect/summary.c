@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "proto/store/diagnosis.h"
 #include "proto/store/state.h"
 #include "proto/store/store.h"
 
@@ -131,6 +132,10 @@ static void print_text(const json_t *summary)
                number_at(summary, "lost_writes"));
     printf("  stream   %s, %.1f MB\n", store_shown_keys(json_text_at(summary, "name")).groups,
            (double)number_at(summary, "stream_bytes") / 1e6);
+    const json_t *finding;
+    json_array_foreach (json_object_get(summary, "findings"), index, finding)
+        printf("  finding  %s (%s): %s\n", json_text_at(finding, "env"),
+               json_text_at(finding, "kind"), json_text_at(finding, "text"));
 }
 
 bool summary_print(struct redis *redis, const char *run, bool as_json, struct error *err)
@@ -138,7 +143,13 @@ bool summary_print(struct redis *redis, const char *run, bool as_json, struct er
     struct run_state state;
     if (!store_read_state(redis, run, &state, err))
         return false;
+    struct series_rows rows = {0};
+    diagnosis_want(&rows, state.settings,
+                   settings_full_step(state.settings, state.header.delivered));
+    bool ok = store_read_series(redis, run, &rows, err);
     json_t *summary = describe(&state);
+    json_object_set_new(summary, "findings", diagnosis_make(&rows, state.settings));
+    series_rows_free(&rows);
     if (as_json)
         json_print_line(summary);
     else
@@ -146,5 +157,5 @@ bool summary_print(struct redis *redis, const char *run, bool as_json, struct er
     fflush(stdout);
     json_decref(summary);
     run_state_free(&state);
-    return true;
+    return ok;
 }

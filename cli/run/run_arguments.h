@@ -3,7 +3,7 @@
 
 #include "cli/run/run_file.h"
 
-enum { RUN_FLAG_COUNT = 11 };
+enum { RUN_FLAG_COUNT = 14 };
 
 struct run_arguments {
     const char *path;

@@ -165,8 +165,13 @@ bool run_file_read(struct run_file *file, const char *path, const struct run_ove
     *file = (struct run_file){
         .settings = json_pack("{s{} sb}", "tuning", "trainer", !overrides->no_trainer)};
     file->tuning = json_object_get(file->settings, "tuning");
-    if (!document_load(&file->document, path, err))
+    if (!document_load(&file->document, path, err) ||
+        !run_overrides_apply(overrides, &file->document, err))
         return false;
+    if (overrides->wandb) {
+        file->wandb = json_incref(json_object_get(file->document.root, "wandb"));
+        json_object_del(file->document.root, "wandb");
+    }
     struct fields top = fields_of_document(&file->document, err);
     settings_read(&top, "", file->settings, file->unused);
     file->redis_url = json_text_at(fields_any(&top, "redis"), "url");
@@ -185,6 +190,7 @@ void run_file_free(struct run_file *file)
         if (file->sources[i].owns_env)
             env_free(file->sources[i].env);
     json_decref(file->settings);
+    json_decref(file->wandb);
     for (size_t i = 0; i < USE_COUNT; i++)
         buf_free(&file->unused[i]);
     document_free(&file->document);

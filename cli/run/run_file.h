@@ -2,15 +2,8 @@
  * proto/settings.def has the keys; here are the rules that join several, and the overrides. */
 #pragma once
 
-#include "cli/common/flags.h"
+#include "cli/run/run_overrides.h"
 #include "cli/run/run_plan.h"
-
-/* What the command line says, which wins over the file. */
-struct run_overrides {
-    const char *name, *model, *redis_url;
-    struct flag_list base_urls;
-    bool no_trainer;
-};
 
 /* Opens the environments, but loads no data. Free `file` whatever the result. */
 bool run_file_read(struct run_file *file, const char *path, const struct run_overrides *overrides,

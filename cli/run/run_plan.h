@@ -19,5 +19,6 @@ struct run_file {
     size_t source_count;
     const char *redis_url;        /* From [redis], or NULL. */
     const char *bind;             /* From [broker], or NULL. */
+    json_t *wandb;                /* That table, if --wandb is given; or NULL. */
     struct buf unused[USE_COUNT]; /* Accepted but not acted on, for the notice. */
 };

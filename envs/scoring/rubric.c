@@ -73,6 +73,7 @@ static void find_answer(struct attempt *attempt, struct error *err)
     if (!reply_ends_in_thought(replies_last(attempt->replies)))
         attempt->answer = parser_normalise(attempt->parser, parsed);
     score->has_answer = attempt->has_answer = attempt->answer.size > 0;
+    score->lacks_box = attempt->parser->extract == EXTRACT_BOXED && !reward_has_box(attempt);
 }
 
 static bool credit(const struct rubric *rubric, size_t at, double value, struct score *score,

@@ -10,10 +10,11 @@ enum { ENV_MAX_METRICS = 64, RUBRIC_MAX_REWARDS = 16 };
 /* Starts as {0}, and keeps its contents between the calls of one scoring. */
 struct score {
     double reward;
-    double correctness;               /* The metric that says whether the answer is right. */
-    bool has_answer;                  /* Whether the parser found one. */
-    struct buf parsed;                /* Its `data` is NULL if the parser gave no text. */
-    json_t *notes;                    /* Texts by name, or NULL. */
+    double correctness; /* The metric that says whether the answer is right. */
+    bool has_answer;    /* Whether the parser found one. */
+    bool lacks_box;     /* A boxed parser found none, and so may have taken the whole reply. */
+    struct buf parsed;  /* Its `data` is NULL if the parser gave no text. */
+    json_t *notes;      /* Texts by name, or NULL. */
     double terms[RUBRIC_MAX_REWARDS]; /* Of `reward`, which must not depend on the order they come
                                          in. */
     size_t metric_count;

@@ -22,6 +22,8 @@ const char *const *store_script_texts(void)
         [STORE_ANNOUNCE] = {ALLOWED_WHEN_FULL, announce_lua},
         [STORE_INSPECT] = {READ_ONLY, inspect_lua},
         [STORE_FIND_GROUP] = {READ_ONLY, find_group_lua},
+        [STORE_SERIES] = {READ_ONLY, series_lua},
+        [STORE_SEARCH] = {READ_ONLY, search_lua},
     };
     static const char *texts[COUNT_OF(PARTS) + 1];
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)

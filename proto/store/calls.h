@@ -13,6 +13,8 @@ enum store_script {
     STORE_ANNOUNCE,
     STORE_INSPECT,
     STORE_FIND_GROUP,
+    STORE_SERIES,
+    STORE_SEARCH,
 };
 
 /* Numbered as above, and ending with NULL. */

@@ -16,6 +16,8 @@ struct packed_commit commit_pack(struct commit *commit)
     resp_add_int(&p.before, commit->version);
     resp_add_text(&p.before, commit->reason ? commit->reason : "");
     resp_add(&p.before, commit->rewards);
+    resp_add(&p.before, commit->stops);
+    resp_add(&p.before, commit->figures);
     resp_add_int(&p.before, (int64_t)p.group.size);
     struct buf amount = {0};
     for (const struct counter *counter = commit->counters; counter->name; counter++) {

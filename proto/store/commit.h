@@ -12,7 +12,9 @@ struct commit {
     int64_t version;
     const char *reason; /* May be NULL. */
     struct span rewards;
-    struct buf group; /* The record of a delivery, or the transcripts of a failure. */
+    struct span stops;   /* The names of its rollouts' stops, with spaces between. */
+    struct span figures; /* From figures_pack. */
+    struct buf group;    /* The record of a delivery, or the transcripts of any other group. */
     struct counter {
         const char *name;
         double amount;

@@ -18,6 +18,7 @@ static const struct {
     [ENDING_ALL_RIGHT] = {"all_right", "all right"},
     [ENDING_ALL_WRONG] = {"all_wrong", "all wrong"},
     [ENDING_ALL_UNPARSABLE] = {"all_unparsable", "all unparsable"},
+    [ENDING_ALL_ALIKE] = {"all_alike", "all partly right"},
 };
 
 const char *ending_name(enum ending ending)

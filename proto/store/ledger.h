@@ -47,6 +47,7 @@ enum ending {
     ENDING_ALL_RIGHT,
     ENDING_ALL_WRONG,
     ENDING_ALL_UNPARSABLE,
+    ENDING_ALL_ALIKE, /* Partly right. */
     ENDINGS,
 };
 

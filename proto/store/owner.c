@@ -8,6 +8,7 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "proto/store/calls.h"
+#include "proto/store/fold.h"
 
 /* The start of a call to broker.lua; add its arguments. */
 static struct resp_command operation(const struct owner *o, const char *name)
@@ -111,6 +112,7 @@ static void take_run(struct owner *o, const redisReply *reply, struct claim_answ
     o->session = session_of(resp_at(reply, STATE_RUN));
     o->generation = header->generation;
     o->version = header->version;
+    o->restart_step = header->restart_step;
     o->next_seq = header->next_seq;
     o->last_entry_lost = false;
     o->ledger.at.count = answer->state.ledger_length;
@@ -265,6 +267,48 @@ void owner_set_aside(struct owner *o, const json_t *list)
     }
     json_decref(o->set_aside);
     o->set_aside = kept;
+}
+
+static void on_series_reply(void *arg, const redisReply *reply)
+{
+    struct owner *o = arg;
+    if (!accept_reply(o, reply) || !o->held)
+        return;
+    if (o->series.rows)
+        series_rows_fill(o->series.rows, reply);
+    o->series.on_done(o->series.arg, o->series.has_more);
+}
+
+static void on_figures(void *arg, const redisReply *page)
+{
+    struct owner *o = arg;
+    if (!accept_reply(o, page) || !o->held)
+        return;
+    struct resp_command command = operation(o, "fold");
+    o->series.has_more = resp_count(page) == FOLD_PAGE;
+    if (o->series.has_more)
+        resp_add_text(&command, "");
+    else
+        resp_add_int(&command, o->series.full_step);
+    fold_page(&command, page, (struct fold_history){o->generation, o->restart_step});
+    call(o, command, on_series_reply);
+}
+
+void owner_fold(struct owner *o, int64_t full_step, void (*on_done)(void *arg, bool has_more),
+                void *arg)
+{
+    o->series = (struct series_call){.full_step = full_step, .on_done = on_done, .arg = arg};
+    struct resp_command command =
+        RESP("XRANGE", store_key(o->settings->name, "figures").text, "-", "+", "COUNT");
+    resp_add_int(&command, FOLD_PAGE);
+    call(o, command, on_figures);
+}
+
+void owner_fetch_series(struct owner *o, struct series_rows *rows,
+                        void (*on_done)(void *arg, bool has_more), void *arg)
+{
+    o->series = (struct series_call){.rows = rows, .on_done = on_done, .arg = arg};
+    call(o, series_query(o->redis, o->settings->name, rows), on_series_reply);
 }
 
 void owner_open(struct owner *o, struct redis *redis, const struct settings *settings,

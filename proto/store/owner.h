@@ -5,6 +5,7 @@
  * succeeds. The owner remembers what Redis acknowledged, to notice if it forgets. */
 #pragma once
 
+#include "proto/store/series.h"
 #include "proto/store/state.h"
 #include "proto/store/streams.h"
 
@@ -55,7 +56,14 @@ struct owner {
     char token[17];
     size_t calls_pending;
     bool quiet, closing, claimed_before, last_entry_lost;
-    int64_t version;
+    int64_t version, restart_step;
+    struct series_call {
+        int64_t full_step;
+        struct series_rows *rows;
+        bool has_more;
+        void (*on_done)(void *arg, bool has_more);
+        void *arg;
+    } series;
     uint64_t next_seq;
     struct ledger_reader ledger;
     struct resp_command admissions;
@@ -95,3 +103,13 @@ void owner_end_run(struct owner *o, const char *failure);
 /* Publishes the first OWNER_MAX_SET_ASIDE of `list`, a JSON list of {kind, url, cause, why}, for
  * `rollq status`. A claim empties it. An unchanged list is not sent again. */
 void owner_set_aside(struct owner *o, const json_t *list);
+
+/* Only one of these two may be under way. `on_done` is not called if the hold is lost. */
+
+/* Folds a page of the figures that commits have left. `full_step` is as of an earlier poll. */
+void owner_fold(struct owner *o, int64_t full_step, void (*on_done)(void *arg, bool has_more),
+                void *arg);
+
+/* As store_fetch_series. `rows` must last until then, or until the hold is lost. */
+void owner_fetch_series(struct owner *o, struct series_rows *rows,
+                        void (*on_done)(void *arg, bool has_more), void *arg);

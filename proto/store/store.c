@@ -53,20 +53,19 @@ void store_fetch_example(struct redis *redis, const char *run, const struct sour
     fetch_bytes(redis, command, on_bytes, arg);
 }
 
-void store_fetch_group(struct redis *redis, const char *run, int64_t step, int64_t index,
-                       store_bytes_fn on_bytes, void *arg)
+void store_fetch_group(struct redis *redis, const char *run, enum group_stream stream,
+                       const int64_t id[2], store_bytes_fn on_bytes, void *arg)
 {
-    char id[48];
-    snprintf(id, sizeof id, "%" PRId64 "-%" PRId64, step, index);
-    fetch_bytes(redis, RESP("XRANGE", store_key(run, "groups").text, id, id), on_bytes, arg);
-}
-
-void store_fetch_eval_group(struct redis *redis, const char *run, int64_t ledger_ms, int64_t seq,
-                            store_bytes_fn on_bytes, void *arg)
-{
-    struct resp_command command = store_script(redis, STORE_FIND_GROUP, run);
-    resp_add_int(&command, ledger_ms);
-    resp_add_int(&command, seq);
+    struct resp_command command;
+    if (stream == STREAM_EVALS) {
+        command = store_script(redis, STORE_FIND_GROUP, run);
+        resp_add_int(&command, id[0]);
+        resp_add_int(&command, id[1]);
+    } else {
+        char text[48];
+        snprintf(text, sizeof text, "%" PRId64 "-%" PRId64, id[0], id[1]);
+        command = RESP("XRANGE", store_key(run, STREAM_NAMES[stream]).text, text, text);
+    }
     fetch_bytes(redis, command, on_bytes, arg);
 }
 

@@ -3,14 +3,14 @@
  *
  *   create.h   putting a run in          state.h    its hash, totals and open tasks
  *   owner.h    what a broker does to it  streams.h  its groups and its ledger
- *   commit.h   how a worker ends a task  here       connecting, a worker's reads, and rewinding
+ *   commit.h   how a worker ends a task  series.h   its figures, and diagnosis.h their findings
+ *   search.h   finding its groups        here       connecting, a worker's reads, and rewinding
  *
  * A `store_read_` call blocks, so it is for commands. A `store_fetch_` call needs a ready client
  * and calls back once, later, with a value that is borrowed. */
 #pragma once
 
-#include "base/net/redis.h"
-#include "proto/settings.h"
+#include "proto/store/streams.h"
 
 /* A client that every call in this folder can use. Fails on a bad URL only. */
 struct redis *store_connect(const char *url, struct error *err);
@@ -34,11 +34,10 @@ void store_fetch_env(struct redis *redis, const char *run, const struct source *
 void store_fetch_example(struct redis *redis, const char *run, const struct source *source,
                          uint32_t example, store_bytes_fn on_bytes, void *arg);
 
-/* A group's record. `ledger_ms` is the time in the ID of the task's ledger entry. */
-void store_fetch_group(struct redis *redis, const char *run, int64_t step, int64_t index,
-                       store_bytes_fn on_bytes, void *arg);
-void store_fetch_eval_group(struct redis *redis, const char *run, int64_t ledger_ms, int64_t seq,
-                            store_bytes_fn on_bytes, void *arg);
+/* A group's record, by the two numbers of its ID. For an evaluation they are instead the time in
+ * the ID of its entry or of its ledger entry, and its seq. */
+void store_fetch_group(struct redis *redis, const char *run, enum group_stream stream,
+                       const int64_t id[2], store_bytes_fn on_bytes, void *arg);
 
 /* The callback takes `settings`, or gets NULL and `err`. It is not called if the connection is
  * lost. `run` must last until then. */

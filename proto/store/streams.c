@@ -8,6 +8,8 @@ enum { GROUP_PAGE = 32, LEDGER_PAGE = 2048 };
 const char *const ENTRY_NUMBER_NAMES[] = {"step", "index",  "generation",  "version",    "expected",
                                           "done", "failed", "min_version", "max_version"};
 
+const char *const STREAM_NAMES[] = {"groups", "evals", "failures", "filtered"};
+
 const char *stream_bookmark_id(const struct stream_bookmark *at)
 {
     return at->id[0] ? at->id : "0-0";
@@ -60,8 +62,7 @@ static struct group_entry parse_group(const struct group_reader *reader, const r
 bool store_read_groups(struct redis *redis, struct group_reader *reader, int64_t limit,
                        struct error *err)
 {
-    static const char *const NAMES[] = {"groups", "evals", "failures"};
-    const char *run = reader->settings->name, *stream = NAMES[reader->stream];
+    const char *run = reader->settings->name, *stream = STREAM_NAMES[reader->stream];
     bool ok = true;
     for (size_t count = GROUP_PAGE; ok && count == GROUP_PAGE && reader->at.count < limit;) {
         redisReply *page = redis_call(redis, next_page(run, stream, &reader->at, GROUP_PAGE), err);

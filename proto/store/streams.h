@@ -35,9 +35,13 @@ struct group_entry {
     struct span record;
 };
 
+enum group_stream { STREAM_GROUPS, STREAM_EVALS, STREAM_FAILURES, STREAM_FILTERED, STREAMS };
+
+extern const char *const STREAM_NAMES[STREAMS];
+
 struct group_reader {
     const struct settings *settings;
-    enum group_stream { STREAM_GROUPS, STREAM_EVALS, STREAM_FAILURES } stream;
+    enum group_stream stream;
     /* Returning false stops the reading, and the callback sets `err`. */
     bool (*on_entry)(void *arg, const struct group_entry *entry, struct error *err);
     void *arg;

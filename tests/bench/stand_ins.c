@@ -8,6 +8,7 @@
 #include "base/net/loop.h"
 #include "base/net/zsock.h"
 #include "base/text.h"
+#include "proto/figures.h"
 #include "proto/store/store.h"
 #include "proto/wire.h"
 #include "worker/outbox.h"
@@ -54,6 +55,22 @@ static void warm_up(struct stand_in *s)
         send_status(s);
 }
 
+/* As large as a real worker's. */
+static struct span usual_figures(void)
+{
+    static struct buf packed;
+    struct figures f = {0};
+    for (enum figure figure = 0; !packed.size && figure < FIGURE_STALENESS; figure++)
+        figures_note(&f, figure, figure % 3 ? 1 : 0.25);
+    if (!packed.size) {
+        figures_add_metric(&f, span_of("correct_answer"), (struct mean){1, 1});
+        figures_add_metric(&f, span_of("format"), (struct mean){0.25, 1});
+        figures_pack(&f, &packed);
+        figures_free(&f);
+    }
+    return buf_span(&packed);
+}
+
 static void commit_task(struct stand_in *s, const struct wire_message *task)
 {
     struct commit commit = {.run_id = s->run_id,
@@ -61,7 +78,9 @@ static void commit_task(struct stand_in *s, const struct wire_message *task)
                             .source = (uint32_t)task->source,
                             .example = (uint32_t)task->example,
                             .ending = ENDING_DELIVERED,
-                            .rewards = span_of("[]")};
+                            .rewards = span_of("[]"),
+                            .stops = span_of("answered"),
+                            .figures = usual_figures()};
     buf_add_text(&commit.group, "-");
     outbox_add_take(s->outbox, &commit, on_news, s);
 }

@@ -1,10 +1,13 @@
 """The status page, in Chromium."""
 
+import itertools
+
 import pytest
 
 from browser import CHROMIUM, Browser
-from mock_model import error, tool_call
-from pipeline import SAMPLE, Run
+from mock_model import completion, error, tool_call
+from pipeline import SAMPLE, Run, numbered_env, question_number
+from trouble import RIGHT, WRONG
 from watching import Site
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -114,3 +117,54 @@ def test_hostile_text_stays_text_in_transcripts_behind_the_token(
     assert browser.evaluate("window.hit") is None
     assert not any("same" in url for url in browser.requests)
     broker.stop()
+
+
+def test_the_page_shows_findings_and_series_and_finds_transcripts(
+    browser, rollq, redis_server, start_model
+):
+    turns = itertools.count()
+
+    def answer(body, headers):
+        number, turn = question_number(body["messages"]), next(turns)
+        if number == 3 and turn % 2:
+            return error(400, HOSTILE)
+        if number is not None and number % 2 == 0:
+            return completion(body, f"{HOSTILE} cut {number}", "length") if turn % 2 else RIGHT
+        return WRONG
+
+    run = Run(rollq, redis_server.url, start_model(answer).url, env=[numbered_env(rollq.cwd, 8)])
+    run.configure(max_steps=20, buffer={"online_difficulty_filtering": True})
+    visit(browser, run, "--no-trainer")
+    run.start_worker("-c", 1)
+    browser.wait_for("#state", "The run is complete")
+    browser.wait_for("#findings li", "rollouts are cut off")
+    browser.wait_for("#series option", "truncated")
+    browser.wait_for("#series .legend", "ai2-arc")
+
+    def search(**fields):
+        settings = "".join(
+            f"form.elements.{name}.value = {value!r};" for name, value in fields.items()
+        )
+        form = "const form = document.querySelector('#search form'); form.reset();"
+        browser.evaluate(f"{{{form} {settings} form.requestSubmit()}}")
+
+    search(step="2", stop="max_tokens", env="ai2-arc")
+    browser.wait_for("#search .note", "4 groups")
+    assert set(browser.texts("#search tbody a")) == {"train 2"}
+    search(stop="timeout")
+    browser.wait_for("#search .rows", "No group fits")
+    search(lowest="1")
+    browser.wait_for("#search .note", "32 groups")
+    browser.click("#search button[name=older]")
+    browser.wait_for("#search .note", "64 groups")
+    search(stream="filtered")
+    browser.wait_for("#search tbody", "all wrong")
+    browser.click("#search tbody a")
+    browser.wait_for("#viewer-title", "Filtered group")
+    browser.wait_for("#viewer .rollout", WRONG)
+    browser.click("#viewer form button")
+    search(stream="failures")
+    browser.wait_for("#search tbody", "HTTP 400")
+    browser.click("#search tbody a")
+    browser.wait_for("#viewer .note", "failed")
+    assert browser.evaluate("window.hit") is None

@@ -57,6 +57,12 @@ TEST(uniformity_goes_by_correctness_and_not_by_reward)
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_WRONG);
     set_rewards(1, 0, 1);
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);
+    set_rewards(2, 1, 4);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);
+    set_rewards(-2, 0, -1);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);
+    set_rewards(0.5, 0.5, 0.5);
+    assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_ALIKE);
 }
 
 int main(void)

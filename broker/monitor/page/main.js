@@ -3,6 +3,8 @@
 import { get } from "./api.js";
 import { find, show, timeOfDay } from "./dom.js";
 import { showOverview, showState } from "./overview.js";
+import { showSearch } from "./search.js";
+import { showSeries } from "./series.js";
 import { showGroups, showTables } from "./tables.js";
 import { followAddress } from "./transcript.js";
 import { showTrends } from "./trends.js";
@@ -32,6 +34,8 @@ async function refresh() {
   showOverview(status);
   showTrends(status);
   showTables(status);
+  showSearch(status);
+  await showSeries(status);
 }
 
 async function poll() {

@@ -5,7 +5,7 @@ import {
 } from "./dom.js";
 
 // A heading that begins with "#" is of a column of numbers.
-function table(headings, rows) {
+export function table(headings, rows) {
   const cells = headings.map((h) => (h[0] === "#" ? el("th.number", h.slice(1)) : el("th", h)));
   return el("table", el("thead", el("tr", cells)), el("tbody", rows));
 }

@@ -6,9 +6,11 @@ import { count, el, empty, exact, find, meter, score, show, signed, sum, whole }
 const viewer = find("#viewer");
 const content = find("#viewer .content");
 const STOPS = { max_turns: "out of turns", max_tokens: "out of tokens", context: "context full" };
+const TITLES = { evals: "Evaluation group", filtered: "Filtered group", failures: "Failed group" };
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const toneOf = ({ advantage }) => (advantage > 0 ? "good" : advantage < 0 ? "bad" : "idle");
+const isScored = (rollout) => "reward" in rollout;
 const text = (value) => el("div.text", asText(value));
 const block = (kind, label, ...body) => el(`div.block.${kind}`, el("h4", label), body);
 
@@ -35,6 +37,10 @@ function components(rollout, rollouts) {
 
 function column(rollout, index, rollouts) {
   const { reward, advantage, stop, usage } = rollout;
+  const turns = el("div.turns", rollout.completion.map(turn));
+  if (!isScored(rollout)) {
+    return el("article.rollout", el("header", el("h3", `Rollout ${index + 1}`)), turns);
+  }
   const badge = el(`span.badge.${toneOf(rollout)}`, `${signed(advantage)} advantage`);
   return el(
     "article.rollout",
@@ -49,12 +55,12 @@ function column(rollout, index, rollouts) {
       el("div.reward", el("b", score(reward)), badge),
       el("ul.components", components(rollout, rollouts)),
     ),
-    el("div.turns", rollout.completion.map(turn)),
+    turns,
   );
 }
 
 function jumpButton(rollout, index) {
-  const title = `Reward ${score(rollout.reward)}`;
+  const title = isScored(rollout) ? `Reward ${score(rollout.reward)}` : "Not scored";
   const button = el(`button.${toneOf(rollout)}`, { type: "button", title }, String(index + 1));
   button.addEventListener("click", () => {
     const { offsetLeft } = content.querySelectorAll(".rollout")[index];
@@ -66,7 +72,7 @@ function jumpButton(rollout, index) {
 function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
   const mean = score(sum(rollouts, (rollout) => rollout.reward) / rollouts.length);
   const size = count(rollouts.length, "rollout");
-  const facts = [env, `example ${example}`, size, `mean ${mean}`, model];
+  const facts = [env, `example ${example}`, size, isScored(rollouts[0]) ? `mean ${mean}` : "failed", model];
   const offered = tools.map((tool) => tool.function?.name).join(", ");
   show(find("#viewer .note"), facts.join(" · "));
   show(find("#viewer nav"), rollouts.map(jumpButton));
@@ -118,9 +124,9 @@ async function unlock() {
 export async function followAddress() {
   const fragment = location.hash;
   if (fragment === "#token") return unlock();
-  const [, stream, id] = fragment.match(/^#(groups|evals)\/(\d+-\d+)$/) ?? [];
+  const [, stream, id] = fragment.match(/^#(groups|evals|filtered|failures)\/(\d+-\d+)$/) ?? [];
   if (!id) return viewer.close();
-  open(stream === "groups" ? `Group ${id}` : "Evaluation group");
+  open(stream === "groups" ? `Group ${id}` : TITLES[stream]);
   const { body, status, problem } = await get(`${stream}/${id}`);
   if (location.hash !== fragment) return;
   if (body) showGroup(body);

@@ -16,6 +16,16 @@ local function snapshot()
   }
 end
 
+local function drop_rewound_series()
+  local whole_step, kept = series_extent(run)
+  for _, field in ipairs(kept and redis.call('HKEYS', SERIES) or {}) do
+    if string.match(field, '^%d+') + 0 > kept then
+      redis.call('HDEL', SERIES, field)
+    end
+  end
+  redis.call('HSET', RUN, 'series_step', int(whole_step), 'series_generation', run.generation)
+end
+
 -- ARGV: lock_ms, whether to reopen a run that has ended, the run's id, then fields of the run to
 -- update. Returns the snapshot, "taken" or "missing".
 local function claim()
@@ -29,6 +39,7 @@ local function claim()
   redis.call('HDEL', RUN, 'set_aside')
   redis.call('HSET', RUN, unpack(ARGV, 7))
   run = read_run()
+  drop_rewound_series()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
     redis.call('HSET', RUN, 'state', 'running', 'reason', '')
   end
@@ -128,6 +139,24 @@ function operations.set_aside()
     return redis.call('HDEL', RUN, 'set_aside')
   end
   return redis.call('HSET', RUN, 'set_aside', ARGV[4])
+end
+
+-- ARGV: the step that is now whole, or ''; the first entry of `figures` that is not yet folded;
+-- then pairs of a row's field and what to add to it.
+function operations.fold()
+  for i = 6, #ARGV, 2 do
+    local row = cjson.decode(redis.call('HGET', SERIES, ARGV[i]) or '{}')
+    for name, more in pairs(cjson.decode(ARGV[i + 1])) do
+      local sum = row[name] or { 0, 0 }
+      row[name] = { sum[1] + more[1], sum[2] + more[2] }
+    end
+    redis.call('HSET', SERIES, ARGV[i], cjson.encode(row))
+  end
+  redis.call('XTRIM', FIGURES, 'MINID', ARGV[5])
+  if ARGV[4] ~= '' then
+    redis.call('HSET', RUN, 'series_step', ARGV[4])
+  end
+  return 1
 end
 
 function operations.release()

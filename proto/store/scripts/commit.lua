@@ -1,16 +1,16 @@
 -- A worker ends a task. Checks come first, then the append, then the mark.
 --
--- ARGV: the run's id, seq, source, example, ending, version, reason, rewards, size, group, then
--- pairs of a counter and what to add to it. An empty `group` asks whether a delivery would go
+-- ARGV: the run's id, seq, source, example, ending, version, reason, rewards, stops, figures, size,
+-- group, then pairs of a counter and what to add to it. An empty `group` asks whether a delivery would go
 -- through.
 --
 -- Returns "ended", "gone" (it had ended, or its run is no more), "wait" (try later)
 -- or "ready".
 
-local run_id, seq, source, example, ending, version, reason, rewards, size, group =
-  unpack(ARGV, 1, 10)
-local FIRST_COUNTER = 11
-local KEPT_FAILURES = 16
+local run_id, seq, source, example, ending, version, reason, rewards, stops, figures, size, group =
+  unpack(ARGV, 1, 12)
+local FIRST_COUNTER = 13
+local KEPT_FAILURES, KEPT_FILTERED = 16, 32
 
 local run = read_run(run_id)
 local task = run and open_task(seq)
@@ -18,7 +18,7 @@ local task = run and open_task(seq)
 if not task or task.source ~= source + 0 or task.example ~= example + 0 then
   return 'gone'
 end
-task.version = version + 0
+task.version, task.figures = version + 0, figures
 
 local function ended()
   for i = FIRST_COUNTER, #ARGV, 2 do
@@ -49,13 +49,17 @@ end
 
 local function append(stream, id, ...)
   redis.call('XADD', stream, id, 'seq', seq, 'generation', run.generation, 'env', task.env,
-    'example', task.example, 'version', task.version, 'rewards', rewards, 'group', group, ...)
+    'example', task.example, 'version', task.version, 'rewards', rewards, 'stops', stops,
+    'group', group, ...)
 end
 
 if ending ~= 'delivered' then
   if group ~= '' then
-    append(FAILURES, '*', 'kind', task.kind, 'reason', reason)
-    redis.call('XTRIM', FAILURES, 'MAXLEN', KEPT_FAILURES)
+    local is_filtered = OUTCOME_OF[ending] == 'filtered'
+    local stream = is_filtered and FILTERED or FAILURES
+    append(stream, '*', 'kind', task.kind, 'reason', reason,
+      'step', int(task.kind == 'train' and run.full_step + 1 or task.step))
+    redis.call('XTRIM', stream, 'MAXLEN', is_filtered and KEPT_FILTERED or KEPT_FAILURES)
   end
   return set_aside(ending, reason)
 elseif task.kind ~= 'train' then

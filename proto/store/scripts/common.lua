@@ -9,8 +9,10 @@ local GROUPS, EVALS, LEDGER = PREFIX .. 'groups', PREFIX .. 'evals', PREFIX .. '
 local TASKS, AGAIN, HELD = PREFIX .. 'tasks', PREFIX .. 'again', PREFIX .. 'held'
 local POLICY, CURSOR, ROUNDS = PREFIX .. 'policy', PREFIX .. 'cursor', PREFIX .. 'rounds'
 local SIZES, TOTALS, FAILURES = PREFIX .. 'sizes', PREFIX .. 'totals', PREFIX .. 'failures'
+local FILTERED, FIGURES, SERIES = PREFIX .. 'filtered', PREFIX .. 'figures', PREFIX .. 'series'
 
 local MAX_ATTEMPTS = 4
+local MAX_UNFOLDED = '100000' -- A broker of the first release folds none.
 
 -- Lua would print large numbers with an exponent.
 local function int(number)
@@ -100,6 +102,28 @@ local function count_in_round(run, task, outcome)
   redis.call('HDEL', ROUNDS, name)
 end
 
+local IS_IN_SERIES = { delivered = true, filtered = true, expired = true, failed = true }
+
+-- For the broker to fold; see series.h. `task.figures` are the worker's, if it sent any.
+local function note_figures(run, task, outcome)
+  local is_training = task.kind == 'train'
+  local step = is_training and run.full_step + 1 or task.step
+  if IS_IN_SERIES[outcome] and step <= run.max_steps then
+    local age = is_training and run.paced and step - 1 - task.version or -1
+    redis.call('XADD', FIGURES, 'MAXLEN', '~', MAX_UNFOLDED, '*',
+      'task', string.format('%s %d %d %d %s', run.generation, step, task.source, age, outcome),
+      'figures', task.figures or '')
+  end
+end
+
+-- The last whole step of the series, and the step after which its rows are void, or false.
+-- A rewind leaves those alone, as it may be run by the script that an earlier release stored.
+local function series_extent(run)
+  local v = redis.call('HMGET', RUN, 'series_step', 'series_generation', 'restart_step')
+  local step, is_rewound = tonumber(v[1]) or run.start_step, (v[2] or '0') ~= run.generation
+  return is_rewound and math.min(step, v[3] + 0) or step, is_rewound and v[3] + 0
+end
+
 -- `entry` holds the outcome and what goes with it. With `again`, the example is served once more.
 local function end_task(run, seq, task, entry, again)
   entry.seq, entry.generation = seq, run.generation
@@ -116,6 +140,7 @@ local function end_task(run, seq, task, entry, again)
     redis.call('HSET', AGAIN, seq, entry.again)
   end
   write_ledger(entry)
+  note_figures(run, task, entry.outcome)
   redis.call('HDEL', TASKS, seq)
   if was_held then
     redis.call('ZREM', HELD, seq)
@@ -130,6 +155,7 @@ end
 local OUTCOME_OF = {
   error = 'cancelled', crash = 'cancelled', too_long = 'failed',
   all_right = 'filtered', all_wrong = 'filtered', all_unparsable = 'filtered',
+  all_alike = 'filtered',
 }
 
 -- Ends a task that gave no group. `ending` is one of the names of `enum ending` in ledger.h.

@@ -1,0 +1,104 @@
+#include "cli/track/series_feed.h"
+
+enum { PAGE_ROWS = 1024 };
+
+static void write_line_take(struct series_feed *feed, json_t *line)
+{
+    struct buf text = {0};
+    json_write(&text, line);
+    fprintf(feed->out, "%s\n", text.data);
+    buf_free(&text);
+    json_decref(line);
+}
+
+static void begin(struct series_feed *feed, int64_t generation)
+{
+    const struct settings *s = feed->settings;
+    feed->has_begun = true;
+    feed->generation = generation;
+    for (size_t i = 0; i < s->source_count; i++)
+        feed->next_steps[i] = s->start_step;
+    write_line_take(feed, json_pack("{ss ss sI ss}", "run", s->name, "id", s->run_id, "generation",
+                                    (json_int_t)generation, "model", s->model));
+}
+
+static void write_row(struct series_feed *feed, const struct series_row *row)
+{
+    const struct source *source = &feed->settings->sources[row->source];
+    json_t *means = figures_means(&row->figures), *values = json_object(), *mean;
+    const char *name;
+    json_object_foreach (means, name, mean) {
+        char *key = mem_printf("%s/%s/%s", SOURCE_KIND_NAMES[source->kind], source->name, name);
+        json_object_set(values, key, mean);
+        free(key);
+    }
+    json_decref(means);
+    write_line_take(feed, json_pack("{sI so}", "step", (json_int_t)row->step, "values", values));
+}
+
+static double tasks_in(const struct series_row *row)
+{
+    return row->figures.of[FIGURE_FAILED].count;
+}
+
+static bool is_whole_round(const struct settings *s, const struct series_row *row)
+{
+    return tasks_in(row) >= s->sources[row->source].example_count;
+}
+
+/* A round that was left out, or that an earlier release ran, has no row, and must not be awaited
+ * for ever. */
+static bool is_settled(const struct settings *s, const struct series_rows *rows, size_t at)
+{
+    const struct series_row *row = &rows->items[at];
+    if (rows->is_final || s->sources[row->source].kind == SOURCE_TRAIN)
+        return true;
+    int64_t margin = 2 * series_stride(s, row->source) + s->max_off_policy_steps;
+    bool is_overtaken =
+        at + 2 < rows->count && row[2].source == row->source && is_whole_round(s, &row[2]);
+    bool is_left_out =
+        row->step == s->start_step && !s->rounds[s->sources[row->source].kind].at_start;
+    return is_whole_round(s, row) || is_left_out || is_overtaken ||
+           (!tasks_in(row) && row->step + margin < rows->whole_step);
+}
+
+/* Returns whether it got any further. */
+static bool take_rows(struct series_feed *feed, const struct series_rows *rows)
+{
+    const struct settings *s = feed->settings;
+    bool is_held[SETTINGS_MAX_SOURCES] = {0}, has_moved = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct series_row *row = &rows->items[i];
+        bool is_training = s->sources[row->source].kind == SOURCE_TRAIN;
+        is_held[row->source] |= row->step > rows->whole_step || !is_settled(s, rows, i);
+        if (is_held[row->source])
+            continue;
+        if (is_training ? tasks_in(row) > 0 : is_whole_round(s, row))
+            write_row(feed, row);
+        feed->next_steps[row->source] = row->step + 1;
+        has_moved = true;
+    }
+    return has_moved;
+}
+
+bool series_feed_catch_up(struct series_feed *feed, struct redis *redis, struct error *err)
+{
+    const struct settings *s = feed->settings;
+    int64_t steps = PAGE_ROWS / (int64_t)s->source_count;
+    bool ok = true;
+    for (bool has_moved = true; ok && has_moved && !ferror(feed->out);) {
+        struct series_rows rows = {0};
+        for (uint32_t i = 0; feed->has_begun && i < s->source_count; i++)
+            series_rows_want(&rows, s, i, feed->next_steps[i],
+                             feed->next_steps[i] + steps * series_stride(s, i), 1);
+        ok = store_read_series(redis, s->name, &rows, err);
+        if (ok && (!feed->has_begun || rows.generation != feed->generation))
+            begin(feed, rows.generation);
+        else if (ok)
+            has_moved = take_rows(feed, &rows);
+        feed->is_final = ok && rows.is_final;
+        series_rows_free(&rows);
+    }
+    fflush(feed->out);
+    return ok;
+}
