@@ -15,7 +15,7 @@
 enum { POLL_MS = 500, REDIS_PATIENCE_MS = 60000, FLUSH_MS = 600000 };
 
 struct track {
-    bool wandb, as_json, once, stay;
+    bool wandb, offline, as_json, once, stay;
     const char *tensorboard, *project, *entity, *name;
     pid_t python;
     bool is_stopped, is_awake;
@@ -25,9 +25,9 @@ static FILE *start_python(struct track *t, struct error *err)
 {
     const char *named = getenv("ROLLQ_PYTHON"), *name = named && *named ? named : "python3";
     char *python = program_named(name, NULL);
-    json_t *options =
-        json_pack("{sb ss? ss? ss? ss?}", "wandb", t->wandb, "tensorboard", t->tensorboard,
-                  "project", t->project, "entity", t->entity, "name", t->name);
+    json_t *options = json_pack("{sb sb ss? ss? ss? ss?}", "wandb", t->wandb, "offline", t->offline,
+                                "tensorboard", t->tensorboard, "project", t->project, "entity",
+                                t->entity, "name", t->name);
     int ends[2];
     FILE *out = NULL;
     if (!options) {
@@ -141,6 +141,7 @@ int command_track(int argc, char **argv)
          .text = &t.project},
         {0, "entity", "NAME", "Its user or team", .text = &t.entity},
         {0, "name", "NAME", "Its name for the run (default: RUN)", .text = &t.name},
+        {0, "offline", NULL, "Keep its files here, for `wandb sync`", .on = &t.offline},
         {0, "tensorboard", "DIR", "Write TensorBoard's event files there", .text = &t.tensorboard},
         {0, "json", NULL, "Print JSON Lines instead", .on = &t.as_json},
         {0, "once", NULL, "Log what there is, and exit", .on = &t.once},

@@ -11,10 +11,10 @@
 static const double LARGEST = 1e100;
 
 static const char *const NAMES[FIGURES] = {
-    "reward",       "correctness",   "truncated",    "unparsed",  "turns",
-    "input_tokens", "output_tokens", "length_share", "logprob",   "tool_errors",
-    "same_answer",  "same_reply",    "signal",       "all_right", "all_wrong",
-    "staleness",    "filtered",      "expired",      "failed"};
+    "reward",      "correctness",  "truncated",     "unparsed",     "out_of_turns",
+    "turns",       "input_tokens", "output_tokens", "length_share", "logprob",
+    "tool_errors", "same_answer",  "same_reply",    "signal",       "all_right",
+    "all_wrong",   "staleness",    "filtered",      "expired",      "failed"};
 
 void figures_free(struct figures *f)
 {

@@ -96,9 +96,11 @@ static void find_staleness(json_t *list, const struct symptoms *s)
             "groups are %.1f steps old on average, and max_off_policy_steps is %" PRId64 "; lower "
             "oversampling_factor or that bound if training is unstable",
             steps, s->bound);
-    find_share(list, s->recent->of[FIGURE_EXPIRED], 0.05, "expiring",
-               "groups expire and are sampled again",
-               "raise max_off_policy_steps or batch_size, or lower oversampling_factor");
+    /* Workers of the first release report no deliveries, while the broker reports what expires. */
+    if (s->recent->of[FIGURE_STALENESS].count)
+        find_share(list, s->recent->of[FIGURE_EXPIRED], 0.05, "expiring",
+                   "groups expire and are sampled again",
+                   "raise max_off_policy_steps or batch_size, or lower oversampling_factor");
 }
 
 json_t *findings_of(const struct symptoms *s)
@@ -112,8 +114,12 @@ json_t *findings_of(const struct symptoms *s)
         find_share(list, of[FIGURE_UNPARSED], 0.25, "unparsed",
                    "rollouts end with no answer that the parser finds",
                    "read some, and make the prompt and the parser agree on the form");
-    /* Either would explain it. */
-    if (!is_truncated && !is_unparsed)
+    bool is_out_of_turns =
+        find_share(list, of[FIGURE_OUT_OF_TURNS], 0.25, "out_of_turns",
+                   "rollouts use all their turns and give no answer",
+                   "raise max_turns, or say in the prompt how many calls there may be");
+    /* Any of them would explain it. */
+    if (!is_truncated && !is_unparsed && !is_out_of_turns)
         find_lack_of_spread(list, s);
     find_sameness(list, of);
     find_share(list, of[FIGURE_TOOL_ERRORS], 0.5, "tool_errors", "tool calls get an error",

@@ -60,7 +60,9 @@ static struct span measure_rollout(struct figures *f, const struct rollout *r, u
     figures_note(f, FIGURE_REWARD, record->reward);
     figures_note(f, FIGURE_CORRECTNESS, score->correctness);
     figures_note(f, FIGURE_TRUNCATED, is_truncated);
-    figures_note(f, FIGURE_UNPARSED, !is_parsed(score) && !is_truncated && score->correctness <= 0);
+    bool is_unanswered = !is_parsed(score) && !is_truncated && score->correctness <= 0;
+    figures_note(f, FIGURE_UNPARSED, is_unanswered && record->stop != STOP_MAX_TURNS);
+    figures_note(f, FIGURE_OUT_OF_TURNS, is_unanswered && record->stop == STOP_MAX_TURNS);
     figures_note(f, FIGURE_TURNS, turns);
     figures_note(f, FIGURE_INPUT_TOKENS, (double)record->input_tokens);
     figures_note(f, FIGURE_OUTPUT_TOKENS, (double)record->output_tokens);

@@ -4,14 +4,16 @@
 #include "broker/process/claim.h"
 
 enum {
-    TICK_MS = 20, /* Also how soon a trainer's announcement is noticed. */
-    NEWS_MS = 4,  /* A worker's news waits this long, so that one poll serves several. */
+    TICK_MS = 20,    /* Also how soon a trainer's announcement is noticed. */
+    NEWS_MS = 4,     /* A worker's news waits this long, so that one poll serves several. */
+    SETTLE_MS = 500, /* For the series, as it stops. */
 };
 
 struct broker {
     struct dispatcher dispatcher;
     struct claim claim;
     struct timer *tick;
+    uint64_t stop_by_ms; /* After a signal. */
     bool has_news, done;
     enum broker_result result;
     struct error *err;
@@ -46,14 +48,22 @@ static void on_tick(void *arg)
     struct broker *b = arg;
     b->has_news = false;
     uint64_t now_ms = clock_ms();
-    if (!claim_tick(&b->claim, now_ms) || !dispatcher_tick(&b->dispatcher, now_ms))
+    if (b->stop_by_ms) {
+        if (now_ms >= b->stop_by_ms || dispatcher_settle(&b->dispatcher, now_ms))
+            finish(b);
+    } else if (!claim_tick(&b->claim, now_ms) || !dispatcher_tick(&b->dispatcher, now_ms)) {
         finish(b);
+    }
 }
 
 static void on_stop_signal(void *arg, int signal)
 {
     (void)signal;
-    finish(arg);
+    struct broker *b = arg;
+    if (!b->stop_by_ms)
+        b->stop_by_ms = clock_ms() + SETTLE_MS;
+    series_keeper_note(&b->dispatcher.series);
+    timer_start(b->tick, 0, NEWS_MS);
 }
 
 static struct broker_state read_state(void *dispatcher)

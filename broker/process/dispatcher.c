@@ -257,6 +257,16 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
     return true;
 }
 
+bool dispatcher_settle(struct dispatcher *d, uint64_t now_ms)
+{
+    if (d->phase == DISPATCHER_UNCLAIMED || d->phase == DISPATCHER_LOADED)
+        return true;
+    int64_t delivered =
+        d->scheduler ? scheduler_position(d->scheduler)->delivered : d->view.delivered;
+    return series_keeper_tick(&d->series, settings_full_step(d->options.settings, delivered), true,
+                              now_ms);
+}
+
 struct broker_state dispatcher_state(const struct dispatcher *d)
 {
     struct broker_state state = {.role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,

@@ -45,6 +45,8 @@ void series_keeper_note(struct series_keeper *k)
 void series_keeper_reset(struct series_keeper *k)
 {
     series_rows_free(&k->rows);
+    json_decref(k->findings);
+    k->findings = NULL;
     k->is_busy = false;
     k->has_news = true;
 }
@@ -63,7 +65,7 @@ bool series_keeper_tick(struct series_keeper *k, int64_t full_step, bool hurry, 
         k->diagnosis_ms = now_ms + DIAGNOSIS_MS;
         k->needs_diagnosis = false;
         k->is_busy = true;
-        diagnosis_want(&k->rows, k->owner->settings, full_step);
+        diagnosis_want(&k->rows, k->owner->settings, k->owner->series_start, full_step);
         owner_fetch_series(k->owner, &k->rows, on_rows, k);
     }
     return !k->is_busy && !k->has_news && !k->needs_diagnosis;

@@ -19,7 +19,8 @@ struct series_keeper {
 /* A task has ended. */
 void series_keeper_note(struct series_keeper *k);
 
-/* Forgets what was under way, for when the owner has lost its hold or has a new one. */
+/* Forgets its findings and what was under way, for when the owner has lost its hold or has a new
+ * one. */
 void series_keeper_reset(struct series_keeper *k);
 
 /* While the run is held. Returns whether it is up to date; `hurry` gets it there without pauses. */

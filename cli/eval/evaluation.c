@@ -157,6 +157,9 @@ static bool record(struct slot *slot, const struct group_result *result, size_t 
     if (saved)
         tally_add(e->options.tally, output);
     json_decref(output);
+    if (result->outcome == GROUP_SCORED)
+        tally_note_correctness(e->options.tally, slot->example,
+                               result->rollouts[index]->episode.score.correctness);
     if (result->outcome != GROUP_SCORED && (e->options.verbose || e->options.tally->failed == 1))
         log_warning("a rollout of example %zu failed: %s", id, result->reason);
     else if (e->options.verbose)

@@ -105,6 +105,14 @@ bool tally_pass_rates(const struct tally *t, size_t k, struct pass_rates *rates)
     return any.count > 0;
 }
 
+void tally_note_correctness(struct tally *t, size_t place, double correctness)
+{
+    struct example_tally *e = &t->examples[place];
+    e->measured++;
+    e->right += correctness == 1;
+    e->wrong += correctness == 0;
+}
+
 json_t *tally_findings(const struct tally *t)
 {
     struct figures f = t->figures;
@@ -114,8 +122,10 @@ json_t *tally_findings(const struct tally *t)
         if (e->scored < 2)
             continue;
         figures_note(&f, FIGURE_SIGNAL, e->has_spread);
-        figures_note(&f, FIGURE_ALL_RIGHT, !e->has_spread && e->passed);
-        figures_note(&f, FIGURE_ALL_WRONG, !e->has_spread && !e->passed);
+        if (e->measured < 2)
+            continue;
+        figures_note(&f, FIGURE_ALL_RIGHT, e->right == e->measured);
+        figures_note(&f, FIGURE_ALL_WRONG, e->wrong == e->measured);
     }
     return findings_of(&(struct symptoms){.recent = &f});
 }

@@ -11,6 +11,7 @@ struct example_tally {
     uint32_t scored, passed;
     double first_reward;
     bool has_spread;
+    uint32_t measured, right, wrong; /* By correctness, which is not saved. */
 };
 
 struct tally {
@@ -47,6 +48,9 @@ struct pass_rates {
 
 /* Over the examples with at least `k` scored rollouts. Returns false if there are none. */
 bool tally_pass_rates(const struct tally *t, size_t k, struct pass_rates *rates);
+
+/* For a rollout of that example that this process ran. */
+void tally_note_correctness(struct tally *t, size_t place, double correctness);
 
 /* As findings_of gives them. An example's rollouts count as a group. */
 json_t *tally_findings(const struct tally *t);

@@ -144,7 +144,7 @@ bool summary_print(struct redis *redis, const char *run, bool as_json, struct er
     if (!store_read_state(redis, run, &state, err))
         return false;
     struct series_rows rows = {0};
-    diagnosis_want(&rows, state.settings,
+    diagnosis_want(&rows, state.settings, state.header.series_start,
                    settings_full_step(state.settings, state.header.delivered));
     bool ok = store_read_series(redis, run, &rows, err);
     json_t *summary = describe(&state);

@@ -159,6 +159,18 @@ static bool close_top(struct fields *top)
     return fields_close(top);
 }
 
+/* Its other keys stay, and so are named as left to the trainer. */
+static void take_wandb(struct run_file *file)
+{
+    static const char *const KEYS[] = {"project", "entity", "name", "offline"};
+    json_t *table = json_object_get(file->document.root, "wandb");
+    file->wandb = json_copy(table);
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+        json_object_del(table, KEYS[i]);
+    if (!json_object_size(table))
+        json_object_del(file->document.root, "wandb");
+}
+
 bool run_file_read(struct run_file *file, const char *path, const struct run_overrides *overrides,
                    struct error *err)
 {
@@ -168,10 +180,8 @@ bool run_file_read(struct run_file *file, const char *path, const struct run_ove
     if (!document_load(&file->document, path, err) ||
         !run_overrides_apply(overrides, &file->document, err))
         return false;
-    if (overrides->wandb) {
-        file->wandb = json_incref(json_object_get(file->document.root, "wandb"));
-        json_object_del(file->document.root, "wandb");
-    }
+    if (overrides->wandb)
+        take_wandb(file);
     struct fields top = fields_of_document(&file->document, err);
     settings_read(&top, "", file->settings, file->unused);
     file->redis_url = json_text_at(fields_any(&top, "redis"), "url");

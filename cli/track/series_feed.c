@@ -46,20 +46,15 @@ static bool is_whole_round(const struct settings *s, const struct series_row *ro
     return tasks_in(row) >= s->sources[row->source].example_count;
 }
 
-/* A round that was left out, or that an earlier release ran, has no row, and must not be awaited
- * for ever. */
-static bool is_settled(const struct settings *s, const struct series_rows *rows, size_t at)
+/* A round is awaited however long it takes, unless it will never have all its figures. */
+static bool is_settled(const struct settings *s, const struct series_rows *rows,
+                       const struct series_row *row)
 {
-    const struct series_row *row = &rows->items[at];
-    if (rows->is_final || s->sources[row->source].kind == SOURCE_TRAIN)
-        return true;
-    int64_t margin = 2 * series_stride(s, row->source) + s->max_off_policy_steps;
-    bool is_overtaken =
-        at + 2 < rows->count && row[2].source == row->source && is_whole_round(s, &row[2]);
-    bool is_left_out =
-        row->step == s->start_step && !s->rounds[s->sources[row->source].kind].at_start;
-    return is_whole_round(s, row) || is_left_out || is_overtaken ||
-           (!tasks_in(row) && row->step + margin < rows->whole_step);
+    enum source_kind kind = s->sources[row->source].kind;
+    bool is_left_out = row->step == s->start_step && !s->rounds[kind].at_start;
+    bool is_older = row->step <= rows->start_step && rows->start_step > s->start_step;
+    return kind == SOURCE_TRAIN || is_whole_round(s, row) || is_left_out || is_older ||
+           rows->is_complete;
 }
 
 /* Returns whether it got any further. */
@@ -70,7 +65,7 @@ static bool take_rows(struct series_feed *feed, const struct series_rows *rows)
     for (size_t i = 0; i < rows->count; i++) {
         const struct series_row *row = &rows->items[i];
         bool is_training = s->sources[row->source].kind == SOURCE_TRAIN;
-        is_held[row->source] |= row->step > rows->whole_step || !is_settled(s, rows, i);
+        is_held[row->source] |= row->step > rows->whole_step || !is_settled(s, rows, row);
         if (is_held[row->source])
             continue;
         if (is_training ? tasks_in(row) > 0 : is_whole_round(s, row))

@@ -13,8 +13,10 @@ pid_t tracker_start(const char *run, const char *redis_url, const json_t *table)
 {
     static const char *const OPTIONS[][2] = {
         {"--project", "project"}, {"--entity", "entity"}, {"--name", "name"}};
-    const char *argv[5 + 2 * COUNT_OF(OPTIONS) + 1] = {"rollq", "track", run, "--wandb", "--stay"};
+    const char *argv[6 + 2 * COUNT_OF(OPTIONS) + 1] = {"rollq", "track", run, "--wandb", "--stay"};
     size_t count = 5;
+    if (json_is_true(json_object_get(table, "offline")))
+        argv[count++] = "--offline";
     for (size_t i = 0; i < COUNT_OF(OPTIONS); i++) {
         if (!json_text_at(table, OPTIONS[i][1]))
             continue;

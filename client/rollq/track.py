@@ -56,6 +56,7 @@ class WeightsAndBiases:
             entity=self._options["entity"],
             id=f"{header['id'] or header['run']}-{generation}",
             resume="allow",
+            mode="offline" if self._options["offline"] else None,
             name=f"{name} (rewind {generation})" if generation else name,
             group=name,
             job_type="rollouts",
@@ -63,6 +64,7 @@ class WeightsAndBiases:
             # This process's code and machine say nothing of the run, and were not asked for.
             settings=self._wandb.Settings(
                 console="off",
+                host="rollq",
                 disable_git=True,
                 save_code=False,
                 x_disable_stats=True,

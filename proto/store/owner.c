@@ -112,6 +112,7 @@ static void take_run(struct owner *o, const redisReply *reply, struct claim_answ
     o->session = session_of(resp_at(reply, STATE_RUN));
     o->generation = header->generation;
     o->version = header->version;
+    o->series_start = header->series_start;
     o->restart_step = header->restart_step;
     o->next_seq = header->next_seq;
     o->last_entry_lost = false;

@@ -45,7 +45,7 @@ struct owner {
     const struct settings *settings;
     bool held;
     uint64_t session; /* A hash of the run's identity and settings; 0 until it is first held. */
-    int64_t generation;
+    int64_t generation, series_start;
     struct error trouble; /* What is wrong with Redis, if anything. */
     uint64_t heard_ms;    /* When it last answered. */
 

@@ -46,9 +46,11 @@ struct resp_command series_query(const struct redis *redis, const char *run,
 
 void series_rows_fill(struct series_rows *rows, const redisReply *reply)
 {
-    enum { GENERATION, WHOLE_STEP, IS_FINAL, ROWS };
+    enum { GENERATION, WHOLE_STEP, START_STEP, IS_FINAL, IS_COMPLETE, ROWS };
     rows->generation = resp_int(resp_at(reply, GENERATION), 0);
     rows->whole_step = resp_int(resp_at(reply, WHOLE_STEP), 0);
+    rows->start_step = resp_int(resp_at(reply, START_STEP), 0);
+    rows->is_complete = resp_int(resp_at(reply, IS_COMPLETE), 0);
     rows->is_final = resp_int(resp_at(reply, IS_FINAL), 0);
     for (size_t i = 0; i < rows->count; i++) {
         struct span text = resp_span(resp_at(resp_at(reply, ROWS), i));

@@ -23,7 +23,9 @@ struct series_rows {
     /* At the same instant. */
     int64_t generation;
     int64_t whole_step; /* No training row up to it will change, unless the run is rewound. */
-    bool is_final;      /* The run has ended, and every row is whole. */
+    int64_t start_step; /* Up to it, a broker of the first release may have served the run. */
+    bool is_final;      /* Nothing more is to come, unless the run is resumed. */
+    bool is_complete;   /* And every round has ended. */
 };
 
 void series_rows_free(struct series_rows *rows);

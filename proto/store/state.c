@@ -14,6 +14,7 @@ static struct run_header parse_header(const redisReply *hash)
                                               COUNT_OF(RUN_PHASE_NAMES)),
         .generation = resp_int(resp_field(hash, "generation"), 0),
         .delivered = resp_int(resp_field(hash, "delivered"), 0),
+        .series_start = resp_int(resp_field(hash, "series_start"), 0),
         .restart_step = resp_int(resp_field(hash, "restart_step"), 0),
         .trimmed = resp_int(resp_field(hash, "trimmed"), 0),
         .stream_bytes = resp_int(resp_field(hash, "stream_bytes"), 0),

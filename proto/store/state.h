@@ -14,7 +14,8 @@ struct run_header {
     enum run_phase phase;
     char reason[2048]; /* Why it failed. */
     int64_t generation, delivered, restart_step, trimmed, stream_bytes, lost_writes;
-    int64_t version; /* -1 while the trainer's first announcement is awaited. */
+    int64_t version;      /* -1 while the trainer's first announcement is awaited. */
+    int64_t series_start; /* The step after which it has series. */
     uint64_t next_seq;
 };
 

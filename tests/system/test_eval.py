@@ -41,7 +41,7 @@ def test_the_figures_leave_errors_out(rollq, model):
 
     model.handler = handler
     out = evaluate(rollq, model, "-n", 3, "-r", 4, "-s").stdout
-    assert re.search(r"reward +0\.600 +0\.490\n", out)
+    assert re.search(r"reward +0\.600 +0\.490 +-?\d\.\d+ to ", out)
     assert "Truncated: 1 (10.0%)" in out and "Errors:    2" in out and "HTTP 400: refused" in out
     metadata = saved_metadata(rollq)
     assert metadata["avg_reward"] == pytest.approx(0.6)

@@ -160,3 +160,14 @@ def test_eval_names_what_it_finds(rollq, start_model):
     assert json.loads(evaluate(rollq, right, "--json").stdout)["findings"] == []
     (finding,) = json.loads(evaluate(rollq, right, "--json", "-n", 20).stdout)["findings"]
     assert finding["finding"] == "too_easy"
+
+
+def test_eval_goes_by_correctness_and_tells_turns_from_form(rollq, start_model, start_sim):
+    def names(*arguments):
+        report = json.loads(rollq("eval", *arguments, "-n", 20, "--json").stdout)
+        return [finding["finding"] for finding in report["findings"]]
+
+    model = Model(start_model, lambda body, _: answer(body, 0))
+    assert names(write_env(rollq.cwd, ROWS, reward=FORMAT), "-b", model.url) == ["too_hard"]
+    looping = start_sim("--tool-turns", 100).url
+    assert names("bio-search-l2", "-a", '{"data": "sample"}', "-b", looping) == ["out_of_turns"]

@@ -72,7 +72,8 @@ def test_demand_follows_the_work_and_not_the_stream(rollq, redis_server, start_s
     run.start_worker()
     run.take(2)
     site.wait_for_metric("demand_rollouts", 0)
-    assert (site.metric("workers"), site.metric("waiting", **{"for": "trainer"})) == (1, 1)
+    site.wait_for_metric("waiting", 1, **{"for": "trainer"})
+    assert site.metric("workers") == 1
 
 
 def test_retries_and_unusable_tokens_are_counted(rollq, redis_server, start_model, tmp_path):

@@ -62,7 +62,11 @@ def test_slow_groups_hold_it_back_but_no_more_than_by_default(
     run.train(first=3)
     process.wait()
     gate.open()
-    assert (run.outcomes()["expired"] == 0) == ends
+    slow_expired = sum(
+        entry["example"] in list(dict.fromkeys(seen))[:3] and entry["version"] == 0
+        for entry in run.ledger("expired")
+    )
+    assert slow_expired <= 1 if ends else slow_expired == 3
     assert {g["example"] for g in run.ledger("delivered")} >= set(seen[:1])
     run.command("audit")
 

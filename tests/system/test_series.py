@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from harness import wait_until
-from pipeline import BIO_SAMPLE, SAMPLE, Run
+from pipeline import BIO_SAMPLE, SAMPLE, Gate, Run
+from trouble import RIGHT
 from watching import Site
 
 READ_TENSORBOARD = """
@@ -160,8 +161,8 @@ def test_after_a_rewind_every_reader_has_the_new_steps_only(run, rollq, use_pyth
 def test_wandb_gets_the_series_only_when_it_is_asked_for(run, rollq, use_python):
     python = use_python("track")
     folders = {f"WANDB_{name}_DIR": rollq.cwd / "home" for name in ("CACHE", "CONFIG", "DATA")}
-    rollq.env |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"} | folders
-    run.configure(wandb={"project": "trees", "name": "oak"}, max_steps=2)
+    rollq.env |= {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"} | folders
+    run.configure(wandb={"project": "trees", "name": "oak", "offline": True}, max_steps=2)
     assert "left to the trainer: wandb" in run.complete().stderr
     assert not (rollq.cwd / "wandb").exists()
     run.configure(max_steps=6)
@@ -187,3 +188,28 @@ def test_a_run_of_the_first_release_has_series_from_where_it_is_resumed(run, rel
     new = Run(run.rollq, run.redis_url, run.base_url, max_steps=4)
     new.complete()
     assert {step for step, _ in tracked(run)} == {3, 4}
+
+
+def test_a_slow_round_is_awaited_and_a_stop_leaves_every_full_step(
+    rollq, redis_server, start_model
+):
+    gate = Gate()
+    model = start_model(
+        lambda body, headers: (body.get("max_tokens") == 7 and gate.hold()) or RIGHT
+    )
+    rounds = {"interval": 2, "num_examples": 1, "sampling": {"max_tokens": 7}}
+    run = Run(rollq, redis_server.url, model.url, max_steps=40, max_off_policy_steps=1, eval=rounds)
+    printer = rollq.start("track", run.name, "--redis", run.redis_url, "--json")
+    broker = run.start_broker()
+    run.start_worker()
+    run.train(last=12)
+    printer.wait_for(lambda: '{"step":12,' in printer.out, "step 12")
+    gate.open()
+    printer.wait_for(lambda: printer.out.count("eval/ai2-arc/reward") == 7, "every round")
+    run.train(first=13, last=18)
+    run.take(20)
+    broker.wait_for_log("version 19")
+    run.announce(19)
+    run.take(21)
+    broker.stop()
+    assert max(step for step, _ in tracked(run)) == 21

@@ -18,12 +18,14 @@ end
 
 local function drop_rewound_series()
   local whole_step, kept = series_extent(run)
+  local start = tonumber(redis.call('HGET', RUN, 'series_start')) or run.full_step
   for _, field in ipairs(kept and redis.call('HKEYS', SERIES) or {}) do
     if string.match(field, '^%d+') + 0 > kept then
       redis.call('HDEL', SERIES, field)
     end
   end
-  redis.call('HSET', RUN, 'series_step', int(whole_step), 'series_generation', run.generation)
+  redis.call('HSET', RUN, 'series_step', int(whole_step), 'series_generation', run.generation,
+    'series_start', int(math.min(start, run.full_step)))
 end
 
 -- ARGV: lock_ms, whether to reopen a run that has ended, the run's id, then fields of the run to

@@ -4,7 +4,7 @@
 -- reason that are wanted. Each but the first may be ''. Returns where to go on, or '', and for each
 -- group that fits its ID and fields without the record.
 
-local MAX_LOOKS = 32
+local MAX_LOOKS, MAX_BYTES = 32, 4 * 1024 * 1024
 
 local stream, before, env, step, lowest, highest, stop = unpack(ARGV)
 local is_by_step = stream == 'groups' and step ~= ''
@@ -26,11 +26,15 @@ local function fits(group)
 end
 
 local newest = before ~= '' and '(' .. before or is_by_step and step or '+'
-local page = redis.call('XREVRANGE', PREFIX .. stream, newest, is_by_step and step or '-',
-  'COUNT', MAX_LOOKS)
-local found = {}
-for _, entry in ipairs(page) do
+local found, looks, bytes = {}, 0, 0
+while looks < MAX_LOOKS and bytes < MAX_BYTES do
+  local entry = redis.call('XREVRANGE', PREFIX .. stream, newest, is_by_step and step or '-',
+    'COUNT', 1)[1]
+  if not entry then
+    return { '', found }
+  end
   local group = fields_of(entry[2])
+  newest, looks, bytes = '(' .. entry[1], looks + 1, bytes + #(group.group or '')
   group.step = group.step or stream == 'groups' and string.match(entry[1], '^%d+') or ''
   if fits(group) then
     found[#found + 1] = { 'id', entry[1], 'seq', group.seq, 'env', group.env, 'step', group.step,
@@ -38,4 +42,4 @@ for _, entry in ipairs(page) do
       'kind', group.kind or 'train' }
   end
 end
-return { #page == MAX_LOOKS and page[#page][1] or '', found }
+return { string.sub(newest, 2), found }
