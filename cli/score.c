@@ -126,7 +126,7 @@ static void name_passed(const struct rescoring *r, struct error *err)
 
 int command_score(int argc, char **argv)
 {
-    const char *id = NULL, *path = NULL, *args = "{}", *name = NULL;
+    const char *id = NULL, *path = "", *args = "{}", *name = NULL;
     const struct operand operands[] = {
         {.name = "ENV", .text = &id}, {.name = "FILE.jsonl", .text = &path}, {0}};
     const struct flag flags[] = {

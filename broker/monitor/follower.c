@@ -1,5 +1,7 @@
 #include "broker/monitor/follower.h"
 
+#include <assert.h>
+
 #include "base/net/loop.h"
 
 enum { TICK_MS = 1000, WATCH_MS = 10000, PAGE_ENTRIES = 256, PAGE_PAUSE_MS = 4 };
@@ -109,6 +111,7 @@ static void on_totals(void *arg, json_t *totals)
     json_decref(f->totals);
     f->totals = json_incref(totals);
     double rollouts = 0;
+    assert(f->settings->source_count > 0);
     for (size_t i = 0; i < f->settings->source_count; i++)
         rollouts += run_total(totals, "rollouts:%zu", i);
     f->samples[f->sample_count++ % FOLLOWER_SAMPLES] = (struct throughput_sample){

@@ -155,7 +155,8 @@ static void run_schedule(void)
             "no rollout is truncated");
     require(!open_episodes, "every episode is closed");
     for (size_t i = 0; i < all->pool_count; i++)
-        pool_foreach(u, all->pools[i].pool) require(!u->load && !u->call_count, "no load is left");
+        pool_foreach (u, all->pools[i].pool)
+            require(!u->load && !u->call_count, "no load is left");
     require(!fleet_stop(NULL), "no request is left");
 }
 

@@ -26,15 +26,19 @@ void context_note_cut(struct upstream *u, struct extent cut)
 
 bool context_is_shorter(const struct upstream *u)
 {
-    pool_foreach(peer, u->pool) if (u->context && peer->context > u->context) return true;
+    pool_foreach (peer, u->pool)
+        if (u->context && peer->context > u->context)
+            return true;
     return false;
 }
 
 /* Both lengths must be passed, since either may be what the whole fleet is limited by. */
 static bool is_outreached(const struct upstream *u, struct extent cut)
 {
-    pool_foreach(peer, u->pool) if (peer != u && peer->reach.output > cut.output + SLACK_TOKENS &&
-                                    peer->reach.total > cut.total + SLACK_TOKENS) return true;
+    pool_foreach (peer, u->pool)
+        if (peer != u && peer->reach.output > cut.output + SLACK_TOKENS &&
+            peer->reach.total > cut.total + SLACK_TOKENS)
+            return true;
     return false;
 }
 
@@ -61,7 +65,8 @@ static bool would_cut_too(const struct upstream *peer, struct extent cut)
 
 bool context_needs_witness(const struct upstream *u, struct extent cut)
 {
-    pool_foreach(peer, u->pool) if (peer != u && !health_is_out(&peer->health) &&
-                                    !would_cut_too(peer, cut)) return true;
+    pool_foreach (peer, u->pool)
+        if (peer != u && !health_is_out(&peer->health) && !would_cut_too(peer, cut))
+            return true;
     return false;
 }
