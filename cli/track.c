@@ -74,7 +74,7 @@ static bool catch_up(const struct run_connection *c, struct series_feed *feed,
     if (!store_find_run(c->redis, c->run, &found, err))
         return false;
     if (!found.settings ||
-        (*settings && strcmp(found.settings->run_id, (*settings)->run_id) != 0)) {
+        (*settings && strcmp(found.settings->origin.run_id, (*settings)->origin.run_id) != 0)) {
         settings_free(found.settings);
         return error_invalid(
             err, "there is no run \"%s\" in this Redis%s; check its name and the Redis URL", c->run,

@@ -222,7 +222,7 @@ struct settings *settings_resume(const struct settings *stored, const json_t *wa
     if (ok) {
         struct settings *s = from_json_take(json, err);
         if (s)
-            memcpy(s->run_id, stored->run_id, sizeof s->run_id);
+            s->origin = stored->origin;
         return s;
     }
     json_decref(json);

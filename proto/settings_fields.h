@@ -46,9 +46,16 @@ struct inference {
 #include "proto/settings.def"
 };
 
+/* What the run's hash says beside the settings. It cannot be among them, as a worker of the first
+ * release refuses settings with a key that it does not know. */
+struct settings_origin {
+    char run_id[33];         /* Empty until the run is stored. */
+    bool has_first_defaults; /* The first release made the run, and it goes on as it was made. */
+};
+
 struct settings {
-    json_t *json;    /* Owns every pointer below. */
-    char run_id[33]; /* Of the stored run that these belong to, or empty. */
+    json_t *json; /* Owns every pointer below. */
+    struct settings_origin origin;
 #define RUN SETTING_FIELD
 #include "proto/settings.def"
     struct inference inference;

@@ -62,13 +62,13 @@ static void on_settings(void *arg, struct settings *settings, const struct error
     struct run_cache *cache = arg;
     cache->settings = settings;
     cache->failure = *err;
-    if (settings && cache->run_id[0] && strcmp(settings->run_id, cache->run_id) != 0)
+    if (settings && cache->run_id[0] && strcmp(settings->origin.run_id, cache->run_id) != 0)
         error_set(&cache->failure, ERROR_INVALID,
                   "this Redis holds another run named \"%s\" than the broker's; point --redis or "
                   "REDIS_URL at the broker's Redis",
                   cache->run);
     free(cache->run_id);
-    cache->run_id = mem_strdup(settings ? settings->run_id : "");
+    cache->run_id = mem_strdup(settings ? settings->origin.run_id : "");
     continue_or_fail(cache, !cache->failure.kind);
 }
 

@@ -80,11 +80,10 @@ static void on_group_done(void *arg, const struct group_result *group)
         s->options.on_fatal(s->options.arg, group->reason);
 }
 
-/* Only a run of the first release has no id, and it goes on as it was made. */
 static enum token_input token_input_of(const struct settings *s)
 {
     if (!s->token_input)
-        return s->run_id[0] ? TOKEN_INPUT_IF_ABLE : TOKEN_INPUT_NEVER;
+        return s->origin.has_first_defaults ? TOKEN_INPUT_NEVER : TOKEN_INPUT_IF_ABLE;
     return json_is_true(s->token_input) ? TOKEN_INPUT_ALWAYS : TOKEN_INPUT_NEVER;
 }
 

@@ -170,7 +170,7 @@ static bool open_pool(struct dispatcher *d, struct error *err)
                                             .session = d->owner.session,
                                             .text = span_of(redis_location(d->options.redis)),
                                             .beat_ms = beat_ms(d),
-                                            .run_id = span_of(d->options.settings->run_id)};
+                                            .run_id = span_of(d->options.settings->origin.run_id)};
     d->pool = worker_pool_open(&options, err);
     if (!d->pool)
         return false;

@@ -18,8 +18,8 @@ static void begin(struct series_feed *feed, int64_t generation)
     feed->generation = generation;
     for (size_t i = 0; i < s->source_count; i++)
         feed->next_steps[i] = s->start_step;
-    write_line_take(feed, json_pack("{ss ss sI ss}", "run", s->name, "id", s->run_id, "generation",
-                                    (json_int_t)generation, "model", s->model));
+    write_line_take(feed, json_pack("{ss ss sI ss}", "run", s->name, "id", s->origin.run_id,
+                                    "generation", (json_int_t)generation, "model", s->model));
 }
 
 static void write_row(struct series_feed *feed, const struct series_row *row)

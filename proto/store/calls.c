@@ -132,7 +132,10 @@ struct settings *store_parse_settings(const char *run, const redisReply *hash, s
     if (!store_check_format(run, hash, err))
         return NULL;
     struct settings *s = settings_parse(resp_span(resp_field(hash, "settings")), err);
-    if (s)
-        text_copy_printable(s->run_id, sizeof s->run_id, resp_span(resp_field(hash, "id")));
+    if (!s)
+        return NULL;
+    struct settings_origin *origin = &s->origin;
+    text_copy_printable(origin->run_id, sizeof origin->run_id, resp_span(resp_field(hash, "id")));
+    origin->has_first_defaults = !resp_field(hash, "defaults");
     return s;
 }

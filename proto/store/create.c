@@ -109,7 +109,7 @@ static void add_new_run(struct resp_command *command, const struct settings *s)
     store_add_tuning(command, s);
     resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
                                            "delivered", "0", "trimmed", "0", "stream_bytes", "0",
-                                           "next_seq", "1", "id", NULL});
+                                           "next_seq", "1", "defaults", "2", "id", NULL});
     add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
     add_field(command, "format", STORE_FORMAT);
     add_field(command, "groups_per_step", s->groups_per_step);

@@ -164,7 +164,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, const struct cla
     add_lock_time(&command, o);
     /* Starting a broker is how a user resumes a run that has ended. Taking over is not. */
     resp_add_int(&command, !o->claimed_before);
-    resp_add_text(&command, o->settings->run_id);
+    resp_add_text(&command, o->settings->origin.run_id);
     store_add_tuning(&command, o->settings);
     o->claimed_before = true;
     call(o, command, on_claim_reply);

@@ -100,6 +100,16 @@ def test_a_run_that_needs_token_input_says_when_there_is_none(play, start_model,
     assert "takes no prompt as token ids" in run.log and run.groups() == []
 
 
+def test_a_run_of_the_first_release_goes_on_as_text(released, rollq, redis_server, start_model):
+    model = TokenModel(start_model, search_twice)
+    run = one_step(released, redis_server.url, model.url, 1, 1, env=[BIO])
+    run.complete("-w", 1)
+    run.rollq = rollq
+    run.configure(max_steps=2)
+    run.complete("-w", 1)
+    assert [len(entry["group"]["rollouts"][0]["segments"]) for entry in run.groups()] == [3, 3]
+
+
 def test_a_route_that_has_worked_is_tried_again(play, start_model):
     model, faults = TokenModel(start_model, search_twice), [None, error(503, "busy"), None]
     model.server.routes["/tokenize"] = lambda *request: (

@@ -102,7 +102,7 @@ void db_create(struct settings *settings)
     struct settings *stored = store_create_run(db.redis, settings, &db.err);
     expect(stored != NULL);
     if (stored)
-        memcpy(settings->run_id, stored->run_id, sizeof settings->run_id);
+        settings->origin = stored->origin;
     settings_free(stored);
     db.settings = settings;
     owner_open(&db.owner, db.redis, db.settings,
@@ -191,7 +191,7 @@ static void on_commit_answer(void *arg, enum commit_answer answer, const char *r
 
 bool db_commit(uint64_t seq, const struct task_info *task, enum ending ending)
 {
-    struct commit commit = {.run_id = db.settings->run_id,
+    struct commit commit = {.run_id = db.settings->origin.run_id,
                             .seq = seq,
                             .source = task->source,
                             .example = task->example,
