@@ -30,6 +30,7 @@ broker = declare_dependency(
     'balance/load_reader.c',
     'balance/refusal_limit.c',
     'balance/time_limit.c',
+    'curriculum.c',
     'idle_watch.c',
     'member.c',
     'monitor/counters.c',

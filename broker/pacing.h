@@ -1,11 +1,12 @@
 /* The rules that keep a run in step with its trainer. commit.lua enforces the same ones. */
 #pragma once
 
-#include "broker/schedule.h"
+#include "broker/curriculum.h"
 
 /* How far the run has come. */
 struct run_position {
     struct cursor cursor;
+    struct curriculum *curriculum; /* Borrowed. NULL in a run without pools. */
     uint64_t next_seq;
     int64_t delivered;
     int64_t version; /* -1 while the trainer's first announcement is awaited. */

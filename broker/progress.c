@@ -14,7 +14,7 @@ static const char *const WAIT_NAMES[] = {"",          "the trainer", "workers",
 void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms)
 {
     const struct settings *s = p->settings;
-    if (entry->is_rewind || entry->source >= s->source_count)
+    if (entry->marker || entry->source >= s->source_count)
         return;
     if (entry->outcome == OUTCOME_FAILED && now_ms >= p->next_failure_log_ms) {
         p->next_failure_log_ms = now_ms + FAILURE_LOG_MS;

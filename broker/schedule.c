@@ -32,15 +32,20 @@ uint32_t schedule_example(const struct settings *s, size_t source, int64_t draw)
     return permute((uint64_t)draw % count, count, key);
 }
 
-/* The one that is furthest behind its share. */
-static uint32_t next_source(const struct cursor *cursor, const struct settings *s)
+static int64_t served(const struct cursor *cursor, size_t source)
+{
+    return cursor->drawn[source] - cursor->skipped[source];
+}
+
+uint32_t schedule_next_source(const struct cursor *cursor, const struct settings *s)
 {
     uint32_t best = 0;
     double earliest = -1;
     for (uint32_t i = 0; i < s->source_count; i++) {
-        if (s->sources[i].kind != SOURCE_TRAIN || s->sources[i].ratio == 0)
+        if (!source_serves(&s->sources[i], SOURCE_TRAIN) || s->sources[i].ratio == 0)
             continue;
-        double turn = ((double)cursor->drawn[i] + 0.5) / s->sources[i].ratio;
+        double turn =
+            ((double)(served(cursor, i) - cursor->mix_start[i]) + 0.5) / s->sources[i].ratio;
         if (earliest < 0 || turn < earliest) {
             earliest = turn;
             best = i;
@@ -53,7 +58,7 @@ struct task_info schedule_peek(const struct cursor *cursor, const struct setting
                                enum source_kind kind)
 {
     if (kind == SOURCE_TRAIN) {
-        uint32_t source = next_source(cursor, s);
+        uint32_t source = schedule_next_source(cursor, s);
         return (struct task_info){.source = source,
                                   .example = schedule_example(s, source, cursor->drawn[source])};
     }
@@ -64,7 +69,7 @@ struct task_info schedule_peek(const struct cursor *cursor, const struct setting
     };
     for (;; task.source++) {
         const struct source *source = &s->sources[task.source];
-        if (source->kind != kind)
+        if (!source_serves(source, kind))
             continue;
         if (task.example < source->example_count)
             return task;
@@ -89,25 +94,43 @@ int64_t schedule_due(const struct cursor *cursor, const struct settings *s, enum
     return end > cursor->position[kind] ? end - cursor->position[kind] : 0;
 }
 
+int64_t schedule_first_round(const struct settings *s, enum source_kind kind)
+{
+    const struct round_plan *plan = &s->rounds[kind];
+    bool due_now = plan->at_start && s->start_step % plan->interval == 0;
+    return s->start_step / plan->interval + !due_now;
+}
+
 void cursor_start(struct cursor *cursor, const struct settings *s)
 {
     *cursor = (struct cursor){0};
     for (int64_t i = 0; i < s->start_step * s->groups_per_step; i++)
-        cursor->drawn[next_source(cursor, s)]++;
-    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++) {
-        const struct round_plan *plan = &s->rounds[kind];
-        bool due_now = plan->at_start && s->start_step % plan->interval == 0;
-        cursor->position[kind] = (s->start_step / plan->interval + !due_now) * plan->size;
-    }
+        cursor->drawn[schedule_next_source(cursor, s)]++;
+    memcpy(cursor->first, cursor->drawn, sizeof cursor->first);
+    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
+        cursor->position[kind] =
+            schedule_first_round(s, (enum source_kind)kind) * s->rounds[kind].size;
+}
+
+static void override(int64_t *counters, const int64_t *stored, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (stored[i] >= 0)
+            counters[i] = stored[i];
 }
 
 void cursor_resume(struct cursor *cursor, const struct settings *s, const struct cursor *stored)
 {
     cursor_start(cursor, s);
-    for (size_t i = 0; i < s->source_count; i++)
-        if (stored->drawn[i] >= 0)
-            cursor->drawn[i] = stored->drawn[i];
-    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
-        if (stored->position[kind] >= 0)
-            cursor->position[kind] = stored->position[kind];
+    override(cursor->first, stored->first, s->source_count);
+    override(cursor->drawn, stored->drawn, s->source_count);
+    override(cursor->skipped, stored->skipped, s->source_count);
+    override(cursor->mix_start, stored->mix_start, s->source_count);
+    override(cursor->position, stored->position, SOURCE_KINDS);
+}
+
+void cursor_restart_mix(struct cursor *cursor)
+{
+    for (size_t i = 0; i < SETTINGS_MAX_SOURCES; i++)
+        cursor->mix_start[i] = served(cursor, i);
 }

@@ -11,6 +11,15 @@ void cursor_start(struct cursor *cursor, const struct settings *s);
 /* Where a stored run goes on: as above, then overridden by each counter that is not -1. */
 void cursor_resume(struct cursor *cursor, const struct settings *s, const struct cursor *stored);
 
+/* From here on the ratios count afresh, so that a new share is not made up for the past. */
+void cursor_restart_mix(struct cursor *cursor);
+
+/* The number of a new run's first round. */
+int64_t schedule_first_round(const struct settings *s, enum source_kind kind);
+
+/* The training source that is furthest behind its share. */
+uint32_t schedule_next_source(const struct cursor *cursor, const struct settings *s);
+
 /* The example of a source's draw number `draw`. Each epoch is a fresh seeded permutation. */
 uint32_t schedule_example(const struct settings *s, size_t source, int64_t draw);
 

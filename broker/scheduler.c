@@ -302,7 +302,7 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
     free(t);
     s->open_count[source->kind]--;
     s->open_rollouts -= source->group_size;
-    if (entry->outcome == OUTCOME_DELIVERED || entry->outcome == OUTCOME_FILTERED)
+    if (ledger_entry_is_scored(entry))
         s->scored_ms[entry->source] = s->ticked_ms;
     if (entry->again)
         scheduler_restore_queued(s, entry->seq, &entry->next);
@@ -371,6 +371,8 @@ static bool admit_kind(struct scheduler *s, enum source_kind kind, size_t *limit
         }
     }
     while (s->open_count[kind] + s->queued_count[kind] < window) {
+        if (kind == SOURCE_TRAIN && s->now.curriculum)
+            curriculum_skip(s->now.curriculum, &s->now.cursor);
         struct task_info next = schedule_peek(&s->now.cursor, s->settings, kind);
         if (!admit(s, next, 0, limit))
             return false;
@@ -407,7 +409,8 @@ static int64_t ready_rollouts(const struct scheduler *s)
     int64_t groups[SOURCE_KINDS] = {training_window(s) - s->open_count[SOURCE_TRAIN]};
     int64_t sizes[SOURCE_KINDS] = {0}, rollouts = 0;
     for (size_t i = 0; i < s->settings->source_count; i++)
-        sizes[s->settings->sources[i].kind] = s->settings->sources[i].group_size;
+        if (!s->settings->sources[i].retired)
+            sizes[s->settings->sources[i].kind] = s->settings->sources[i].group_size;
     for (int kind = 0; kind < SOURCE_KINDS; kind++) {
         if (kind != SOURCE_TRAIN)
             groups[kind] = s->queued_count[kind] + due(s, (enum source_kind)kind);

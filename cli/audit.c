@@ -7,6 +7,16 @@
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 
+static void print_amendment(const json_t *amendment)
+{
+    printf("Amended after step %" PRId64 ":\n",
+           (int64_t)json_integer_value(json_array_get(amendment, 0)));
+    char *changes = span_dup(json_span(json_array_get(amendment, 1))), *rest = changes;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        printf("  %s\n", line);
+    free(changes);
+}
+
 static void print_counts(const struct audit *a)
 {
     const struct settings *s = a->settings;
@@ -17,10 +27,19 @@ static void print_counts(const struct audit *a)
     int64_t trimmed_steps = a->state.header.trimmed - s->start_step;
     printf("Training groups: %" PRId64 " checked in the stream, %" PRId64 " trimmed", a->in_stream,
            trimmed_steps > 0 ? trimmed_steps * s->groups_per_step : 0);
+    size_t amendments = json_array_size(a->amendments);
+    if (a->rewinds || amendments)
+        printf(", %" PRId64 " discarded by ", a->discarded);
     if (a->rewinds)
-        printf(", %" PRId64 " discarded by %" PRId64 " rewind%s", a->discarded, a->rewinds,
-               a->rewinds == 1 ? "" : "s");
+        printf("%" PRId64 " rewind%s%s", a->rewinds, a->rewinds == 1 ? "" : "s",
+               amendments ? " and " : "");
+    if (amendments)
+        printf("%zu amendment%s", amendments, amendments == 1 ? "" : "s");
     putchar('\n');
+    if (a->skipped)
+        printf("Pools: %" PRId64 " draws of an easy or hard example were skipped\n", a->skipped);
+    for (size_t i = 0; i < amendments; i++)
+        print_amendment(json_array_get(a->amendments, i));
     if (s->paced)
         printf("Staleness: at most %" PRId64 " step%s, against a bound of %" PRId64 "\n",
                a->max_staleness, a->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);

@@ -40,7 +40,7 @@ static int start(const struct run_arguments *a, struct run_file *file,
         (!a->keys || (keys = curve_load(a->keys, "broker", "worker", &err))))
         options.redis = store_connect(redis_url, &err);
     if (options.redis)
-        settings = run_create_or_resume(file, options.redis, &err);
+        settings = run_create_or_resume(file, a->amend, options.redis, &err);
     pid_t tracker =
         settings && a->overrides.wandb ? tracker_start(settings->name, redis_url, file->wandb) : 0;
     run_file_free(file);

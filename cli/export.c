@@ -12,7 +12,8 @@
 
 enum { FOLLOW_POLL_MS = 50 };
 
-struct export {
+struct export
+{
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
 };
@@ -65,17 +66,22 @@ static bool print_entry(void *arg, const struct group_entry *entry, struct error
 
 /* The state is read before the stream, so a run that has ended has nothing more to come. */
 static bool export_more(const struct run_connection *c, struct group_reader *reader,
-                        int64_t generation, bool *again, struct error *err)
+                        const struct run_header *first, bool *again, struct error *err)
 {
     const struct export *x = reader->arg;
     struct run_header now;
     if (!store_read_header(c->redis, c->run, &now, err))
         return false;
-    if (now.generation != generation)
+    if (now.generation != first->generation)
         return error_fail(err,
                           "the run was rewound to step %" PRId64 ", so later lines are void; "
                           "export it again",
                           now.restart_step);
+    if (now.amendments != first->amendments)
+        return error_fail(err,
+                          "the run was amended after step %" PRId64 ", so later lines are void; "
+                          "export it again",
+                          now.kept[SOURCE_TRAIN]);
     if (!store_read_groups(c->redis, reader, INT64_MAX, err))
         return false;
     if (x->follow && now.phase == RUN_FAILED)
@@ -98,7 +104,7 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
                     : x->evals    ? STREAM_EVALS
                                   : STREAM_GROUPS;
     bool ok, again;
-    while ((ok = export_more(c, &reader, first.header.generation, &again, err)) && again)
+    while ((ok = export_more(c, &reader, &first.header, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && reader.stream == STREAM_GROUPS && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");

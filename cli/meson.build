@@ -42,6 +42,7 @@ cli_sources = files(
   'run/run_data.c',
   'run/run_file.c',
   'run/run_overrides.c',
+  'run/run_resume.c',
   'run/run_sources.c',
   'score.c',
   'sim.c',

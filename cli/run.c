@@ -93,6 +93,7 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     add_option(&broker, "--keys", a->keys);
     add_option(&broker, "--http", a->http);
     add_switch(&broker, "--no-trainer", a->overrides.no_trainer);
+    add_switch(&broker, "--amend", a->amend);
     add_switch(&broker, "--wandb", a->overrides.wandb);
     add_switch(&broker, "--insecure", a->insecure);
     add_switch(&broker, "--log-json", a->log_json);

@@ -10,7 +10,6 @@
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 #include "cli/track/series_feed.h"
-#include "proto/store/create.h"
 
 enum { POLL_MS = 500, REDIS_PATIENCE_MS = 60000, FLUSH_MS = 600000 };
 
@@ -66,35 +65,15 @@ static void on_signal(void *arg, __attribute__((unused)) int signal)
     t->is_stopped = t->is_awake = true;
 }
 
-/* The run may be resumed with more steps meanwhile. */
-static bool catch_up(const struct run_connection *c, struct series_feed *feed,
-                     struct settings **settings, struct error *err)
-{
-    struct stored_run found;
-    if (!store_find_run(c->redis, c->run, &found, err))
-        return false;
-    if (!found.settings ||
-        (*settings && strcmp(found.settings->origin.run_id, (*settings)->origin.run_id) != 0)) {
-        settings_free(found.settings);
-        return error_invalid(
-            err, "there is no run \"%s\" in this Redis%s; check its name and the Redis URL", c->run,
-            *settings ? " any more" : "");
-    }
-    settings_free(*settings);
-    feed->settings = *settings = found.settings;
-    return series_feed_catch_up(feed, c->redis, err);
-}
-
 static void follow(const struct run_connection *c, struct track *t, FILE *out, struct error *err)
 {
-    struct series_feed feed = {.out = out};
-    struct settings *settings = NULL;
+    struct series_feed feed = {.name = c->run, .out = out};
     struct timer *timer = timer_new(wake, t);
     uint64_t heard_ms = clock_ms();
     for (bool is_last = false; !is_last;) {
         is_last = t->is_stopped || t->once || c->started_redis;
         *err = (struct error){0};
-        if (catch_up(c, &feed, &settings, err))
+        if (series_feed_catch_up(&feed, c->redis, err))
             heard_ms = clock_ms();
         is_last |= (feed.is_final && !t->stay) || ferror(out) || err->kind == ERROR_INVALID ||
                    (t->python && child_has_ended(t->python)) ||
@@ -106,7 +85,7 @@ static void follow(const struct run_connection *c, struct track *t, FILE *out, s
     if (err->kind == ERROR_FAILED)
         error_set(err, ERROR_FAILED, "%s; the same command logs the rest", err->text);
     timer_free(timer);
-    settings_free(settings);
+    series_feed_free(&feed);
 }
 
 static void track_run(const struct run_connection *c, void *arg, struct error *err)

@@ -113,6 +113,18 @@ static json_t *limit_of(const json_t *sampling, const char *preferred)
     return limit ? limit : json_object_get(sampling, preferred == LIMIT ? NEWER_LIMIT : LIMIT);
 }
 
+json_t *sampling_remove(json_t *sampling, const char *name)
+{
+    const char *limit = strcmp(name, LIMIT) == 0         ? LIMIT
+                        : strcmp(name, NEWER_LIMIT) == 0 ? NEWER_LIMIT
+                                                         : NULL;
+    json_t *value =
+        json_incref(limit ? limit_of(sampling, limit) : json_object_get(sampling, name));
+    json_object_del(sampling, limit ? LIMIT : name);
+    json_object_del(sampling, limit ? NEWER_LIMIT : name);
+    return value;
+}
+
 const char *sampling_difference(json_t *stored, json_t *wanted)
 {
     /* An earlier release could store both spellings, and then the one in use must agree. */

@@ -26,3 +26,6 @@ bool sampling_reshapes(const json_t *sampling);
 /* The name of a field in which they ask for different things, or NULL. It does not matter how they
  * write numbers or spell the token limit. */
 const char *sampling_difference(json_t *stored, json_t *wanted);
+
+/* Removes a field, the token limit in both its spellings. The caller owns the value, if any. */
+json_t *sampling_remove(json_t *sampling, const char *name);

@@ -51,6 +51,7 @@ struct inference {
 struct settings_origin {
     char run_id[33];         /* Empty until the run is stored. */
     bool has_first_defaults; /* The first release made the run, and it goes on as it was made. */
+    int64_t amendments;
 };
 
 struct settings {

@@ -12,6 +12,7 @@ enum { YEAR_SECONDS = 365 * 86400 };
 const char SETTING_COMPUTED[] = "";
 
 #define COMPUTED SETTING_COMPUTED
+#define FIXED .resume = RESUME_FIXED
 #define MAY_CHANGE .resume = RESUME_MAY_CHANGE
 #define ONCE_IGNORED .resume = RESUME_ONCE_IGNORED
 #define DERIVED .use = USE_DERIVED

@@ -43,9 +43,13 @@ struct setting {
     const char *neutral;        /* For sampling: the value that leaves the distribution alone. */
     const char *label;          /* What a refusal to resume calls it, if not by its name. */
     bool is_digest;             /* Its values would tell a user nothing. */
-    /* The last is fixed too, but a run that was made without it goes on without it: an earlier
-     * release accepted the key and ignored it. */
-    enum { RESUME_FIXED, RESUME_MAY_CHANGE, RESUME_ONCE_IGNORED } resume;
+    enum {
+        RESUME_AMENDED, /* A change needs --amend. */
+        /* The same, but a run of the first release, which ignored the key, goes on without it. */
+        RESUME_ONCE_IGNORED,
+        RESUME_MAY_CHANGE,
+        RESUME_FIXED,
+    } resume;
     enum setting_use use;
     enum setting_type type;
     enum setting_owner owner;

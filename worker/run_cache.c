@@ -12,11 +12,12 @@ void run_cache_init(struct run_cache *cache, struct redis *redis, const char *ru
                                 .arg = arg};
 }
 
-/* The first source with the same environment, which owns it. */
+/* The first source with the same environment, which owns it. `source` is not retired. */
 static size_t owner_of(const struct settings *s, size_t source)
 {
     size_t first = 0;
-    while (strcmp(s->sources[first].env_key, s->sources[source].env_key) != 0)
+    while (s->sources[first].retired ||
+           strcmp(s->sources[first].env_key, s->sources[source].env_key) != 0)
         first++;
     return first;
 }
@@ -82,6 +83,8 @@ void run_cache_fetch(struct run_cache *cache)
         return;
     }
     for (; cache->next_source < s->source_count; cache->next_source++) {
+        if (s->sources[cache->next_source].retired)
+            continue;
         size_t source = cache->next_source, owner = owner_of(s, source);
         if (owner == source) {
             store_fetch_env(cache->redis, cache->run, &s->sources[source], on_env, cache);
@@ -97,7 +100,7 @@ void run_cache_fetch(struct run_cache *cache)
 void run_cache_free(struct run_cache *cache)
 {
     for (size_t source = 0; source < cache->next_source; source++)
-        if (owner_of(cache->settings, source) == source)
+        if (cache->envs[source] && owner_of(cache->settings, source) == source)
             env_free(cache->envs[source]);
     settings_free(cache->settings);
     free(cache->run_id);

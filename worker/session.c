@@ -144,7 +144,7 @@ static void fetch_example(struct task *t)
 void session_add_task(struct session *s, const struct wire_message *task)
 {
     if (!s->engine || task->source >= s->cache.settings->source_count ||
-        seq_map_find(&s->tasks, task->seq))
+        s->cache.settings->sources[task->source].retired || seq_map_find(&s->tasks, task->seq))
         return;
     struct task *t = mem_new(1, sizeof *t);
     *t = (struct task){.entry.seq = task->seq,

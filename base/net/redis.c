@@ -208,13 +208,13 @@ static void on_greeted(void *arg, const redisReply *hello)
     }
 }
 
-static void greet(struct redis *r, const char *address)
+/* Redis hangs up on a long command from a stranger, and its refusal of the password would be lost.
+ */
+static void on_admitted(void *arg, const redisReply *pong)
 {
-    open_channel(r, address, GREETING);
-    if (r->url.password)
-        send_command(r, RESP("AUTH", r->url.user ? r->url.user : "default", r->url.password),
-                     ignore_reply, r);
-    send_command(r, RESP("PING"), ignore_reply, r);
+    struct redis *r = arg;
+    if (!pong)
+        return;
     if (r->url.database) {
         struct resp_command select = RESP("SELECT");
         resp_add_int(&select, r->url.database);
@@ -224,6 +224,15 @@ static void greet(struct redis *r, const char *address)
     for (const char *const *script = r->scripts; script && *script; script++)
         send_command(r, RESP("SCRIPT", "LOAD", *script), keep_digest, r);
     send_command(r, RESP("HELLO", "2"), on_greeted, r);
+}
+
+static void greet(struct redis *r, const char *address)
+{
+    open_channel(r, address, GREETING);
+    if (r->url.password)
+        send_command(r, RESP("AUTH", r->url.user ? r->url.user : "default", r->url.password),
+                     ignore_reply, r);
+    send_command(r, RESP("PING"), on_admitted, r);
 }
 
 static void on_master_address(void *arg, const redisReply *reply)

@@ -16,9 +16,10 @@ struct broker_state {
     struct scheduler_view view;
     const struct worker_pool *pool; /* May be NULL. */
     const struct balancer *balancer;
-    json_t *set_aside; /* As in set_aside.h, or NULL. */
-    json_t *findings;  /* As diagnosis_make gives them, or NULL. */
-    double rate;       /* Delivered rollouts a second. */
+    const struct curriculum *curriculum; /* May be NULL. */
+    json_t *set_aside;                   /* As in set_aside.h, or NULL. */
+    json_t *findings;                    /* As diagnosis_make gives them, or NULL. */
+    double rate;                         /* Delivered rollouts a second. */
 };
 
 static inline bool broker_state_is_active(const struct broker_state *state)

@@ -14,7 +14,7 @@ void counters_begin(struct counters *c, const struct settings *settings)
 
 void counters_take_entry(struct counters *c, const struct ledger_entry *entry)
 {
-    if (entry->is_rewind || entry->source >= c->settings->source_count)
+    if (entry->marker || entry->source >= c->settings->source_count)
         return;
     struct source_counters *source = &c->sources[entry->source];
     source->outcomes[entry->outcome]++;
@@ -28,7 +28,7 @@ static void write_sources(const struct counters *c, struct buf *out)
     const struct settings *s = c->settings;
     metrics_describe(out, "groups_total", "counter", "Tasks that ended, by their outcome.");
     for (size_t i = 0; i < s->source_count; i++)
-        for (int outcome = 0; outcome < OUTCOMES; outcome++)
+        for (int outcome = 0; !s->sources[i].retired && outcome < OUTCOMES; outcome++)
             metrics_sample(out, "groups_total",
                            LABELS("env", s->sources[i].name, "kind",
                                   SOURCE_KIND_NAMES[s->sources[i].kind], "outcome",
@@ -36,11 +36,23 @@ static void write_sources(const struct counters *c, struct buf *out)
                            (double)c->sources[i].outcomes[outcome]);
     metrics_describe(out, "reward", "summary", "Rewards of scored rollouts, delivered or not.");
     for (size_t i = 0; i < s->source_count; i++) {
+        if (s->sources[i].retired)
+            continue;
         const char *const *labels =
             LABELS("env", s->sources[i].name, "kind", SOURCE_KIND_NAMES[s->sources[i].kind]);
         metrics_sample(out, "reward_sum", labels, c->sources[i].reward);
         metrics_sample(out, "reward_count", labels, (double)c->sources[i].rollouts);
     }
+}
+
+static void write_pools(const struct curriculum *c, struct buf *out)
+{
+    metrics_describe(out, "pool_examples", "gauge", "Examples set aside as too easy or too hard.");
+    for (size_t i = 0; i < c->settings->source_count; i++)
+        for (int pool = POOL_EASY; c->scores.of[i] && pool < POOLS; pool++)
+            metrics_sample(out, "pool_examples",
+                           LABELS("env", c->settings->sources[i].name, "pool", POOL_NAMES[pool]),
+                           (double)c->counts[i][pool]);
 }
 
 static void write_position(const struct settings *s, const struct scheduler_view *view,
@@ -116,6 +128,8 @@ void counters_write(const struct counters *c, const struct broker_state *state, 
     if (broker_state_is_active(state))
         write_position(c->settings, view, out);
     write_sources(c, out);
+    if (state->curriculum)
+        write_pools(state->curriculum, out);
     metrics_histogram(out, "staleness_steps", "Steps by which a delivered group's weights lagged.",
                       &c->staleness);
     metrics_counter(out, "malformed_messages_total", "ZeroMQ messages dropped as unreadable.",

@@ -81,7 +81,7 @@ static void read_series(struct follower *f)
     int64_t most = share < MAX_SERIES_STEPS ? share : MAX_SERIES_STEPS;
     for (uint32_t i = 0; i < s->source_count; i++)
         series_rows_want(&f->rows, s, i, 0, last,
-                         (last - s->start_step - 1) / series_stride(s, i) / most + 1);
+                         (last - s->start_step - 1) / settings_interval(s, i) / most + 1);
     store_fetch_series(f->redis, s->name, &f->rows, on_series, f);
 }
 

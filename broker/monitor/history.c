@@ -38,23 +38,24 @@ static void remember(struct recent *r, const struct ledger_entry *entry, const c
     e->entry.id = e->entry.rewards = e->entry.reason = NULL;
 }
 
-static void forget_after(struct recent *r, int64_t step)
+static void forget(struct event *e)
 {
-    for (struct event *e = r->ring; e < r->ring + RECENT; e++) {
-        if (e->entry.step > step) {
-            free(e->text);
-            e->text = NULL;
-        }
-    }
+    free(e->text);
+    e->text = NULL;
 }
 
-static void take_rewind(struct history *h, int64_t step)
+static void take_marker(struct history *h, const int64_t kept[SOURCE_KINDS])
 {
+    const struct source *sources = h->settings->sources;
     for (size_t i = 0; i < h->settings->source_count; i++)
-        series_cut(&h->curves[i], step);
-    forget_after(&h->training, step);
-    forget_after(&h->evaluation, step);
-    h->filling_step = step + 1;
+        series_cut(&h->curves[i], kept[sources[i].kind]);
+    for (size_t i = 0; i < RECENT; i++) {
+        struct event *events[] = {&h->training.ring[i], &h->evaluation.ring[i]};
+        for (size_t k = 0; k < COUNT_OF(events); k++)
+            if (events[k]->entry.step > kept[sources[events[k]->entry.source].kind])
+                forget(events[k]);
+    }
+    h->filling_step = kept[SOURCE_TRAIN] + 1;
 }
 
 /* A filtered group has no step. Leaving it out would hide the very examples that the policy has
@@ -66,7 +67,7 @@ static void take_scores(struct history *h, const struct ledger_entry *entry)
     size_t count = ledger_sum_rewards(entry->rewards, &sum);
     int64_t step = entry->step >= 0 ? entry->step : h->filling_step;
     if (count && step <= s->max_steps)
-        series_add(&h->curves[entry->source], step, sum, count);
+        series_add(&h->curves[settings_namesake(s, entry->source)], step, sum, count);
     if (entry->index >= 0)
         h->filling_step = entry->step + (entry->index == s->groups_per_step - 1);
 }
@@ -80,11 +81,11 @@ static bool is_failure(const struct ledger_entry *entry)
 
 void history_take_entry(struct history *h, const struct ledger_entry *entry)
 {
-    if (entry->is_rewind)
-        take_rewind(h, entry->step);
-    if (entry->is_rewind || entry->source >= h->settings->source_count)
+    if (entry->marker)
+        take_marker(h, entry->kept);
+    if (entry->marker || entry->source >= h->settings->source_count)
         return;
-    if (entry->outcome == OUTCOME_DELIVERED || entry->outcome == OUTCOME_FILTERED)
+    if (ledger_entry_is_scored(entry))
         take_scores(h, entry);
     if (entry->outcome == OUTCOME_DELIVERED)
         remember(entry->index >= 0 ? &h->training : &h->evaluation, entry, entry->rewards);
@@ -103,6 +104,8 @@ json_t *history_curves(const struct history *h)
     json_t *curves = json_array();
     for (size_t i = 0; i < h->settings->source_count; i++) {
         const struct source *source = &h->settings->sources[i];
+        if (settings_namesake(h->settings, i) != i)
+            continue;
         json_t *points = json_array();
         for (size_t at = 0; at < h->curves[i].count; at++) {
             const struct series_point *p = &h->curves[i].points[at];
@@ -192,8 +195,10 @@ void history_free(struct history *h)
         return;
     for (size_t i = 0; i < h->settings->source_count; i++)
         series_free(&h->curves[i]);
-    forget_after(&h->training, INT64_MIN);
-    forget_after(&h->evaluation, INT64_MIN);
-    forget_after(&h->failures, INT64_MIN);
+    for (size_t i = 0; i < RECENT; i++) {
+        forget(&h->training.ring[i]);
+        forget(&h->evaluation.ring[i]);
+        forget(&h->failures.ring[i]);
+    }
     free(h);
 }

@@ -6,7 +6,7 @@
 
 enum { CLAIM_RETRY_MS = 200 };
 
-static void on_claimed(void *arg, const struct claim_answer *answer)
+static void on_claimed(void *arg, struct claim_answer *answer)
 {
     struct claim *c = arg;
     const char *run = c->dispatcher->options.settings->name;
@@ -15,6 +15,12 @@ static void on_claimed(void *arg, const struct claim_answer *answer)
         if (!c->dispatcher->standing_by)
             log_info("another broker holds the run \"%s\"; standing by to take over", run);
         dispatcher_stand_by(c->dispatcher);
+        break;
+    case CLAIM_AMENDED:
+        error_set(&c->failure, ERROR_INVALID,
+                  "the run \"%s\" has been amended since this broker started; start it again with "
+                  "the amended run file",
+                  run);
         break;
     case CLAIM_GONE:
         error_set(&c->failure, ERROR_FAILED,

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 
-enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, FAREWELL_MS = 2000 };
+enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, FAREWELL_MS = 2000, POOL_LOG_MS = 300000 };
 
 static uint64_t beat_ms(const struct dispatcher *d)
 {
@@ -66,6 +66,7 @@ static void on_entry(void *arg, const struct ledger_entry *entry)
     if (!d->scheduler)
         return;
     scheduler_take_entry(d->scheduler, entry);
+    curriculum_take_entry(&d->curriculum, entry);
     series_keeper_note(&d->series);
     progress_take_entry(&d->progress, entry, d->owner.heard_ms);
     monitor_take_entry(d->monitor, entry);
@@ -127,6 +128,24 @@ static void poll_run(struct dispatcher *d)
     d->polling = true;
 }
 
+/* `why` ends the line in the log. */
+static void store_returns(struct dispatcher *d, const char *why)
+{
+    const struct settings *s = d->options.settings;
+    bool tells = clock_ms() >= d->next_pool_log_ms;
+    for (size_t i = 0; i < s->source_count; i++) {
+        int64_t count = curriculum_take_returned(&d->curriculum, i);
+        if (!count)
+            continue;
+        owner_set_scores(&d->owner, i, d->curriculum.scores.of[i]);
+        if (tells)
+            log_info("%" PRId64 " examples of %s return from the easy and hard pools, %s", count,
+                     s->sources[i].name, why);
+        if (tells && d->phase == DISPATCHER_SERVING)
+            d->next_pool_log_ms = clock_ms() + POOL_LOG_MS;
+    }
+}
+
 static void on_polled(void *arg, const struct poll_answer *answer)
 {
     struct dispatcher *d = arg;
@@ -143,6 +162,7 @@ static void on_polled(void *arg, const struct poll_answer *answer)
         worker_pool_attach(d->pool, d->scheduler);
     d->phase = DISPATCHER_SERVING;
     scheduler_dispatch(d->scheduler, OWNER_ENTRIES_PER_POLL);
+    store_returns(d, "as too few others are left");
     const struct run_position *position = scheduler_position(d->scheduler);
     owner_admit(&d->owner, position->next_seq, &position->cursor);
     if (d->poll_again || answer->has_more)
@@ -183,12 +203,24 @@ static bool open_pool(struct dispatcher *d, struct error *err)
 static void restore_tasks(struct dispatcher *d, const struct stored_tasks *tasks,
                           void (*restore)(struct scheduler *, uint64_t, const struct task_info *))
 {
-    for (size_t i = 0; i < tasks->count; i++)
-        if (tasks->items[i].info.source < d->options.settings->source_count)
-            restore(d->scheduler, tasks->items[i].seq, &tasks->items[i].info);
+    const struct settings *s = d->options.settings;
+    for (const struct stored_task *t = tasks->items; t < tasks->items + tasks->count; t++)
+        if (t->info.source < s->source_count && !s->sources[t->info.source].retired)
+            restore(d->scheduler, t->seq, &t->info);
 }
 
-bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct error *err)
+static struct curriculum *load_curriculum(struct dispatcher *d, struct run_state *state)
+{
+    const struct settings *s = d->options.settings;
+    curriculum_load(&d->curriculum, s, &state->scores);
+    if (!d->was_loaded)
+        curriculum_return_fractions(&d->curriculum, s->seed + state->header.next_seq);
+    d->was_loaded = true;
+    store_returns(d, "by easy_fraction and hard_fraction");
+    return settings_has_pools(s) ? &d->curriculum : NULL;
+}
+
+bool dispatcher_load(struct dispatcher *d, struct run_state *state, struct error *err)
 {
     d->standing_by = false;
     if (!d->pool && !open_pool(d, err))
@@ -196,8 +228,10 @@ bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct
     watch_replicas(d);
     series_keeper_reset(&d->series);
     const struct run_header *run = &state->header;
-    struct run_position position = {
-        .next_seq = run->next_seq, .delivered = run->delivered, .version = run->version};
+    struct run_position position = {.curriculum = load_curriculum(d, state),
+                                    .next_seq = run->next_seq,
+                                    .delivered = run->delivered,
+                                    .version = run->version};
     cursor_resume(&position.cursor, d->options.settings, &state->cursor);
     struct scheduler_effects effects = {queue_admission, withdraw, cancel, dismiss, close_run, d};
     d->scheduler =
@@ -269,11 +303,13 @@ bool dispatcher_settle(struct dispatcher *d, uint64_t now_ms)
 
 struct broker_state dispatcher_state(const struct dispatcher *d)
 {
-    struct broker_state state = {.role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,
-                                 .pool = d->pool,
-                                 .balancer = &d->balancer,
-                                 .findings = d->series.findings,
-                                 .set_aside = worker_pool_set_aside(d->pool)};
+    struct broker_state state = {
+        .role = d->standing_by ? ROLE_STANDBY : ROLE_STARTING,
+        .pool = d->pool,
+        .balancer = &d->balancer,
+        .findings = d->series.findings,
+        .curriculum = d->scheduler ? scheduler_position(d->scheduler)->curriculum : NULL,
+        .set_aside = worker_pool_set_aside(d->pool)};
     if (d->pool) {
         state.role = d->phase == DISPATCHER_ENDED ? ROLE_ENDED : ROLE_SERVING;
         state.view = d->scheduler ? scheduler_view(d->scheduler) : d->view;
@@ -317,5 +353,6 @@ void dispatcher_close(struct dispatcher *d)
 void dispatcher_free(struct dispatcher *d)
 {
     balancer_free(&d->balancer);
+    curriculum_free(&d->curriculum);
     series_keeper_free(&d->series);
 }

@@ -31,6 +31,7 @@ struct dispatcher {
     } phase;
     struct error failure; /* The run's, if it ended in one. */
     struct scheduler *scheduler;
+    struct curriculum curriculum;
     struct worker_pool *pool;
     struct balancer balancer;
     struct load_reader *load_reader; /* These two only while it serves the run. */
@@ -38,8 +39,8 @@ struct dispatcher {
     struct progress progress;
     struct series_keeper series;
     struct scheduler_view view; /* The latest. */
-    bool standing_by, polling, poll_again;
-    uint64_t next_beat_ms, ended_ms;
+    bool standing_by, was_loaded, polling, poll_again;
+    uint64_t next_beat_ms, next_pool_log_ms, ended_ms;
 };
 
 void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options);
@@ -49,8 +50,9 @@ void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *opti
 void dispatcher_close(struct dispatcher *d);
 void dispatcher_free(struct dispatcher *d);
 
-/* Begins to serve a run that `d->owner` has just won. Fails if the socket cannot be opened. */
-bool dispatcher_load(struct dispatcher *d, const struct run_state *state, struct error *err);
+/* Begins to serve a run that `d->owner` has just won, and takes its scores. Fails if the socket
+ * cannot be opened. */
+bool dispatcher_load(struct dispatcher *d, struct run_state *state, struct error *err);
 
 /* Closes the socket, so that workers find the broker that holds the run. */
 void dispatcher_stand_by(struct dispatcher *d);

@@ -13,6 +13,7 @@ bool audit_open(struct audit *a, struct redis *redis, const char *run, struct er
     if (!store_read_state(redis, run, &a->state, err))
         return false;
     a->settings = a->state.settings;
+    a->amendments = json_array();
     a->next_seq = a->state.header.next_seq;
     a->seen = mem_new(a->next_seq, sizeof *a->seen);
     /* qsort and bsearch take no NULL, even for an empty array. */
@@ -22,8 +23,11 @@ bool audit_open(struct audit *a, struct redis *redis, const char *run, struct er
 
 void audit_close(struct audit *a)
 {
-    for (size_t i = 0; i < a->settings->source_count; i++)
+    for (size_t i = 0; i < a->settings->source_count; i++) {
         free(a->owed[i]);
+        free(a->was_scored[i]);
+    }
+    json_decref(a->amendments);
     free(a->seen);
     free(a->groups.items);
     free(a->evals.items);

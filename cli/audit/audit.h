@@ -25,10 +25,12 @@ struct audit {
     bool *seen; /* By seq. */
     /* By training source and example: its draws, less the times that it is accounted for. */
     int32_t *owed[SETTINGS_MAX_SOURCES];
-    struct deliveries groups; /* Those that no rewind discarded, in order. */
+    bool *was_scored[SETTINGS_MAX_SOURCES]; /* Likewise, for a source that has skipped draws. */
+    json_t *amendments;                     /* Each is [the last full step, the changes]. */
+    struct deliveries groups;               /* Those that were not discarded, in order. */
     struct deliveries evals;
     int64_t newest_position; /* Of a stream entry past the end of `groups`, or -1. */
-    int64_t outcomes[OUTCOMES], rewinds, discarded, in_stream, max_staleness, faults;
+    int64_t outcomes[OUTCOMES], rewinds, discarded, skipped, in_stream, max_staleness, faults;
 };
 
 /* On failure there is nothing to close. */

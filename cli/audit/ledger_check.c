@@ -33,16 +33,20 @@ static void account_for(struct audit *a, uint32_t source, uint32_t example, int3
         a->owed[source][example] -= times;
 }
 
-static void take_rewind(struct audit *a, int64_t step)
+static void take_marker(struct audit *a, const struct ledger_entry *e)
 {
-    a->rewinds++;
+    int64_t step = e->kept[SOURCE_TRAIN];
+    a->rewinds += e->marker == MARKER_REWIND;
+    if (e->marker == MARKER_AMEND)
+        json_array_append_new(
+            a->amendments, json_pack("[Io]", (json_int_t)step, json_of_span(span_of(e->reason))));
     for (; a->groups.count && a->groups.items[a->groups.count - 1].step > step; a->discarded++) {
         const struct delivery *d = &a->groups.items[--a->groups.count];
         account_for(a, d->source, d->example, -1);
     }
     size_t kept = 0;
     for (size_t i = 0; i < a->evals.count; i++)
-        if (a->evals.items[i].step <= step)
+        if (a->evals.items[i].step <= e->kept[a->settings->sources[a->evals.items[i].source].kind])
             a->evals.items[kept++] = a->evals.items[i];
     a->evals.count = kept;
 }
@@ -73,12 +77,14 @@ static void take_unreadable(void *audit, const char *id)
 static void take_entry(void *arg, const struct ledger_entry *e)
 {
     struct audit *a = arg;
-    if (e->is_rewind) {
-        take_rewind(a, e->step);
+    if (e->marker) {
+        take_marker(a, e);
     } else if (note_task(a, e->seq, "in the ledger") &&
                is_example(a, e->seq, e->source, e->example)) {
         a->outcomes[e->outcome]++;
         account_for(a, e->source, e->example, !e->again);
+        if (a->was_scored[e->source] && ledger_entry_is_scored(e))
+            a->was_scored[e->source][e->example] = true;
         if (e->outcome != OUTCOME_DELIVERED)
             return;
         struct deliveries *list = a->owed[e->source] ? &a->groups : &a->evals;
@@ -103,16 +109,39 @@ static void take_pending(struct audit *a, const struct stored_tasks *tasks, bool
 static void replay_schedule(struct audit *a)
 {
     const struct settings *s = a->settings;
-    struct cursor first, last;
-    cursor_start(&first, s);
-    cursor_resume(&last, s, &a->state.cursor);
+    struct cursor cursor;
+    cursor_resume(&cursor, s, &a->state.cursor);
     for (size_t i = 0; i < s->source_count; i++) {
         if (s->sources[i].kind != SOURCE_TRAIN)
             continue;
         a->owed[i] = mem_new(s->sources[i].example_count, sizeof *a->owed[i]);
-        for (int64_t draw = first.drawn[i]; draw < last.drawn[i]; draw++)
+        if (cursor.skipped[i])
+            a->was_scored[i] = mem_new(s->sources[i].example_count, sizeof *a->was_scored[i]);
+        for (int64_t draw = cursor.first[i]; draw < cursor.drawn[i]; draw++)
             a->owed[i][schedule_example(s, i, draw)]++;
     }
+}
+
+/* Only an example that has been scored can have been skipped for being in a pool. */
+static void check_examples(struct audit *a, size_t index)
+{
+    const struct source *source = &a->settings->sources[index];
+    const bool *was_scored = a->was_scored[index];
+    int64_t unused = 0, skipped = a->state.cursor.skipped[index];
+    for (uint32_t example = 0; example < source->example_count; example++) {
+        int32_t owed = a->owed[index][example];
+        if (owed > 0 && was_scored && was_scored[example])
+            unused += owed;
+        else if (owed)
+            audit_fault(a, "%s: example %u of %s was used %s than the schedule drew it",
+                        owed > 0 ? "gap" : "duplicate", example, source->name,
+                        owed > 0 ? "less often" : "more often");
+    }
+    a->skipped += unused;
+    if (was_scored && unused != skipped)
+        audit_fault(a,
+                    "%s: %" PRId64 " draws of %s were not used, and its pools account for %" PRId64,
+                    unused > skipped ? "gap" : "duplicate", unused, source->name, skipped);
 }
 
 static void check_accounts(struct audit *a)
@@ -123,12 +152,8 @@ static void check_accounts(struct audit *a)
             audit_fault(a, "gap: task %" PRIu64 " was admitted, but is not open and has no outcome",
                         seq);
     for (size_t i = 0; i < s->source_count; i++)
-        for (uint32_t example = 0; a->owed[i] && example < s->sources[i].example_count; example++)
-            if (a->owed[i][example])
-                audit_fault(a, "%s: example %u of %s was used %s than the schedule drew it",
-                            a->owed[i][example] > 0 ? "gap" : "duplicate", example,
-                            s->sources[i].name,
-                            a->owed[i][example] > 0 ? "less often" : "more often");
+        if (a->owed[i])
+            check_examples(a, i);
     if ((int64_t)a->groups.count != a->state.header.delivered)
         audit_fault(a, "the run counts %" PRId64 " delivered groups, and the ledger %zu",
                     a->state.header.delivered, a->groups.count);

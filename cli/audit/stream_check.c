@@ -97,8 +97,9 @@ bool check_streams(struct audit *a, struct error *err)
         !store_read_groups(a->redis, &evals, a->state.evals_length, err) ||
         !store_read_header(a->redis, a->settings->name, &now, err))
         return false;
-    if (now.generation != a->state.header.generation)
-        return error_fail(err, "the run was rewound during the audit; run it again");
+    if (now.generation != a->state.header.generation ||
+        now.amendments != a->state.header.amendments)
+        return error_fail(err, "the run was rewound or amended during the audit; run it again");
     check_for_gaps(a, &now);
     return true;
 }

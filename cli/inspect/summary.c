@@ -30,10 +30,18 @@ static json_t *describe_envs(const struct run_state *state)
         const struct source *source = &state->settings->sources[i];
         double rollouts = run_total(state->totals, "rollouts:%zu", i);
         double reward = run_total(state->totals, "reward:%zu", i);
-        json_array_append_new(envs, json_pack("{ss ss sI so?}", "name", source->name, "kind",
-                                              SOURCE_KIND_NAMES[source->kind], "rollouts",
-                                              (json_int_t)rollouts, "mean_reward",
-                                              rollouts > 0 ? json_real(reward / rollouts) : NULL));
+        json_t *env = json_pack("{ss ss sI so? sb}", "name", source->name, "kind",
+                                SOURCE_KIND_NAMES[source->kind], "rollouts", (json_int_t)rollouts,
+                                "mean_reward", rollouts > 0 ? json_real(reward / rollouts) : NULL,
+                                "retired", source->retired);
+        int64_t counts[POOLS] = {0};
+        example_scores_count(&state->scores, state->settings, i, counts);
+        if (state->scores.of[i])
+            json_object_set_new(env, "pools",
+                                json_pack("{sI sI sI}", "easy", (json_int_t)counts[POOL_EASY],
+                                          "hard", (json_int_t)counts[POOL_HARD], "in_use",
+                                          (json_int_t)counts[POOL_NONE]));
+        json_array_append_new(envs, env);
     }
     return envs;
 }
@@ -57,6 +65,8 @@ static json_t *describe(const struct run_state *state)
     for (size_t i = 0; i < COUNT_OF(COUNTERS); i++)
         json_object_set_new(summary, COUNTERS[i],
                             json_integer((json_int_t)run_total(state->totals, "%s", COUNTERS[i])));
+    json_object_set_new(summary, "amended_after_step",
+                        s->origin.amendments ? json_integer(h->kept[SOURCE_TRAIN]) : json_null());
     json_object_set_new(summary, "outcomes", describe_outcomes(state));
     json_object_set_new(summary, "envs", describe_envs(state));
     return summary;
@@ -95,6 +105,20 @@ static void print_set_aside(const json_t *list)
     }
 }
 
+static void print_env(const json_t *env)
+{
+    const json_t *pools = json_object_get(env, "pools");
+    if (number_at(env, "rollouts"))
+        printf("  reward   %.3f over %" PRId64 " rollouts of %s (%s%s)\n",
+               json_number_value(json_object_get(env, "mean_reward")), number_at(env, "rollouts"),
+               json_text_at(env, "name"), json_text_at(env, "kind"),
+               json_is_true(json_object_get(env, "retired")) ? ", before an amendment" : "");
+    if (pools)
+        printf("  pools    %" PRId64 " easy, %" PRId64 " hard and %" PRId64 " in use, of %s\n",
+               number_at(pools, "easy"), number_at(pools, "hard"), number_at(pools, "in_use"),
+               json_text_at(env, "name"));
+}
+
 static void print_text(const json_t *summary)
 {
     const char *state = json_text_at(summary, "state"), *reason = json_text_at(summary, "reason");
@@ -111,16 +135,15 @@ static void print_text(const json_t *summary)
     else if (json_is_true(json_object_get(summary, "trainer")))
         printf("  policy   version %" PRId64 ", generation %" PRId64 "\n",
                number_at(summary, "version"), number_at(summary, "generation"));
+    if (!json_is_null(json_object_get(summary, "amended_after_step")))
+        printf("  amended  after step %" PRId64 "; `rollq audit` lists the changes\n",
+               number_at(summary, "amended_after_step"));
     print_set_aside(json_object_get(summary, "set_aside"));
     print_outcomes(summary);
     size_t index;
-    json_t *env;
+    const json_t *env;
     json_array_foreach (json_object_get(summary, "envs"), index, env)
-        if (number_at(env, "rollouts"))
-            printf("  reward   %.3f over %" PRId64 " rollouts of %s (%s)\n",
-                   json_number_value(json_object_get(env, "mean_reward")),
-                   number_at(env, "rollouts"), json_text_at(env, "name"),
-                   json_text_at(env, "kind"));
+        print_env(env);
     printf("  tokens   %" PRId64 " in, %" PRId64 " out\n", number_at(summary, "input_tokens"),
            number_at(summary, "output_tokens"));
     if (number_at(summary, "retries") || number_at(summary, "bad_token_replies"))
@@ -144,7 +167,7 @@ bool summary_print(struct redis *redis, const char *run, bool as_json, struct er
     if (!store_read_state(redis, run, &state, err))
         return false;
     struct series_rows rows = {0};
-    diagnosis_want(&rows, state.settings, state.header.series_start,
+    diagnosis_want(&rows, state.settings, &state.header,
                    settings_full_step(state.settings, state.header.delivered));
     bool ok = store_read_series(redis, run, &rows, err);
     json_t *summary = describe(&state);

@@ -29,6 +29,8 @@ void run_arguments_init(struct run_arguments *a)
                  .text = &o->redis_url},
                 {0, "no-trainer", NULL, "No pacing, staleness bound or trimming",
                  .on = &o->no_trainer},
+                {0, "amend", NULL, "Apply the file's changes to the stopped run of that name",
+                 .on = &a->amend},
                 {0, "check", NULL, "Validate the file and any local data, then exit",
                  .on = &a->check},
                 {0, "bind", "ADDRESS", "Where workers connect, such as tcp://127.0.0.1:5570",

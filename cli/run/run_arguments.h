@@ -3,13 +3,13 @@
 
 #include "cli/run/run_file.h"
 
-enum { RUN_FLAG_COUNT = 14 };
+enum { RUN_FLAG_COUNT = 15 };
 
 struct run_arguments {
     const char *path;
     struct run_overrides overrides;
     const char *bind, *keys, *http;
-    bool check, insecure, log_json;
+    bool amend, check, insecure, log_json;
     struct operand operands[2];
     struct flag flags[RUN_FLAG_COUNT + 1];
 };

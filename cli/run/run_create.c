@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "cli/run/run_data.h"
+#include "cli/run/run_resume.h"
 #include "proto/store/create.h"
 
 static const int64_t DEFAULT_STREAM_BYTES = 8LL << 30;
@@ -45,23 +45,18 @@ static bool check_services(const struct run_file *file, struct error *err)
     return true;
 }
 
-static bool has_room_for(const struct settings *s, int64_t delivered, struct error *err)
+static bool load(struct run_data *data, struct run_file *file, struct error *err)
 {
-    return delivered <= settings_total_groups(s) ||
-           error_invalid(err,
-                         "the run \"%s\" is already past max_steps; raise that, or first run "
-                         "`rollq rewind %s %" PRId64 "`",
-                         s->name, s->name, s->max_steps);
+    return check_services(file, err) && run_data_load(data, file, false, err);
 }
 
 /* Returns the run as it then stands, which is another's if that was created first. */
 static struct settings *create(struct run_data *data, struct run_file *file, struct redis *redis,
                                struct error *err)
 {
-    struct settings *s = NULL, *standing = NULL;
-    if (check_services(file, err) && run_data_load(data, file, false, err))
-        s = settings_new(file->settings, err);
-    if (s && run_data_upload(data, s, redis, err))
+    struct settings *s = load(data, file, err) ? settings_new(file->settings, err) : NULL;
+    struct settings *standing = NULL;
+    if (s && run_data_upload(data, file, NULL, s, NULL, redis, err))
         standing = store_create_run(redis, s, err);
     settings_free(s);
     return standing;
@@ -71,13 +66,15 @@ static struct settings *create(struct run_data *data, struct run_file *file, str
 static bool reload(struct run_data *data, struct run_file *file, const struct settings *stored,
                    struct redis *redis, struct error *err)
 {
-    struct settings *s = settings_resume(stored, file->settings, err);
-    bool ok = s && run_data_reload(data, file, stored, redis, err);
-    settings_free(s);
+    struct settings_change resumed;
+    bool ok = settings_change_make(&resumed, stored, file->settings, false, err) &&
+              run_data_reload(data, file, &resumed, redis, err);
+    settings_change_free(&resumed);
     return ok;
 }
 
-struct settings *run_create_or_resume(struct run_file *file, struct redis *redis, struct error *err)
+struct settings *run_create_or_resume(struct run_file *file, bool may_amend, struct redis *redis,
+                                      struct error *err)
 {
     const char *name = json_text_at(file->settings, "name");
     struct stored_run found = {0};
@@ -86,14 +83,10 @@ struct settings *run_create_or_resume(struct run_file *file, struct redis *redis
         return NULL;
     struct run_data data = {0};
     struct settings *stored = found.settings ? found.settings : create(&data, file, redis, err);
-    struct settings *s = NULL;
-    if (found.settings ? reload(&data, file, stored, redis, err) : stored != NULL)
-        s = settings_resume(stored, file->settings, err);
-    if (s && (!has_room_for(s, found.delivered, err) ||
-              !run_data_update(&data, stored, s, redis, err))) {
-        settings_free(s);
-        s = NULL;
-    }
+    bool is_loaded = stored != NULL;
+    if (found.settings)
+        is_loaded = may_amend ? load(&data, file, err) : reload(&data, file, stored, redis, err);
+    struct settings *s = is_loaded ? run_resume(&data, file, may_amend, redis, err) : NULL;
     if (s && found.settings)
         log_info("the run \"%s\" exists, and goes on from where it stands; another --name would "
                  "start afresh",

@@ -97,13 +97,14 @@ static bool do_without(const struct source *source, const char *consequence, str
     return true;
 }
 
-bool run_data_reload(struct run_data *data, struct run_file *file, const struct settings *stored,
-                     struct redis *redis, struct error *err)
+bool run_data_reload(struct run_data *data, struct run_file *file,
+                     const struct settings_change *resumed, struct redis *redis, struct error *err)
 {
+    const struct settings *stored = resumed->settings;
     bool has_tools[SETTINGS_MAX_SOURCES] = {0};
     for (size_t i = 0; i < file->source_count; i++) {
         const struct planned_source *planned = &file->sources[i];
-        const struct source *source = &stored->sources[i];
+        const struct source *source = &stored->sources[resumed->source_of[i]];
         size_t owner = 0;
         while (file->sources[owner].env != planned->env)
             owner++;
@@ -128,26 +129,22 @@ bool run_data_reload(struct run_data *data, struct run_file *file, const struct 
     return true;
 }
 
-bool run_data_upload(const struct run_data *data, const struct settings *settings,
-                     struct redis *redis, struct error *err)
+bool run_data_upload(const struct run_data *data, const struct run_file *file,
+                     const struct settings *stored, const struct settings *wanted,
+                     const size_t *source_of, struct redis *redis, struct error *err)
 {
-    for (size_t i = 0; i < settings->source_count; i++) {
-        const struct source *source = &settings->sources[i];
+    for (size_t i = 0; i < file->source_count; i++) {
+        const struct source *source = &wanted->sources[source_of ? source_of[i] : i];
+        bool has_env = false, has_examples = false;
+        for (size_t k = 0; stored && k < stored->source_count; k++) {
+            has_env |= strcmp(stored->sources[k].env_key, source->env_key) == 0;
+            has_examples |= strcmp(stored->sources[k].examples_print, source->examples_print) == 0;
+        }
         const struct frozen_source *frozen = &data->sources[i];
-        if (!store_upload_env(redis, settings->name, source, buf_span(&frozen->env), err) ||
-            !store_upload_examples(redis, settings->name, source, buf_span(&frozen->examples), err))
+        if (!has_env && !store_upload_env(redis, wanted->name, source, buf_span(&frozen->env), err))
             return false;
-    }
-    return true;
-}
-
-bool run_data_update(const struct run_data *data, const struct settings *stored,
-                     const struct settings *wanted, struct redis *redis, struct error *err)
-{
-    for (size_t i = 0; i < wanted->source_count; i++) {
-        const struct source *source = &wanted->sources[i];
-        if (strcmp(source->env_key, stored->sources[i].env_key) != 0 &&
-            !store_upload_env(redis, wanted->name, source, buf_span(&data->sources[i].env), err))
+        if (!has_examples &&
+            !store_upload_examples(redis, wanted->name, source, buf_span(&frozen->examples), err))
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
 
 #include "base/net/redis.h"
 #include "cli/run/run_file.h"
+#include "proto/settings_change.h"
 
 struct run_data {
     struct frozen_source {
@@ -17,17 +18,15 @@ struct run_data {
 bool run_data_load(struct run_data *data, struct run_file *file, bool local_only,
                    struct error *err);
 
-/* The same for resuming `stored`, which must have as many sources, and checks the services too.
+/* The same for resuming the run that `resumed` pairs the file with, and checks the services too.
  * Data or a service that is away gets a warning, and what it would have given comes from Redis. */
-bool run_data_reload(struct run_data *data, struct run_file *file, const struct settings *stored,
-                     struct redis *redis, struct error *err);
+bool run_data_reload(struct run_data *data, struct run_file *file,
+                     const struct settings_change *resumed, struct redis *redis, struct error *err);
 
-bool run_data_upload(const struct run_data *data, const struct settings *settings,
-                     struct redis *redis, struct error *err);
-
-/* On resuming under compatible settings: stores each environment whose services are now reached in
- * another way. The old one stays, as a broker that still serves may need it. */
-bool run_data_update(const struct run_data *data, const struct settings *stored,
-                     const struct settings *wanted, struct redis *redis, struct error *err);
+/* Stores what the file has and `stored` lacks, which is everything if that is NULL. `source_of`
+ * is as in settings_change.h, or NULL too. Nothing is deleted, as a broker may still need it. */
+bool run_data_upload(const struct run_data *data, const struct run_file *file,
+                     const struct settings *stored, const struct settings *wanted,
+                     const size_t *source_of, struct redis *redis, struct error *err);
 
 void run_data_free(struct run_data *data);

@@ -142,6 +142,10 @@ static void read_buffer(struct run_file *file, struct fields *top, int64_t group
         fields_refuse(top, "seed", "differs from `buffer.seed`; keep one");
     if (seed)
         json_object_set(file->settings, "seed", seed);
+    json_t *easy = fields_any(&buffer, "easy_threshold"),
+           *hard = fields_any(&buffer, "hard_threshold");
+    if (easy && hard && json_number_value(hard) >= json_number_value(easy))
+        fields_refuse(&buffer, "hard_threshold", "must be below `easy_threshold`");
     if (fields_bool(&buffer, "online_difficulty_filtering", false) && group_size == 1)
         fields_refuse(&buffer, "online_difficulty_filtering",
                       "would drop every group of one rollout; raise rollouts_per_example");

@@ -7,15 +7,17 @@
 
 #include <stdio.h>
 
+#include "proto/store/create.h"
 #include "proto/store/series.h"
 
-/* Starts as {.settings = ..., .out = ...}. */
+/* Starts as {.name = ..., .out = ...}. */
 struct series_feed {
-    const struct settings *settings;
+    const char *name; /* The run's. */
     FILE *out;
     bool is_final; /* The run has ended, and all is written. */
 
     /* Private. */
+    struct stored_run run;
     bool has_begun;
     int64_t generation;
     int64_t next_steps[SETTINGS_MAX_SOURCES];
@@ -23,3 +25,4 @@ struct series_feed {
 
 /* Writes what is new. Blocks. Fails if Redis does; see ferror for `out`. */
 bool series_feed_catch_up(struct series_feed *feed, struct redis *redis, struct error *err);
+void series_feed_free(struct series_feed *feed);

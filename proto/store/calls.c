@@ -14,21 +14,23 @@ static const char READ_ONLY[] = "#!lua flags=no-writes\n";
 
 const char *const *store_script_texts(void)
 {
-    static const char *const PARTS[][2] = {
+    static const char *const PARTS[][3] = {
         [STORE_COMMIT] = {REFUSED_WHEN_FULL, commit_lua},
         [STORE_BROKER] = {ALLOWED_WHEN_FULL, broker_lua},
         [STORE_CREATE] = {REFUSED_WHEN_FULL, create_lua},
-        [STORE_REWIND] = {ALLOWED_WHEN_FULL, rewind_lua},
+        [STORE_REWIND] = {ALLOWED_WHEN_FULL, discard_lua, rewind_lua},
         [STORE_ANNOUNCE] = {ALLOWED_WHEN_FULL, announce_lua},
         [STORE_INSPECT] = {READ_ONLY, inspect_lua},
         [STORE_FIND_GROUP] = {READ_ONLY, find_group_lua},
         [STORE_SERIES] = {READ_ONLY, series_lua},
         [STORE_SEARCH] = {READ_ONLY, search_lua},
+        [STORE_AMEND] = {REFUSED_WHEN_FULL, discard_lua, amend_lua},
     };
     static const char *texts[COUNT_OF(PARTS) + 1];
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
         if (!texts[i])
-            texts[i] = mem_printf("%s%s\n%s", PARTS[i][0], common_lua, PARTS[i][1]);
+            texts[i] = mem_printf("%s%s\n%s\n%s", PARTS[i][0], common_lua, PARTS[i][1],
+                                  PARTS[i][2] ? PARTS[i][2] : "");
     return texts;
 }
 
@@ -137,5 +139,6 @@ struct settings *store_parse_settings(const char *run, const redisReply *hash, s
     struct settings_origin *origin = &s->origin;
     text_copy_printable(origin->run_id, sizeof origin->run_id, resp_span(resp_field(hash, "id")));
     origin->has_first_defaults = !resp_field(hash, "defaults");
+    origin->amendments = resp_int(resp_field(hash, "amendments"), 0);
     return s;
 }

@@ -15,6 +15,7 @@ enum store_script {
     STORE_FIND_GROUP,
     STORE_SERIES,
     STORE_SEARCH,
+    STORE_AMEND,
 };
 
 /* Numbered as above, and ending with NULL. */

@@ -37,7 +37,7 @@ bool store_find_run(struct redis *redis, const char *run, struct stored_run *fou
 {
     redisReply *reply = redis_call(redis, store_get_hash(run, "run"), err);
     bool exists = resp_field(reply, "format") != NULL;
-    *found = (struct stored_run){.delivered = resp_int(resp_field(reply, "delivered"), 0)};
+    *found = (struct stored_run){.header = run_header_parse(reply)};
     if (exists)
         found->settings = store_parse_settings(run, reply, err);
     freeReplyObject(reply);
@@ -104,20 +104,14 @@ static void add_text_take(struct resp_command *command, char *text)
     free(text);
 }
 
-static void add_new_run(struct resp_command *command, const struct settings *s)
+/* What an amendment replaces: the clients' scripts, and then these fields of the run's hash. */
+static void add_plan(struct resp_command *command, const struct settings *s)
 {
+    resp_add_text(command, store_script_texts()[STORE_ANNOUNCE]);
+    resp_add_text(command, store_script_texts()[STORE_REWIND]);
     store_add_tuning(command, s);
-    resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
-                                           "delivered", "0", "trimmed", "0", "stream_bytes", "0",
-                                           "next_seq", "1", "defaults", "2", "id", NULL});
-    add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
-    add_field(command, "format", STORE_FORMAT);
-    add_field(command, "groups_per_step", s->groups_per_step);
-    add_field(command, "start_step", s->start_step);
-    add_field(command, "restart_step", s->start_step);
-    add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
-    add_field(command, "paced", s->paced);
-    add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
+    add_field(command, "defaults", 2);
+    add_field(command, "pools", settings_has_pools(s));
     add_field(command, "eval_interval", s->rounds[SOURCE_EVAL].interval);
     add_field(command, "eval_size", s->rounds[SOURCE_EVAL].size);
     add_field(command, "val_interval", s->rounds[SOURCE_VAL].interval);
@@ -133,14 +127,76 @@ static void add_new_run(struct resp_command *command, const struct settings *s)
     }
 }
 
+static void add_beginning(struct resp_command *command, const struct settings *s)
+{
+    resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
+                                           "delivered", "0", "trimmed", "0", "stream_bytes", "0",
+                                           "next_seq", "1", "id", NULL});
+    add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
+    add_field(command, "format", STORE_FORMAT);
+    add_field(command, "groups_per_step", s->groups_per_step);
+    add_field(command, "start_step", s->start_step);
+    add_field(command, "restart_step", s->start_step);
+    add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
+    add_field(command, "paced", s->paced);
+    add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
+}
+
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err)
 {
     struct resp_command create = store_script(redis, STORE_CREATE, s->name);
-    resp_add_text(&create, store_script_texts()[STORE_ANNOUNCE]);
-    resp_add_text(&create, store_script_texts()[STORE_REWIND]);
-    add_new_run(&create, s);
+    add_plan(&create, s);
+    add_beginning(&create, s);
     redisReply *reply = redis_call(redis, create, err);
     struct settings *standing = reply ? store_parse_settings(s->name, reply, err) : NULL;
     freeReplyObject(reply);
     return standing;
+}
+
+static void add_changes(struct resp_command *command, const json_t *changes)
+{
+    struct buf text = {0};
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        buf_printf(&text, "%s%s", i ? "\n" : "", json_string_value(json_array_get(changes, i)));
+    add_text_take(command, text.data);
+}
+
+static void add_consequences(struct resp_command *command, const struct amendment *a)
+{
+    const struct settings *s = a->change->settings;
+    json_t *first_rounds = json_object(), *unscored = json_array();
+    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
+        if (a->change->alters_rounds[kind])
+            json_object_set_new(first_rounds, SOURCE_KIND_NAMES[kind],
+                                json_integer(a->first_rounds[kind]));
+    bool had_pools = settings_has_pools(a->seen->settings);
+    for (size_t i = 0; i < s->source_count; i++)
+        if (a->change->is_altered[i] || had_pools != settings_has_pools(s) ||
+            i >= a->seen->settings->source_count)
+            json_array_append_new(unscored, json_integer((json_int_t)i));
+    json_t *all = json_pack("{so so so}", "cursor", cursor_fields(&a->cursor, s, true),
+                            "first_rounds", first_rounds, "unscored", unscored);
+    struct buf text = {0};
+    json_write(&text, all);
+    json_decref(all);
+    add_text_take(command, text.data);
+}
+
+enum amend_answer store_amend_run(struct redis *redis, const struct amendment *a,
+                                  int64_t *full_step, struct error *err)
+{
+    const struct settings *s = a->change->settings;
+    struct resp_command amend = store_script(redis, STORE_AMEND, s->name);
+    resp_add_text(&amend, s->origin.run_id);
+    resp_add_int(&amend, a->seen->header.generation);
+    resp_add_int(&amend, (int64_t)a->seen->header.next_seq);
+    resp_add_int(&amend, s->origin.amendments);
+    add_changes(&amend, a->change->amended);
+    add_consequences(&amend, a);
+    add_plan(&amend, s);
+    redisReply *reply = redis_call(redis, amend, err);
+    *full_step = resp_int(reply, -1);
+    enum amend_answer answer = !reply ? AMEND_FAILED : *full_step < 0 ? AMEND_BUSY : AMEND_DONE;
+    freeReplyObject(reply);
+    return answer;
 }

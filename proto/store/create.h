@@ -1,9 +1,9 @@
-/* Finding a run, and putting a new one into Redis. These calls block, so they are for commands and
- * not for callbacks. */
+/* Finding a run, putting a new one into Redis, and amending it. These calls block, so they are for
+ * commands and not for callbacks. */
 #pragma once
 
-#include "base/net/redis.h"
-#include "proto/settings.h"
+#include "proto/settings_change.h"
+#include "proto/store/state.h"
 
 /* An ACL may forbid INFO, and then all of this is zero. */
 struct store_server {
@@ -16,7 +16,7 @@ struct store_server store_describe_server(struct redis *redis);
 
 struct stored_run {
     struct settings *settings; /* The caller frees it. NULL if there is no such run. */
-    int64_t delivered;
+    struct run_header header;
 };
 
 bool store_find_run(struct redis *redis, const char *run, struct stored_run *found,
@@ -36,3 +36,20 @@ bool store_download_env(struct redis *redis, const char *run, const struct sourc
 /* Call it once the data is uploaded. Returns the settings of the run as it then stands, which are
  * another's if that was created first. The caller frees them. */
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err);
+
+struct amendment {
+    const struct run_state *seen; /* What `change` and `cursor` were worked out from. */
+    const struct settings_change *change;
+    struct cursor cursor;               /* With the positions of the old rounds. */
+    int64_t first_rounds[SOURCE_KINDS]; /* Of a run that had begun with the new settings. */
+};
+
+enum amend_answer {
+    AMEND_FAILED,
+    AMEND_DONE,
+    AMEND_BUSY, /* A broker holds the run, or it is no longer as seen. */
+};
+
+/* Call it once the data is uploaded. `full_step` is the last step that stays. */
+enum amend_answer store_amend_run(struct redis *redis, const struct amendment *a,
+                                  int64_t *full_step, struct error *err);

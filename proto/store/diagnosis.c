@@ -8,20 +8,25 @@ enum {
     MIN_WINDOW_STEPS = 2, /* The open one alone would hold only the quickest groups. */
 };
 
-void diagnosis_want(struct series_rows *rows, const struct settings *s, int64_t series_start,
-                    int64_t full_step)
+void diagnosis_want(struct series_rows *rows, const struct settings *s,
+                    const struct run_header *run, int64_t full_step)
 {
     for (uint32_t i = 0; i < s->source_count; i++) {
-        bool is_training = s->sources[i].kind == SOURCE_TRAIN;
-        int64_t last = full_step + is_training;
+        const struct source *source = &s->sources[i];
+        if (source->retired)
+            continue;
+        bool is_training = source->kind == SOURCE_TRAIN;
+        /* What was wrong before an amendment is no longer news. */
+        int64_t first = run->kept[source->kind] + 1, last = full_step + is_training;
+        if (is_training && first <= run->series_start)
+            first = run->series_start + 1;
         int64_t from =
-            last + 1 - (is_training ? MAX_WINDOW_STEPS : MIN_WINDOW_STEPS * series_stride(s, i));
-        int64_t first_end = series_start + MAX_WINDOW_STEPS;
+            last + 1 -
+            (is_training ? MAX_WINDOW_STEPS : MIN_WINDOW_STEPS * settings_interval(s, i));
+        int64_t first_end = first + MAX_WINDOW_STEPS - 1;
         if (is_training)
-            series_rows_want(rows, s, i, series_start + 1, first_end < from ? first_end : from - 1,
-                             1);
-        series_rows_want(rows, s, i, is_training && from <= series_start ? series_start + 1 : from,
-                         last, 1);
+            series_rows_want(rows, s, i, first, first_end < from ? first_end : from - 1, 1);
+        series_rows_want(rows, s, i, from > first ? from : first, last, 1);
     }
 }
 

@@ -91,12 +91,27 @@ bool ledger_entry_used_attempt(const struct ledger_entry *entry)
     return entry->ending == ENDING_ERROR || entry->ending == ENDING_CRASH;
 }
 
+static bool read_marker(struct ledger_entry *entry, const redisReply *fields)
+{
+    struct span kind = resp_span(resp_field(fields, "kind"));
+    bool is_rewind = span_is(kind, "rewind");
+    if (!is_rewind && !span_is(kind, "amend"))
+        return false;
+    entry->marker = is_rewind ? MARKER_REWIND : MARKER_AMEND;
+    json_t *kept = is_rewind ? NULL : json_parse_quickly(resp_span(resp_field(fields, "again")));
+    for (int i = 0; i < SOURCE_KINDS; i++) {
+        const json_t *step = json_object_get(kept, SOURCE_KIND_NAMES[i]);
+        entry->kept[i] = is_rewind ? entry->step : step ? json_integer_value(step) : INT64_MAX;
+    }
+    json_decref(kept);
+    return true;
+}
+
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
 {
     const redisReply *fields = resp_at(reply, 1);
     *entry = (struct ledger_entry){
         .id = resp_text(resp_at(reply, 0)),
-        .is_rewind = span_is(resp_span(resp_field(fields, "kind")), "rewind"),
         .seq = (uint64_t)resp_int(resp_field(fields, "seq"), 0),
         .source = (uint32_t)resp_int(resp_field(fields, "source"), UINT32_MAX),
         .example = (uint32_t)resp_int(resp_field(fields, "example"), UINT32_MAX),
@@ -115,7 +130,7 @@ bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
             return entry->seq > 0;
         }
     }
-    return entry->is_rewind;
+    return read_marker(entry, fields);
 }
 
 bool ledger_next_reward(const char **rewards, double *reward)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/net/resp.h"
+#include "proto/settings.h"
 
 /* Only ledger.c and common.lua know its stored form. */
 struct task_info {
@@ -59,7 +60,9 @@ const char *ending_words(enum ending ending);
 /* The strings are borrowed from the reply. */
 struct ledger_entry {
     const char *id;
-    bool is_rewind; /* A marker: only `step` is set. */
+    /* A marker has only `kept`, and for an amendment `reason`, which has a change on each line. */
+    enum { MARKER_NONE, MARKER_REWIND, MARKER_AMEND } marker;
+    int64_t kept[SOURCE_KINDS]; /* By kind: the groups of later steps were discarded. */
     uint64_t seq;
     enum outcome outcome;
     enum ending ending; /* The cause if there is one, or else the outcome again. */
@@ -75,6 +78,12 @@ struct ledger_entry {
 
 /* Reads one element of an XRANGE reply. */
 bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply);
+
+static inline bool ledger_entry_is_scored(const struct ledger_entry *entry)
+{
+    return !entry->marker &&
+           (entry->outcome == OUTCOME_DELIVERED || entry->outcome == OUTCOME_FILTERED);
+}
 
 /* Whether the task ended in an error or a crash, which the example is charged with. */
 bool ledger_entry_used_attempt(const struct ledger_entry *entry);

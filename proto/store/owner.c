@@ -83,6 +83,7 @@ static uint64_t session_of(const redisReply *run)
     struct sha256 *hash = sha256_new();
     sha256_add(hash, resp_span(resp_field(run, "id")));
     sha256_add(hash, resp_span(resp_field(run, "settings")));
+    sha256_add(hash, resp_span(resp_field(run, "amendments")));
     char hex[SHA256_HEX_SIZE];
     sha256_finish(hash, hex);
     hex[2 * sizeof(uint64_t)] = '\0';
@@ -104,7 +105,7 @@ static int64_t shortfall(const struct owner *o, const struct run_state *found)
 
 static void take_run(struct owner *o, const redisReply *reply, struct claim_answer *answer)
 {
-    answer->state = run_state_parse(reply);
+    answer->state = run_state_parse(reply, o->settings);
     const struct run_header *header = &answer->state.header;
     answer->rewound = o->session && header->generation > o->generation;
     answer->lost_writes = shortfall(o, &answer->state);
@@ -112,8 +113,7 @@ static void take_run(struct owner *o, const redisReply *reply, struct claim_answ
     o->session = session_of(resp_at(reply, STATE_RUN));
     o->generation = header->generation;
     o->version = header->version;
-    o->series_start = header->series_start;
-    o->restart_step = header->restart_step;
+    o->claimed = *header;
     o->next_seq = header->next_seq;
     o->last_entry_lost = false;
     o->ledger.at.count = answer->state.ledger_length;
@@ -135,6 +135,8 @@ static void on_claim_reply(void *arg, const redisReply *reply)
     struct claim_answer answer = {.verdict = CLAIM_WON};
     if (resp_count(reply))
         take_run(o, reply, &answer);
+    else if (span_is(resp_span(reply), "amended"))
+        answer.verdict = CLAIM_AMENDED;
     else
         answer.verdict = span_is(resp_span(reply), "taken") ? CLAIM_TAKEN : CLAIM_GONE;
     o->on_claimed(o->claim_arg, &answer);
@@ -148,7 +150,7 @@ static void on_last_entry(void *arg, const redisReply *reply)
     o->last_entry_lost = reply && !resp_is_error(reply) && !resp_count(reply);
 }
 
-bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, const struct claim_answer *answer),
+bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_answer *answer),
                  void *arg)
 {
     if (!redis_ready(o->redis) || o->calls_pending)
@@ -165,6 +167,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, const struct cla
     /* Starting a broker is how a user resumes a run that has ended. Taking over is not. */
     resp_add_int(&command, !o->claimed_before);
     resp_add_text(&command, o->settings->origin.run_id);
+    resp_add_int(&command, o->settings->origin.amendments);
     store_add_tuning(&command, o->settings);
     o->claimed_before = true;
     call(o, command, on_claim_reply);
@@ -222,15 +225,14 @@ void owner_admit(struct owner *o, uint64_t next_seq, const struct cursor *cursor
         return;
     struct resp_command command = operation(o, "admit");
     resp_add_int(&command, (int64_t)next_seq);
-    resp_add_int(&command, (int64_t)o->settings->source_count + SOURCE_KINDS - SOURCE_EVAL);
-    for (size_t i = 0; i < o->settings->source_count; i++) {
-        resp_add_int(&command, (int64_t)i);
-        resp_add_int(&command, cursor->drawn[i]);
+    json_t *fields = cursor_fields(cursor, o->settings, false), *value;
+    resp_add_int(&command, (int64_t)json_object_size(fields));
+    const char *name;
+    json_object_foreach (fields, name, value) {
+        resp_add_text(&command, name);
+        resp_add_int(&command, json_integer_value(value));
     }
-    for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++) {
-        resp_add_text(&command, SOURCE_KIND_NAMES[kind]);
-        resp_add_int(&command, cursor->position[kind]);
-    }
+    json_decref(fields);
     resp_add_command(&command, &o->admissions);
     buf_truncate(&o->admissions.arguments, 0);
     o->admissions.count = 0;
@@ -242,6 +244,15 @@ void owner_withdraw(struct owner *o, uint64_t seq, enum ending ending, const cha
     struct resp_command command = operation(o, "withdraw");
     resp_add_int(&command, (int64_t)seq);
     resp_add_all(&command, (const char *[]){ending_name(ending), reason, NULL});
+    call(o, command, on_acknowledged);
+}
+
+void owner_set_scores(struct owner *o, size_t source, const float *scores)
+{
+    struct resp_command command = operation(o, "set_scores");
+    resp_add_int(&command, (int64_t)source);
+    resp_add(&command, (struct span){(const char *)scores,
+                                     o->settings->sources[source].example_count * sizeof *scores});
     call(o, command, on_acknowledged);
 }
 
@@ -291,7 +302,7 @@ static void on_figures(void *arg, const redisReply *page)
         resp_add_text(&command, "");
     else
         resp_add_int(&command, o->series.full_step);
-    fold_page(&command, page, (struct fold_history){o->generation, o->restart_step});
+    fold_page(&command, page, (struct fold_history){o->generation, o->claimed.restart_step});
     call(o, command, on_series_reply);
 }
 

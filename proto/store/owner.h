@@ -14,11 +14,12 @@ enum { OWNER_ENTRIES_PER_POLL = 1024, OWNER_MAX_SET_ASIDE = 256 };
 struct claim_answer {
     enum {
         CLAIM_WON,
-        CLAIM_TAKEN, /* Another broker holds the run. */
-        CLAIM_GONE,  /* It is missing, or another run has its name. */
+        CLAIM_TAKEN,   /* Another broker holds the run. */
+        CLAIM_AMENDED, /* The owner's settings are no longer the run's. */
+        CLAIM_GONE,    /* It is missing, or another run has its name. */
     } verdict;
     /* The rest is for CLAIM_WON, and compares with when the run was last held. */
-    struct run_state state;
+    struct run_state state; /* Its scores may be taken. */
     bool rewound;
     int64_t lost_writes; /* A lower bound. It has been added to the run's count. */
 };
@@ -45,18 +46,19 @@ struct owner {
     const struct settings *settings;
     bool held;
     uint64_t session; /* A hash of the run's identity and settings; 0 until it is first held. */
-    int64_t generation, series_start;
-    struct error trouble; /* What is wrong with Redis, if anything. */
-    uint64_t heard_ms;    /* When it last answered. */
+    int64_t generation;
+    struct run_header claimed; /* As the run stood then. */
+    struct error trouble;      /* What is wrong with Redis, if anything. */
+    uint64_t heard_ms;         /* When it last answered. */
 
     /* Private. */
     struct owner_events events;
-    void (*on_claimed)(void *arg, const struct claim_answer *answer);
+    void (*on_claimed)(void *arg, struct claim_answer *answer);
     void *claim_arg;
     char token[17];
     size_t calls_pending;
     bool quiet, closing, claimed_before, last_entry_lost;
-    int64_t version, restart_step;
+    int64_t version;
     struct series_call {
         int64_t full_step;
         struct series_rows *rows;
@@ -80,7 +82,7 @@ void owner_close(struct owner *o);
 /* Returns false, having done nothing, unless Redis is ready and has answered every earlier call:
  * so no reply is ever stale. `on_claimed` is not called if Redis fails. An owner's first claim
  * reopens a run that has ended. */
-bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, const struct claim_answer *answer),
+bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_answer *answer),
                  void *arg);
 
 /* The rest need the run to be held. */
@@ -96,6 +98,9 @@ void owner_admit(struct owner *o, uint64_t next_seq, const struct cursor *cursor
 
 /* A task that has ended meanwhile is left alone. */
 void owner_withdraw(struct owner *o, uint64_t seq, enum ending ending, const char *reason);
+
+/* Replaces all of a source's scores, which is how examples leave their pools. */
+void owner_set_scores(struct owner *o, size_t source, const float *scores);
 
 /* `failure` is NULL when the run is complete. */
 void owner_end_run(struct owner *o, const char *failure);

@@ -12,16 +12,10 @@ void series_rows_free(struct series_rows *rows)
     *rows = (struct series_rows){0};
 }
 
-int64_t series_stride(const struct settings *s, uint32_t source)
-{
-    enum source_kind kind = s->sources[source].kind;
-    return kind == SOURCE_TRAIN ? 1 : s->rounds[kind].interval;
-}
-
 void series_rows_want(struct series_rows *rows, const struct settings *s, uint32_t source,
                       int64_t first, int64_t last, int64_t every)
 {
-    int64_t stride = series_stride(s, source), gap = stride * every;
+    int64_t stride = settings_interval(s, source), gap = stride * every;
     int64_t lowest = s->start_step + (s->sources[source].kind == SOURCE_TRAIN);
     first = first > lowest ? first : lowest;
     last = (last < s->max_steps ? last : s->max_steps) / stride * stride;

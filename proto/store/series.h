@@ -35,9 +35,6 @@ void series_rows_free(struct series_rows *rows);
 void series_rows_want(struct series_rows *rows, const struct settings *s, uint32_t source,
                       int64_t first, int64_t last, int64_t every);
 
-/* The distance between the steps at which a source has rows. */
-int64_t series_stride(const struct settings *s, uint32_t source);
-
 bool store_read_series(struct redis *redis, const char *run, struct series_rows *rows,
                        struct error *err);
 

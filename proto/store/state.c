@@ -3,11 +3,11 @@
 #include "base/text.h"
 #include "proto/store/calls.h"
 
-enum { STATE_TOTALS = STATE_LEDGER_LENGTH + 1, STATE_HAS_BROKER, STATE_EVALS_LENGTH };
+enum { STATE_TOTALS = STATE_SCORES + 1, STATE_HAS_BROKER, STATE_EVALS_LENGTH };
 
 const char *const RUN_PHASE_NAMES[] = {"", "running", "complete", "failed"};
 
-static struct run_header parse_header(const redisReply *hash)
+struct run_header run_header_parse(const redisReply *hash)
 {
     struct run_header header = {
         .phase = (enum run_phase)store_choice(resp_field(hash, "state"), RUN_PHASE_NAMES,
@@ -20,8 +20,14 @@ static struct run_header parse_header(const redisReply *hash)
         .stream_bytes = resp_int(resp_field(hash, "stream_bytes"), 0),
         .lost_writes = resp_int(resp_field(hash, "lost_writes"), 0),
         .version = resp_int(resp_field(hash, "version"), 0),
+        .amendments = resp_int(resp_field(hash, "amendments"), 0),
         .next_seq = (uint64_t)resp_int(resp_field(hash, "next_seq"), 0),
     };
+    for (int kind = 0; kind < SOURCE_KINDS; kind++) {
+        char name[16];
+        snprintf(name, sizeof name, "kept:%s", SOURCE_KIND_NAMES[kind]);
+        header.kept[kind] = resp_int(resp_field(hash, name), INT64_MIN);
+    }
     text_copy_printable(header.reason, sizeof header.reason, resp_span(resp_field(hash, "reason")));
     return header;
 }
@@ -32,19 +38,6 @@ json_t *run_header_json(const struct run_header *h)
                      (json_int_t)h->delivered, "version", (json_int_t)h->version, "trimmed",
                      (json_int_t)h->trimmed, "stream_bytes", (json_int_t)h->stream_bytes,
                      "lost_writes", (json_int_t)h->lost_writes);
-}
-
-static struct cursor parse_cursor(const redisReply *hash)
-{
-    struct cursor cursor;
-    for (size_t i = 0; i < SETTINGS_MAX_SOURCES; i++) {
-        char name[24];
-        snprintf(name, sizeof name, "%zu", i);
-        cursor.drawn[i] = resp_int(resp_field(hash, name), -1);
-    }
-    for (int kind = 0; kind < SOURCE_KINDS; kind++)
-        cursor.position[kind] = resp_int(resp_field(hash, SOURCE_KIND_NAMES[kind]), -1);
-    return cursor;
 }
 
 static int by_seq(const void *a, const void *b)
@@ -83,14 +76,15 @@ double run_total(const json_t *totals, const char *format, ...)
     return json_number_value(json_object_get(totals, name));
 }
 
-struct run_state run_state_parse(const redisReply *parts)
+struct run_state run_state_parse(const redisReply *parts, const struct settings *s)
 {
     return (struct run_state){
-        .header = parse_header(resp_at(parts, STATE_RUN)),
-        .cursor = parse_cursor(resp_at(parts, STATE_CURSOR)),
+        .header = run_header_parse(resp_at(parts, STATE_RUN)),
+        .cursor = cursor_parse(resp_at(parts, STATE_CURSOR)),
         .open = parse_tasks(resp_at(parts, STATE_OPEN)),
         .queued = parse_tasks(resp_at(parts, STATE_QUEUED)),
         .ledger_length = resp_int(resp_at(parts, STATE_LEDGER_LENGTH), 0),
+        .scores = example_scores_parse(resp_at(parts, STATE_SCORES), s),
     };
 }
 
@@ -101,7 +95,7 @@ bool store_read_state(struct redis *redis, const char *run, struct run_state *st
     const redisReply *hash = resp_at(parts, STATE_RUN);
     struct settings *settings = parts ? store_parse_settings(run, hash, err) : NULL;
     if (settings) {
-        *state = run_state_parse(parts);
+        *state = run_state_parse(parts, settings);
         state->settings = settings;
         state->totals = parse_totals(resp_at(parts, STATE_TOTALS));
         state->has_broker = resp_int(resp_at(parts, STATE_HAS_BROKER), 0);
@@ -120,6 +114,7 @@ void run_state_free(struct run_state *state)
 {
     free(state->open.items);
     free(state->queued.items);
+    example_scores_free(&state->scores);
     settings_free(state->settings);
     json_decref(state->totals);
     json_decref(state->set_aside);
@@ -130,7 +125,7 @@ bool store_read_header(struct redis *redis, const char *run, struct run_header *
 {
     redisReply *hash = redis_call(redis, store_get_hash(run, "run"), err);
     bool found = hash && store_check_format(run, hash, err);
-    *header = parse_header(hash);
+    *header = run_header_parse(hash);
     freeReplyObject(hash);
     return found;
 }
@@ -146,7 +141,7 @@ static void on_hash(void *arg, const redisReply *hash)
     const struct fetch *fetch = arg;
     bool answered = hash && !resp_is_error(hash);
     if (fetch->on_header) {
-        struct run_header header = parse_header(hash);
+        struct run_header header = run_header_parse(hash);
         fetch->on_header(fetch->arg, answered ? &header : NULL);
     } else {
         json_t *totals = answered ? parse_totals(hash) : NULL;

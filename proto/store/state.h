@@ -4,6 +4,7 @@
 #include "base/net/redis.h"
 #include "proto/store/cursor.h"
 #include "proto/store/ledger.h"
+#include "proto/store/scores.h"
 
 enum run_phase { RUN_ABSENT, RUN_RUNNING, RUN_COMPLETE, RUN_FAILED };
 
@@ -16,6 +17,9 @@ struct run_header {
     int64_t generation, delivered, restart_step, trimmed, stream_bytes, lost_writes;
     int64_t version;      /* -1 while the trainer's first announcement is awaited. */
     int64_t series_start; /* The step after which it has series. */
+    int64_t amendments;
+    /* By kind, the last step from before its latest amendment, or INT64_MIN. */
+    int64_t kept[SOURCE_KINDS];
     uint64_t next_seq;
 };
 
@@ -27,7 +31,7 @@ struct stored_tasks {
     struct stored_task {
         uint64_t seq;
         struct task_info info; /* `source` is UINT32_MAX if the task cannot be read. */
-    } *items;
+    } * items;
     size_t count;
 };
 
@@ -37,6 +41,7 @@ struct run_state {
     struct cursor cursor; /* A counter that was never stored is -1. */
     struct stored_tasks open, queued;
     int64_t ledger_length;
+    struct example_scores scores;
 
     /* Only store_read_state fills these. */
     struct settings *settings;
@@ -64,5 +69,14 @@ void store_fetch_totals(struct redis *redis, const char *run,
                         void (*on_totals)(void *arg, json_t *totals), void *arg);
 
 /* For this folder: the parts that inspect.lua and a broker's claim both return, in that order. */
-enum { STATE_RUN, STATE_CURSOR, STATE_OPEN, STATE_QUEUED, STATE_LEDGER_ID, STATE_LEDGER_LENGTH };
-struct run_state run_state_parse(const redisReply *parts);
+enum {
+    STATE_RUN,
+    STATE_CURSOR,
+    STATE_OPEN,
+    STATE_QUEUED,
+    STATE_LEDGER_ID,
+    STATE_LEDGER_LENGTH,
+    STATE_SCORES
+};
+struct run_state run_state_parse(const redisReply *parts, const struct settings *s);
+struct run_header run_header_parse(const redisReply *hash);

@@ -16,7 +16,7 @@ import rollouts
 from harness import ROOT
 from stage import Stage, print_table
 
-OTHER_PARTS = ["crowd", "search", "broker", "scaling", "startup", "client"]
+OTHER_PARTS = ["crowd", "search", "broker", "scaling", "pools", "long", "startup", "client"]
 CHART = ROOT / "outputs/cpu-per-rollout.png"
 
 

@@ -10,6 +10,9 @@ import first_request
 import rollouts
 import rollq.records
 import with_rollq
+from graded_model import graded
+from mock_model import MockModel
+from pipeline import numbered_env
 from stage import GROUP, PATIENCE, PROGRAMS, Meter, Verdict, cpu_seconds, megabytes
 
 UNUSED_URL = "http://127.0.0.1:9/v1"
@@ -119,6 +122,65 @@ def scaling(stage, runs):
             f"{more_cpu / cpu:.1f}x CPU ({more_cpu:.1f} s), {mb:.0f} to {more_mb:.0f} MB",
             more_cpu <= 12 * cpu and more_mb <= 10 * mb,
         )
+
+
+def pools(stage, runs, count=400, epochs=4):
+    """A quarter of the questions are always answered rightly, and a quarter never."""
+    env = numbered_env(stage.folder, count)
+    chances = [1, 0, 0.3, 0.7]
+
+    def signal_per_token(buffer, seed):
+        model = MockModel(graded(lambda number: chances[number % 4], seed))
+        model.start()
+        buffer |= {"online_difficulty_filtering": True}
+        settings = {"batch_size": 8 * GROUP, "max_steps": epochs * count // 16, "seed": seed}
+        with stage.run(model.url, env=[env], buffer=buffer, **settings) as run:
+            process = run.start()
+            run.train()
+            process.wait()
+            later = [entry for entry in run.ledger() if entry["seq"] > count and entry["rewards"]]
+        model.stop()
+        # Every reply is as long as any other, so groups stand for tokens.
+        return statistics.fmean(len(set(entry["rewards"])) > 1 for entry in later)
+
+    with_pools, without = (
+        statistics.fmean(signal_per_token(dict(buffer), seed) for seed in range(runs))
+        for buffer in ({"easy_threshold": 1, "hard_threshold": 0}, {})
+    )
+    yield Verdict(
+        "Pools: groups with signal for each token, against the filter alone",
+        "at least 1.6x",
+        f"{with_pools / without:.2f}x ({with_pools:.0%} of groups against {without:.0%})",
+        with_pools >= 1.6 * without,
+    )
+
+
+def long(stage, runs, examples=1_000_000, steps=100_000):
+    """One group a step, with pools and the filter."""
+    settings = {"batch_size": GROUP, "max_steps": steps, "inference": {"tokens": False}}
+    settings |= {"max_async_level": 256, "max_off_policy_steps": 4096}
+    settings["buffer"] = {"hard_threshold": 0, "online_difficulty_filtering": True}
+    env = [stage.questions(examples, words=2)]
+    with stage.sim(8) as url, stage.run(url, env=env, **settings) as run:
+        broker, _ = run.start_broker(), run.start_worker()
+        broker.wait_for_log("serving the run", PATIENCE)
+        sizes = []
+        for step in range(100, steps, 100):
+            run.take(step)
+            run.announce(step)
+            if step in (steps // 10, steps - 100):
+                sizes.append(megabytes(broker.pid, "VmRSS"))
+        series, scores, *samples = (
+            (run.redis.memory_usage(run.key(name), 0) or 0) / 1e6
+            for name in ("series", "scores:0", "filtered", "figures")
+        )
+    yield Verdict(
+        f"{examples:,} examples, {steps // 10:,} to {steps:,} steps",
+        "bounded",
+        f"broker {sizes[0]:.0f} to {sizes[1]:.0f} MB; in Redis, series {series:.0f} MB, "
+        f"scores {scores:.0f} MB and samples {sum(samples):.1f} MB",
+        sizes[1] < 1.1 * sizes[0],
+    )
 
 
 def startup(stage, runs):

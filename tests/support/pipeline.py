@@ -119,7 +119,8 @@ class Run:
         return [entry for entry in self.entries("ledger") if outcome in (None, entry["outcome"])]
 
     def outcomes(self):
-        return Counter(entry["outcome"] for entry in self.ledger() if entry["kind"] != "rewind")
+        tasks = (entry for entry in self.ledger() if entry["kind"] not in ("rewind", "amend"))
+        return Counter(entry["outcome"] for entry in tasks)
 
     def open_tasks(self):
         return self.redis.hlen(self.key("tasks"))

@@ -143,7 +143,7 @@ def test_missing_data_excuses_no_other_environment(rollq, redis_server, start_mo
     kept.write_text("not JSON\n")
     assert kept.name in refusal(run)
     run.configure(env=[*envs, envs[0]])
-    assert "was a list of 2 and is now a list of 3" in refusal(run)
+    assert "ai2-arc-3 has been added" in refusal(run)
 
 
 def test_a_service_may_move_while_the_data_is_gone(rollq, redis_server, start_model, services):

@@ -33,7 +33,7 @@ def test_keys_without_effect_are_named_in_one_notice(rollq):
         rollq.cwd / "run.toml",
         learning_rate=1e-5,
         wandb={"project": "p"},
-        buffer={"easy_threshold": 0.8},
+        buffer={"skip_verification": True},
         sampling={"temp_scheduler": {"type": "linear"}},
         env=[SAMPLE | {"multiplex": 9}],
     )
@@ -42,7 +42,7 @@ def test_keys_without_effect_are_named_in_one_notice(rollq):
     ]
     trainer, unapplied = notice.split("not applied")
     assert "learning_rate" in trainer
-    for key in ("buffer.easy_threshold", "sampling.temp_scheduler", "env[0].multiplex"):
+    for key in ("buffer.skip_verification", "sampling.temp_scheduler", "env[0].multiplex"):
         assert key in unapplied
 
 
@@ -135,7 +135,7 @@ def test_a_run_stored_with_clashing_names_goes_on_under_them(rollq, redis_server
         run.redis.hset(run.key("run"), "settings", json.dumps(settings))
 
     store_names(twin_names(2, 1, 3, 6, 4))
-    assert 'name was "ai2-arc-6"' in run.complete(status=2).stderr
+    assert "ai2-arc-5 has been added" in run.complete(status=2).stderr
     store_names(twin_names(2, 1, 2, 3, 4))
     run.complete()
     assert {group["env"] for group in run.groups()} == set(twin_names(1, 2, 3, 4))

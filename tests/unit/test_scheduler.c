@@ -28,9 +28,9 @@ static bool is_final(const struct remains *r, size_t index)
 {
     const struct ledger_entry *e = &r->ledger.items[index];
     for (size_t later = index + 1; later < r->ledger.count; later++)
-        if (r->ledger.items[later].is_rewind && r->ledger.items[later].step < e->step)
+        if (r->ledger.items[later].marker && r->ledger.items[later].step < e->step)
             return false;
-    return !e->is_rewind && !e->again;
+    return !e->marker && !e->again;
 }
 
 static void check_every_task_ended_once(const struct remains *r)
@@ -105,8 +105,8 @@ TEST(the_guarantee_holds_through_seeded_fault_schedules)
         check_steps_are_full_and_fresh(r);
         for (const struct ledger_entry *e = r->ledger.items; e < r->ledger.items + r->ledger.count;
              e++) {
-            rewinds += e->is_rewind;
-            outcomes[e->outcome] += !e->is_rewind;
+            rewinds += e->marker == MARKER_REWIND;
+            outcomes[e->outcome] += !e->marker;
         }
     }
     assert_true(rewinds > 0);

@@ -122,7 +122,7 @@ static void await_owner(void)
     expect(!db.err.kind);
 }
 
-static void on_claimed(void *arg, const struct claim_answer *answer)
+static void on_claimed(void *arg, struct claim_answer *answer)
 {
     (void)arg;
     const struct run_state *run = &answer->state;

@@ -19,6 +19,8 @@ function findingItem({ env, kind, finding, text }) {
 
 function lineOf({ env, kind }, figure) {
   const own = rows.filter((row) => row.env === env && row.kind === kind && figure in row.means);
+  // An amendment can leave one name with the rows of several sources.
+  own.sort((a, b) => a.step - b.step);
   return {
     name: kind === "train" ? env : `${env} (${kind})`,
     colour: envColour(status, env),

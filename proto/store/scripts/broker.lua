@@ -13,6 +13,7 @@ local function snapshot()
   return {
     redis.call('HGETALL', RUN), redis.call('HGETALL', CURSOR), redis.call('HGETALL', TASKS),
     redis.call('HGETALL', AGAIN), newest and newest[1] or '0-0', redis.call('XLEN', LEDGER),
+    read_scores(),
   }
 end
 
@@ -28,18 +29,20 @@ local function drop_rewound_series()
     'series_start', int(math.min(start, run.full_step)))
 end
 
--- ARGV: lock_ms, whether to reopen a run that has ended, the run's id, then fields of the run to
--- update. Returns the snapshot, "taken" or "missing".
+-- ARGV: lock_ms, whether to reopen a run that has ended, the run's id and number of amendments, then
+-- fields of the run to update. Returns the snapshot, "taken", "amended" or "missing".
 local function claim()
   if not read_run(ARGV[6]) then
     return 'missing'
+  elseif (redis.call('HGET', RUN, 'amendments') or '0') ~= ARGV[7] then
+    return 'amended'
   elseif (redis.call('GET', LOCK) or token) ~= token then
     return 'taken'
   end
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
   redis.call('SET', OWNER, token)
   redis.call('HDEL', RUN, 'set_aside')
-  redis.call('HSET', RUN, unpack(ARGV, 7))
+  redis.call('HSET', RUN, unpack(ARGV, 8))
   run = read_run()
   drop_rewound_series()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
@@ -158,6 +161,12 @@ function operations.fold()
   if ARGV[4] ~= '' then
     redis.call('HSET', RUN, 'series_step', ARGV[4])
   end
+  return 1
+end
+
+-- ARGV: a source, and all its scores.
+function operations.set_scores()
+  redis.call('SET', SCORES .. ARGV[4], ARGV[5])
   return 1
 end
 

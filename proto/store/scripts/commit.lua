@@ -53,9 +53,18 @@ local function append(stream, id, ...)
     'group', group, ...)
 end
 
+local function note_score()
+  if run.has_pools and task.kind == 'train' then
+    write_score(source, example, rewards)
+  end
+end
+
 if ending ~= 'delivered' then
+  local is_filtered = OUTCOME_OF[ending] == 'filtered'
+  if is_filtered then
+    note_score()
+  end
   if group ~= '' then
-    local is_filtered = OUTCOME_OF[ending] == 'filtered'
     local stream = is_filtered and FILTERED or FAILURES
     append(stream, '*', 'kind', task.kind, 'reason', reason,
       'step', int(task.kind == 'train' and run.full_step + 1 or task.step))
@@ -95,6 +104,7 @@ elseif group == '' then
   return 'ready'
 end
 
+note_score()
 append(GROUPS, int(step) .. '-' .. index)
 end_task(run, seq, task,
   { outcome = 'delivered', step = int(step), index = index, rewards = rewards })

@@ -10,6 +10,7 @@ local TASKS, AGAIN, HELD = PREFIX .. 'tasks', PREFIX .. 'again', PREFIX .. 'held
 local POLICY, CURSOR, ROUNDS = PREFIX .. 'policy', PREFIX .. 'cursor', PREFIX .. 'rounds'
 local SIZES, TOTALS, FAILURES = PREFIX .. 'sizes', PREFIX .. 'totals', PREFIX .. 'failures'
 local FILTERED, FIGURES, SERIES = PREFIX .. 'filtered', PREFIX .. 'figures', PREFIX .. 'series'
+local SCORES = PREFIX .. 'scores:' -- And a source.
 
 local MAX_ATTEMPTS = 4
 local MAX_UNFOLDED = '100000' -- A broker of the first release folds none.
@@ -31,7 +32,7 @@ end
 local function read_run(id)
   local v = redis.call('HMGET', RUN, 'state', 'generation', 'groups_per_step', 'start_step',
     'max_steps', 'delivered', 'version', 'paced', 'max_async_level', 'max_off_policy_steps',
-    'stream_bytes', 'max_stream_bytes', 'id')
+    'stream_bytes', 'max_stream_bytes', 'id', 'pools')
   if not v[1] or (id and id ~= v[13]) then
     return nil
   end
@@ -39,6 +40,7 @@ local function read_run(id)
     state = v[1], generation = v[2], groups_per_step = v[3] + 0, start_step = v[4] + 0,
     max_steps = v[5] + 0, delivered = v[6] + 0, version = v[7] + 0, paced = v[8] == '1',
     async_level = v[9] + 0, bound = v[10] + 0, bytes = v[11] + 0, max_bytes = v[12] + 0,
+    has_pools = v[14] == '1',
   }
   run.full_step = run.start_step + math.floor(run.delivered / run.groups_per_step)
   return run
@@ -47,13 +49,17 @@ end
 -- The fields of `struct task_info` in ledger.h, in the order that format 1 stores them.
 local TASK_FIELDS = { 'source', 'example', 'step', 'version', 'attempts', 'crashes', 'held' }
 
+-- Returns its kind and its name.
+local function describe_source(source)
+  return string.match(redis.call('HGET', RUN, 'source:' .. source), '^(%a+) (.*)$')
+end
+
 local function parse_task(text)
   local task, next_number = {}, string.gmatch(text, '%d+')
   for _, field in ipairs(TASK_FIELDS) do
     task[field] = next_number() + 0
   end
-  task.kind, task.env =
-    string.match(redis.call('HGET', RUN, 'source:' .. task.source), '^(%a+) (.*)$')
+  task.kind, task.env = describe_source(task.source)
   return task
 end
 
@@ -100,6 +106,28 @@ local function count_in_round(run, task, outcome)
     'failed', round.failed, 'min_version', round.low or task.version,
     'max_version', round.high or task.version)
   redis.call('HDEL', ROUNDS, name)
+end
+
+-- See scores.h. Without `rewards`, the example has no score.
+local function write_score(source, example, rewards)
+  local bytes = '\0\0\0\0'
+  if rewards then
+    local list, sum = cjson.decode(rewards), 0
+    for _, reward in ipairs(list) do
+      sum = sum + reward
+    end
+    bytes = struct.pack('<f', sum / #list)
+    bytes = bytes == '\0\0\0\0' and '\0\0\0\128' or bytes
+  end
+  redis.call('SETRANGE', SCORES .. source, int(4 * example), bytes)
+end
+
+local function read_scores()
+  local list = {}
+  while redis.call('HGET', RUN, 'pools') == '1' and redis.call('HGET', RUN, 'source:' .. #list) do
+    list[#list + 1] = redis.call('GET', SCORES .. #list) or ''
+  end
+  return list
 end
 
 local IS_IN_SERIES = { delivered = true, filtered = true, expired = true, failed = true }
@@ -186,6 +214,11 @@ local function close_run(run, state, reason)
   end
   redis.call('HSET', RUN, 'state', state, 'reason', reason)
   run.state = state
+end
+
+-- Clients run these two, so that they need not know the format.
+local function store_scripts(announce, rewind)
+  redis.call('HSET', PREFIX .. 'scripts', 'announce', announce, 'rewind', rewind, 'take_id', 1)
 end
 
 local function no_run(remedy)

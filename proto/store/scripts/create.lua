@@ -13,7 +13,10 @@ if redis.call('EXISTS', RUN) == 0 then
   end
   -- So that no broker of that run owns this one.
   redis.call('DEL', PREFIX .. 'owner', PREFIX .. 'lock')
-  redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2], 'take_id', 1)
+  store_scripts(ARGV[1], ARGV[2])
   redis.call('HSET', RUN, unpack(ARGV, 3))
+  for after = 1, #read_scores() do
+    redis.call('DEL', SCORES .. after - 1)
+  end
 end
 return redis.call('HGETALL', RUN)

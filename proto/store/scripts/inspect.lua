@@ -3,6 +3,6 @@
 
 return {
   redis.call('HGETALL', RUN), redis.call('HGETALL', CURSOR), redis.call('HGETALL', TASKS),
-  redis.call('HGETALL', AGAIN), '', redis.call('XLEN', LEDGER),
+  redis.call('HGETALL', AGAIN), '', redis.call('XLEN', LEDGER), read_scores(),
   redis.call('HGETALL', TOTALS), redis.call('EXISTS', PREFIX .. 'lock'), redis.call('XLEN', EVALS),
 }
