@@ -125,18 +125,19 @@ def test_tasks_committed_to_a_deposed_primary_are_served_again(rollq, start_redi
 
 
 def test_a_full_redis_stops_work_and_loses_none(rollq, redis_server, held):
-    run = one_step(rollq, redis_server.url, held.url, groups=8, broker=PATIENT)
+    run = one_step(rollq, redis_server.url, held.url, groups=32, broker=PATIENT)
     broker, worker = run.start_broker("--no-trainer"), run.start_worker("-c", 8)
     held.wait_for(8)
     redis_server.client.config_set("maxmemory", 1)
     held.open()
     broker.wait_for_log("waiting for Redis")
     assert "maxmemory" in broker.log
-    assert (run.ledger(), len(held.waiting)) == ([], 8)
+    # Credit returns with each reply, so a few more may begin before the first refusal.
+    assert not run.ledger() and len(held.waiting) <= 32
     redis_server.client.config_set("maxmemory", 0)
     broker.wait()
-    assert_each_delivered_once(run, range(8))
-    assert (reasons(run), len(held.waiting)) == ([], 16)
+    assert_each_delivered_once(run, range(32))
+    assert (reasons(run), len(held.waiting)) == ([], 64)
     assert worker.log.count("Redis refuses results") == 1
 
 

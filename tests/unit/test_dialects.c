@@ -107,9 +107,9 @@ TEST(the_replies_of_a_real_vllm_are_sorted)
         {"overflow-prompt", 2, FAULT_OVERFLOW},
         {"overflow-prompt", 3, FAULT_OVERFLOW},
         {"overflow-prompt", 4, FAULT_OVERFLOW},
-        {"pause-abort", 0, FAULT_ERROR},
+        {"pause-abort", 0, FAULT_UNAVAILABLE},
         {"pause-abort", 2, FAULT_UNAVAILABLE},
-        {"pause-abort-queued", 0, FAULT_ERROR},
+        {"pause-abort-queued", 0, FAULT_UNAVAILABLE},
         {"unknown-model", 0, FAULT_NOT_FOUND},
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {

@@ -106,7 +106,7 @@ static enum fault sample_again(struct turn *t, struct error *why)
     error_set(why, ERROR_FAILED,
               CONTINUATION_ABORTED ", and cannot parse one that is continued; "
                                    "start vLLM with --enable-scale-out to keep such replies");
-    return FAULT_ERROR;
+    return FAULT_UNAVAILABLE;
 }
 
 static enum fault accept_message(struct turn *t)

@@ -7,9 +7,9 @@ enum fault {
     FAULT_NONE,
     FAULT_UNREACHABLE,
     FAULT_TIMEOUT,
-    FAULT_UNAVAILABLE, /* It says so itself, or a gateway does. */
+    FAULT_UNAVAILABLE, /* It says so itself, or a gateway does, or it aborts a reply. */
     FAULT_THROTTLED,
-    FAULT_ERROR,     /* A 500, a reset, or a reply that is garbled or aborted. */
+    FAULT_ERROR,     /* A 500, a reset, or a reply that is garbled. */
     FAULT_NOT_FOUND, /* The model, or the path. */
     FAULT_DENIED,    /* A wrong key, no credit, a bad certificate. */
     FAULT_NO_TOKENS,

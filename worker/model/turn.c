@@ -72,7 +72,7 @@ static enum fault take_reply(struct turn *t, struct span body, struct error *why
         return fault;
     bool is_aborted = t->reply.finish == FINISH_ABORTED;
     if (t->reply.finish == FINISH_BROKEN || (is_aborted && !continuation_is_possible(t)))
-        return refuse(FAULT_ERROR, CONTINUATION_ABORTED, "", why);
+        return refuse(is_aborted ? FAULT_UNAVAILABLE : FAULT_ERROR, CONTINUATION_ABORTED, "", why);
     if (t->reply.finish == FINISH_FILTERED)
         return refuse(FAULT_FLAGGED, "the server's content filter stopped the reply", "", why);
     if (!t->options.tokens) {
