@@ -53,23 +53,30 @@ void curriculum_return_fractions(struct curriculum *c, uint64_t seed)
 
 void curriculum_take_entry(struct curriculum *c, const struct ledger_entry *entry)
 {
-    if (!ledger_entry_is_scored(entry) || entry->source >= c->settings->source_count ||
+    if (entry->marker || entry->source >= c->settings->source_count ||
         !c->scores.of[entry->source] ||
         entry->example >= c->settings->sources[entry->source].example_count)
         return;
     double sum = 0;
-    size_t count = ledger_sum_rewards(entry->rewards, &sum);
+    size_t count = ledger_entry_is_scored(entry) ? ledger_sum_rewards(entry->rewards, &sum) : 0;
     if (count)
         set_score(c, entry->source, entry->example, score_of(sum / (double)count));
+    if (entry->outcome == OUTCOME_DELIVERED)
+        c->fruitless[entry->source] = 0;
+    else if (entry->outcome == OUTCOME_FILTERED || entry->outcome == OUTCOME_FAILED)
+        c->fruitless[entry->source] +=
+            !pool_of(c->settings, c->scores.of[entry->source][entry->example]);
 }
 
-/* A step should not have to repeat an example, unless the source is so small that it always did. */
+/* A step should not have to repeat an example, unless the source is so small that it always did.
+ * Nor may those that are never delivered be all that is left, which would stop the run. */
 static bool has_too_few(const struct curriculum *c, size_t source)
 {
     int64_t count = c->settings->sources[source].example_count, half = (count + 1) / 2;
     int64_t left = c->counts[source][POOL_NONE];
     return (left < c->settings->groups_per_step && left < half) ||
-           left < count / MOST_POOLED_FOR_EACH_LEFT;
+           left < count / MOST_POOLED_FOR_EACH_LEFT || c->fruitless[source] >= left ||
+           2 * c->fruitless[source] >= c->settings->max_filtered_in_a_row;
 }
 
 void curriculum_skip(struct curriculum *c, struct cursor *cursor)
@@ -79,8 +86,11 @@ void curriculum_skip(struct curriculum *c, struct cursor *cursor)
     const float *scores = c->scores.of[source];
     if (!scores)
         return;
-    for (int pool = POOL_EASY, is_dry = has_too_few(c, source); is_dry && pool < POOLS; pool++)
-        return_share(c, source, (enum example_pool)pool, 1, &(struct rng){0});
+    if (has_too_few(c, source)) {
+        return_share(c, source, POOL_EASY, 1, &(struct rng){0});
+        return_share(c, source, POOL_HARD, 1, &(struct rng){0});
+        c->fruitless[source] = 0;
+    }
     while (pool_of(s, scores[schedule_example(s, source, cursor->drawn[source])])) {
         cursor->drawn[source]++;
         cursor->skipped[source]++;

@@ -11,6 +11,8 @@ struct curriculum {
     struct example_scores scores;
     int64_t counts[SETTINGS_MAX_SOURCES][POOLS];
     int64_t returned[SETTINGS_MAX_SOURCES];
+    /* Since the last delivery: groups that were filtered or failed, and stayed in use. */
+    int64_t fruitless[SETTINGS_MAX_SOURCES];
 };
 
 /* Takes `scores`. */

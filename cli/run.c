@@ -93,7 +93,6 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     add_option(&broker, "--keys", a->keys);
     add_option(&broker, "--http", a->http);
     add_switch(&broker, "--no-trainer", a->overrides.no_trainer);
-    add_switch(&broker, "--amend", a->amend);
     add_switch(&broker, "--wandb", a->overrides.wandb);
     add_switch(&broker, "--insecure", a->insecure);
     add_switch(&broker, "--log-json", a->log_json);
@@ -114,7 +113,10 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
          i++)
         add_option(&worker, "--allow", json_string_value(json_array_get(allowances, i)));
 
-    int status = supervise(broker.items, worker.items, (size_t)o->workers);
+    /* A broker that is started again must not apply later edits of the file. */
+    struct flag_list first_broker = broker;
+    add_switch(&first_broker, "--amend", a->amend);
+    int status = supervise(first_broker.items, broker.items, worker.items, (size_t)o->workers);
     json_decref(allowances);
     free(max_steps);
     free(concurrency);

@@ -64,7 +64,8 @@ static void stop(struct supervised *children, size_t count)
             child_wait(children[i].pid, STOP_LIMIT_MS);
 }
 
-int supervise(const char *const *broker_argv, const char *const *worker_argv, size_t workers)
+int supervise(const char *const *first_broker_argv, const char *const *broker_argv,
+              const char *const *worker_argv, size_t workers)
 {
     /* They stay blocked, so that a second Ctrl-C cannot cut the clean-up short. */
     sigset_t awaited;
@@ -77,9 +78,10 @@ int supervise(const char *const *broker_argv, const char *const *worker_argv, si
     struct supervised *children = mem_new(1 + workers, sizeof *children);
     int status = KEEP_GOING;
     for (size_t i = 0; i <= workers && status == KEEP_GOING; i++) {
-        children[i].argv = i ? worker_argv : broker_argv;
+        children[i].argv = i ? worker_argv : first_broker_argv;
         status = start(&children[i]);
     }
+    children[0].argv = broker_argv;
     while (status == KEEP_GOING) {
         /* A library's thread may take a SIGCHLD, so look every second regardless. */
         int signal = sigtimedwait(&awaited, NULL, &(struct timespec){.tv_sec = 1});

@@ -91,13 +91,11 @@ static bool read_run(struct series_feed *feed, struct redis *redis, struct error
             err, "there is no run \"%s\" in this Redis%s; check its name and the Redis URL",
             feed->name, before ? " any more" : "");
     }
-    bool is_amended = before && before->origin.amendments != s->origin.amendments;
-    for (size_t i = 0; is_amended && i < s->source_count; i++) {
-        int64_t kept = now.header.kept[s->sources[i].kind];
-        bool is_redone =
-            s->sources[i].kind == SOURCE_TRAIN || kept != feed->run.header.kept[s->sources[i].kind];
-        if (is_redone && feed->next_steps[i] > kept)
-            feed->next_steps[i] = kept + 1;
+    for (size_t i = 0; before && i < s->source_count; i++) {
+        enum source_kind kind = s->sources[i].kind;
+        bool is_redone = now.header.kept_by[kind] != feed->run.header.kept_by[kind];
+        if (is_redone && feed->next_steps[i] > now.header.kept[kind])
+            feed->next_steps[i] = now.header.kept[kind] + 1;
     }
     series_feed_free(feed);
     feed->run = now;

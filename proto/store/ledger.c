@@ -93,10 +93,9 @@ bool ledger_entry_used_attempt(const struct ledger_entry *entry)
 
 static bool read_marker(struct ledger_entry *entry, const redisReply *fields)
 {
-    struct span kind = resp_span(resp_field(fields, "kind"));
-    bool is_rewind = span_is(kind, "rewind");
-    if (!is_rewind && !span_is(kind, "amend"))
+    if (!span_is(resp_span(resp_field(fields, "kind")), "rewind"))
         return false;
+    bool is_rewind = !span_is(resp_span(resp_field(fields, "cause")), "amend");
     entry->marker = is_rewind ? MARKER_REWIND : MARKER_AMEND;
     json_t *kept = is_rewind ? NULL : json_parse_quickly(resp_span(resp_field(fields, "again")));
     for (int i = 0; i < SOURCE_KINDS; i++) {

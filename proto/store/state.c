@@ -27,6 +27,8 @@ struct run_header run_header_parse(const redisReply *hash)
         char name[16];
         snprintf(name, sizeof name, "kept:%s", SOURCE_KIND_NAMES[kind]);
         header.kept[kind] = resp_int(resp_field(hash, name), INT64_MIN);
+        snprintf(name, sizeof name, "kept_by:%s", SOURCE_KIND_NAMES[kind]);
+        header.kept_by[kind] = resp_int(resp_field(hash, name), 0);
     }
     text_copy_printable(header.reason, sizeof header.reason, resp_span(resp_field(hash, "reason")));
     return header;

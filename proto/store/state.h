@@ -18,8 +18,9 @@ struct run_header {
     int64_t version;      /* -1 while the trainer's first announcement is awaited. */
     int64_t series_start; /* The step after which it has series. */
     int64_t amendments;
-    /* By kind, the last step from before its latest amendment, or INT64_MIN. */
-    int64_t kept[SOURCE_KINDS];
+    /* By kind, the last step from before its latest amendment, or INT64_MIN; and that amendment's
+     * number. */
+    int64_t kept[SOURCE_KINDS], kept_by[SOURCE_KINDS];
     uint64_t next_seq;
 };
 

@@ -119,8 +119,7 @@ class Run:
         return [entry for entry in self.entries("ledger") if outcome in (None, entry["outcome"])]
 
     def outcomes(self):
-        tasks = (entry for entry in self.ledger() if entry["kind"] not in ("rewind", "amend"))
-        return Counter(entry["outcome"] for entry in tasks)
+        return Counter(entry["outcome"] for entry in self.ledger() if entry["kind"] != "rewind")
 
     def open_tasks(self):
         return self.redis.hlen(self.key("tasks"))

@@ -1,8 +1,10 @@
 """--amend: a stopped run goes on under other settings."""
 
 import json
+import os
 import signal
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -228,10 +230,87 @@ def test_before_any_training_the_base_model_is_evaluated_again(run):
     process.stop(status=143)
     run.configure(sampling={"max_tokens": 50})
     process = run.start("--amend")
+    process.wait_for_log("amended")
     run.train()
     process.wait()
     assert rounds(run) == [("eval", 0, 2)]
     assert limits(entry for entry in run.entries("evals") if "group" in entry) == {50}
+    run.command("audit")
+
+
+def test_a_base_round_that_is_done_twice_more_is_tracked_each_time(rollq, run):
+    run.configure(eval={"interval": 100, "num_examples": 2})
+    process = run.start()
+    wait_until(lambda: rounds(run), "the first round")
+    track = rollq.start("track", run.name, "--json", "--redis", run.redis_url)
+    for times in (1, 2, 3):
+        track.wait_for(lambda n=times: track.out.count('"eval/a/reward"') == n, "the round")
+        process.stop(status=143)
+        run.configure(sampling={"max_tokens": 50 + times})
+        process = run.start("--amend")
+
+
+def test_the_base_round_stays_once_the_trainer_has_moved_on_unseen(run):
+    run.configure(eval={"interval": 100, "num_examples": 2})
+    process = run.start()
+    wait_until(lambda: rounds(run) and run.is_full(1), "the first round and step")
+    process.stop(status=143)
+    before = run.entries("evals")
+    run.announce(1)
+    run.configure(sampling={"max_tokens": 50})
+    process = run.start("--amend")
+    run.train(2)
+    process.wait()
+    assert run.entries("evals") == before
+
+
+def test_a_straggling_round_does_not_cost_the_later_ones(run, model):
+    gate = Gate()
+
+    def handler(body, headers):
+        if body.get("max_tokens") == 7 and run.field("version") == "1" and not gate.waiting:
+            gate.hold()
+        return RIGHT
+
+    model.handler = handler
+    table = {"interval": 1, "eval_base_model": False, "sampling": {"max_tokens": 7}}
+    run.configure(eval=table | {"num_examples": 1})
+    process = run.start()
+    run.train(last=1)
+    wait_until(lambda: gate.waiting, "the straggler")
+    run.train(2, 2)
+    wait_until(lambda: rounds(run), "the second round")
+    process.stop(status=143)
+    gate.open()
+    run.configure(eval=table | {"num_examples": 3})
+    process = run.start("--amend")
+    run.train(3)
+    process.wait()
+    assert rounds(run) == [("eval", 1, 0), ("eval", 2, 1), ("eval", 3, 3)]
+    run.command("audit")
+
+
+def test_a_broker_that_is_started_again_does_not_amend_again(run):
+    run.configure(max_steps=6)
+    process = run.start("--amend")
+    run.take(2)
+    run.configure(sampling={"max_tokens": 50})
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+    os.kill(int(children.split()[0]), signal.SIGKILL)
+    process.wait(status=2)
+    assert REMEDY in process.log and not run.field("amendments")
+
+
+def test_a_released_rewind_works_across_an_amendment(released, run, model):
+    run.configure(max_steps=10)
+    stop_within_step_2(run, model)
+    run.configure(sampling={"max_tokens": 50})
+    process = run.start("--amend")
+    run.train(2, 3)
+    released("rewind", run.name, 0, "--redis", run.redis_url)
+    run.announce(0)
+    assert Counter(group["example"] for group in run.train()) == dict.fromkeys(range(40), 1)
+    process.wait()
     run.command("audit")
 
 

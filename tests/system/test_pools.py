@@ -109,6 +109,13 @@ def test_a_model_that_gets_everything_wrong_does_not_run_out_of_examples(rollq, 
     run.command("audit")
 
 
+def test_examples_that_are_never_delivered_are_not_all_that_is_left(run, start_model):
+    run.base_url = start_model(graded(lambda number: 1 if number in EASY else 0.5, seed=1)).url
+    run.configure(max_steps=40, buffer={"hard_threshold": 0, "online_difficulty_filtering": True})
+    assert "return from the easy and hard pools" in run.complete().stderr
+    run.command("audit")
+
+
 def test_pools_leave_the_ratios_exact(rollq, run):
     easier = numbered_env(rollq.cwd, 24) | {"name": "a"}
     run.configure(env=[easier, numbered_env(rollq.cwd, 400) | {"name": "b"}], max_steps=12)

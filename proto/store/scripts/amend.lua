@@ -13,6 +13,17 @@ if not run or run.generation ~= ARGV[2] or seen[1] ~= ARGV[3] or (seen[2] or '0'
   return -1
 end
 local plan = cjson.decode(ARGV[6])
+catch_up_with_trainer(run)
+
+local function last_finished_round(kind)
+  local last = -1
+  walk_back(EVALS, function(entry)
+    if entry.kind == kind and entry.expected then
+      last = math.max(last, entry.step + 0)
+    end
+  end)
+  return last
+end
 
 -- A round is never part old and part new. While the weights are the first, so is their round.
 local function last_kept_round(kind)
@@ -22,10 +33,16 @@ local function last_kept_round(kind)
   if size > 0 then
     kept = math.min(kept, math.floor(plan.cursor[kind] / size) * interval - 1)
   end
-  for _, text in pairs(fields_of(redis.call('HGETALL', AGAIN))) do
+  local finished = last_finished_round(kind)
+  for seq, text in pairs(fields_of(redis.call('HGETALL', AGAIN))) do
     local task = parse_task(text)
-    if task.kind == kind then
+    if task.kind == kind and task.step > finished then
       kept = math.min(kept, task.step - 1)
+    elseif task.kind == kind then
+      -- Its weights are gone, and starting again would cost the later rounds too.
+      redis.call('HDEL', AGAIN, seq)
+      task.version = task.step
+      count_in_round(run, task, 'failed')
     end
   end
   return kept
@@ -60,8 +77,9 @@ discard_series(kept)
 for _, source in ipairs(plan.unscored) do
   redis.call('DEL', SCORES .. source)
 end
-write_ledger({ kind = 'amend', generation = run.generation, step = int(run.full_step),
-  reason = ARGV[5], again = cjson.encode(kept) })
+-- To a reader that knows no amendments, this is what happened to the training steps.
+write_ledger({ kind = 'rewind', cause = 'amend', generation = run.generation,
+  step = int(run.full_step), reason = ARGV[5], again = cjson.encode(kept) })
 
 for _, field in ipairs(redis.call('HKEYS', RUN)) do
   if string.match(field, '^max_retries:') then
@@ -70,7 +88,7 @@ for _, field in ipairs(redis.call('HKEYS', RUN)) do
 end
 redis.call('HSET', RUN, 'amendments', int(ARGV[4] + 1), unpack(ARGV, 9))
 for kind, step in pairs(kept) do
-  redis.call('HSET', RUN, 'kept:' .. kind, int(step))
+  redis.call('HSET', RUN, 'kept:' .. kind, int(step), 'kept_by:' .. kind, int(ARGV[4] + 1))
 end
 for kind, first in pairs(plan.first_rounds) do
   local interval, size = round_plan(kind)

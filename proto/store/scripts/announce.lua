@@ -12,11 +12,7 @@ elseif run.generation ~= ARGV[1] then
     run.generation .. '; load the checkpoint that it was rewound to')
 end
 
--- The broker may not have seen the last announcement yet.
-local current = redis.call('HGET', POLICY, 'version')
-if current and not version_problem(run, current) then
-  run.version = current + 0
-end
+catch_up_with_trainer(run)
 local problem = version_problem(run, ARGV[2])
 if problem then
   return redis.error_reply('BADVERSION ' .. problem)

@@ -253,3 +253,11 @@ local function version_problem(run, text)
   end
   return nil
 end
+
+-- The broker may not have seen the last announcement yet.
+local function catch_up_with_trainer(run)
+  local current = redis.call('HGET', POLICY, 'version')
+  if current and not version_problem(run, current) then
+    run.version = current + 0
+  end
+end

@@ -30,7 +30,7 @@ local function take_back_examples(run, target)
   local surviving = math.huge -- Steps above this were discarded before.
   walk_back(LEDGER, function(entry)
     local is_delivered = entry.outcome == 'delivered'
-    if entry.kind == 'rewind' or entry.kind == 'amend' then
+    if entry.kind == 'rewind' then
       surviving = math.min(surviving, entry.step + 0)
     elseif entry.kind == 'train' and is_delivered and entry.step + 0 <= surviving then
       if entry.step + 0 <= target then
