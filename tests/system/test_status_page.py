@@ -140,6 +140,7 @@ def test_the_page_shows_findings_and_series_and_finds_transcripts(
     browser.wait_for("#findings li", "rollouts are cut off")
     browser.wait_for("#series option", "truncated")
     browser.wait_for("#series .legend", "ai2-arc")
+    assert browser.evaluate("document.querySelector('#search [name=env]').value") == ""
 
     def search(**fields):
         settings = "".join(

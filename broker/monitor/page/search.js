@@ -51,6 +51,7 @@ export function showSearch({ curves }) {
   const names = [...new Set(curves.map((curve) => curve.env))];
   const options = names.map((name) => el("option", { value: name }, name));
   show(choice, el("option", { value: "" }, "Any environment"), options);
+  choice.value = "";
 }
 
 form.addEventListener("submit", (event) => {
