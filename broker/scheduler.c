@@ -293,6 +293,8 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
         return;
     s->held_count -= t->info.held;
     const struct source *source = source_of(s, &t->info);
+    if (ledger_entry_is_scored(entry))
+        balancer_note_scored(s->balancer, t->berth.replica);
     if (t->worker)
         set_running(s, t, 0, t->berth.replica);
     if (source->kind == SOURCE_TRAIN)

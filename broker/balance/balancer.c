@@ -165,6 +165,13 @@ void balancer_take_replies(struct balancer *b, const struct wire_replies *replie
     refusal_limit_add(&r->by_refusals, replies);
 }
 
+void balancer_note_scored(struct balancer *b, size_t number)
+{
+    struct replica *r = balancer_find(b, number);
+    if (r && r->basis == BASIS_NONE)
+        r->has_answered = true;
+}
+
 double balancer_limit(const struct replica *r)
 {
     return fmin(r->basis == BASIS_LOAD ? r->by_load.rollouts : r->by_time.rollouts,

@@ -62,6 +62,9 @@ void balancer_miss_load(struct replica *r, bool was_reached);
 
 void balancer_take_replies(struct balancer *b, const struct wire_replies *replies);
 
+/* A group that was placed there has been scored. Workers of the first release report no replies. */
+void balancer_note_scored(struct balancer *b, size_t number);
+
 double balancer_limit(const struct replica *r);
 bool balancer_has_room(const struct replica *r);
 

@@ -345,6 +345,19 @@ static void assert_list(const char *expected)
     buf_free(&list);
 }
 
+TEST(a_replica_that_only_silent_workers_reach_gets_their_credit)
+{
+    open_balancer("[\"a\"]");
+    for (int is_scored = 0; is_scored < 2; is_scored++) {
+        if (is_scored)
+            balancer_note_scored(&w.balancer, 1);
+        balancer_miss_load(replica(), false);
+        balancer_open(&w.balancer, 500);
+        assert_int_equal(balancer_limit(replica()), is_scored ? 500 : FIRST_LIMIT);
+    }
+    finish();
+}
+
 TEST(a_replica_keeps_its_number_which_is_free_again_once_its_groups_have_ended)
 {
     open_balancer("[\"a\",\"b\"]");
@@ -390,6 +403,7 @@ int main(void)
         cmocka_unit_test(without_metrics_a_batch_that_slows_as_it_grows_is_not_cut),
         cmocka_unit_test(a_server_that_throttles_gets_what_it_takes),
         cmocka_unit_test(metrics_that_stop_leave_the_limit_where_it_was),
+        cmocka_unit_test(a_replica_that_only_silent_workers_reach_gets_their_credit),
         cmocka_unit_test(a_replica_keeps_its_number_which_is_free_again_once_its_groups_have_ended),
         cmocka_unit_test(addresses_beyond_the_most_are_counted),
     };
