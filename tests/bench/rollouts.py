@@ -154,7 +154,11 @@ def measure(stage, name, options):
     contest = Contest(stage, name)
     costs, spent = defaultdict(list), defaultdict(float)
     for in_flight in options.in_flight:
-        cases = [(name, in_flight, contender) for contender in options.contenders]
+        cases = [
+            (name, in_flight, contender)
+            for contender in options.contenders
+            if contender in CONTENDERS
+        ]
         with stage.sim(contest.workload.reply_tokens, in_flight) as url:
             for case in cases * options.runs:
                 count = rollout_count(*case)
