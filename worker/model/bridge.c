@@ -134,7 +134,7 @@ static enum fault take_with_news(struct turn *t, struct span answer, struct erro
 {
     const struct bridge *b = t->bridge;
     struct buf ids = {0};
-    bool ok = ids_read_tokenized(&ids, answer);
+    bool ok = reply_parse_tokenized(&ids, answer);
     size_t ends = count_of(buf_span(&b->stub_ids), end_id_of(b));
     struct span tail = after_nth(buf_span(&b->stub_ids), end_id_of(b), ends);
     struct span added = after_nth(buf_span(&ids), end_id_of(b), ends);
@@ -151,7 +151,7 @@ static enum fault take_with_news(struct turn *t, struct span answer, struct erro
 static enum fault take_without_news(struct turn *t, struct span answer, struct error *why)
 {
     struct bridge *b = t->bridge;
-    if (!ids_read_tokenized(&b->stub_ids, answer))
+    if (!reply_parse_tokenized(&b->stub_ids, answer))
         return refuse(why);
     bool ends_alike =
         count_of(last_ids(buf_span(&b->stub_ids), MAX_IDS_AFTER_END + 1), end_id_of(b));

@@ -22,6 +22,3 @@ static inline struct span ids_slice(struct span ids, size_t from, size_t to)
 
 /* As a JSON list. */
 void ids_write(struct buf *out, struct span ids);
-
-/* Replaces `out` with the `tokens` of an answer from /tokenize. Returns false if it has none. */
-bool ids_read_tokenized(struct buf *out, struct span answer);

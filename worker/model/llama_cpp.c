@@ -21,7 +21,7 @@ static void write_text(const struct turn *t, __attribute__((unused)) const char 
 
 static enum fault take_ids(struct turn *t, struct span answer, struct error *why)
 {
-    if (!ids_read_tokenized(&t->reply.prompt_ids, answer)) {
+    if (!reply_parse_tokenized(&t->reply.prompt_ids, answer)) {
         error_set(why, ERROR_FAILED, "/tokenize gave no list of token ids");
         return FAULT_ERROR;
     }

@@ -210,11 +210,16 @@ void read_usage(reply *out, json::value &value)
     });
 }
 
-bool read_reply(reply *out, buf *entry_ids, span body)
+json::document open_body(span body)
 {
     /* Reused, because its buffers are several times the size of a reply. */
     static json::parser parser;
-    json::document document = parser.iterate(body.data, body.size, body.size + HTTP_BODY_PADDING);
+    return parser.iterate(body.data, body.size, body.size + HTTP_BODY_PADDING);
+}
+
+bool read_reply(reply *out, buf *entry_ids, span body)
+{
+    json::document document = open_body(body);
     bool has_message = false;
     each_field(document.get_object(), [&](json::raw_json_string key, json::value &value) {
         if (key == "choices") {
@@ -249,6 +254,18 @@ const char *reply_parse(reply *out, span body)
         std::swap(out->ids, entry_ids);
     buf_free(&entry_ids);
     return problem;
+}
+
+bool reply_parse_tokenized(buf *ids, span body)
+{
+    try {
+        json::document document = open_body(body);
+        json::value tokens = document["tokens"];
+        read_ids(ids, tokens);
+    } catch (const simdjson::simdjson_error &) {
+        buf_truncate(ids, 0);
+    }
+    return ids->size;
 }
 
 uint64_t reply_input_tokens(const reply *r)

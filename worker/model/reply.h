@@ -32,6 +32,9 @@ struct reply {
  * that says why it is no chat completion. Either way, free the reply. Not thread-safe. */
 const char *reply_parse(struct reply *reply, struct span body);
 
+/* Replaces `ids` with the `tokens` of a body from /tokenize. Returns false if it has none. */
+bool reply_parse_tokenized(struct buf *ids, struct span body);
+
 /* From `usage`, or else from the ids; 0 if it has neither. */
 uint64_t reply_input_tokens(const struct reply *reply);
 uint64_t reply_output_tokens(const struct reply *reply);
