@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/json.h"
+#include "base/buf.h"
 
 static inline size_t ids_count(struct span ids)
 {
