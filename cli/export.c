@@ -12,8 +12,7 @@
 
 enum { FOLLOW_POLL_MS = 50 };
 
-struct export
-{
+struct export {
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
 };

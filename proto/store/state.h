@@ -32,7 +32,7 @@ struct stored_tasks {
     struct stored_task {
         uint64_t seq;
         struct task_info info; /* `source` is UINT32_MAX if the task cannot be read. */
-    } * items;
+    } *items;
     size_t count;
 };
 
