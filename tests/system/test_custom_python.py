@@ -63,6 +63,33 @@ def test_a_fault_costs_only_its_own_row(rollq):
     assert last["reward"] == 0.5
 
 
+def test_a_pool_that_forks_does_not_hold_up_a_command_in_another_thread(rollq):
+    source = """
+        import subprocess, threading
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+        starting, forked = threading.Event(), threading.Event()
+        processes, threads = ProcessPoolExecutor(1), ThreadPoolExecutor(1)
+
+        class Folder:
+            def __fspath__(self):
+                # Popen has made its pipes by now. The host may keep the fork from coming.
+                starting.set()
+                forked.wait(0.3)
+                return "/"
+
+        def reward():
+            command = threads.submit(subprocess.check_output, ["echo", "0.5"], cwd=Folder())
+            starting.wait()
+            with processes:
+                product = processes.submit(pow, 2, 2)
+                forked.set()
+                return product.result() * float(command.result(10))
+    """
+    (line,) = score_rows(rollq, python_env(rollq, source, "reward"), [ROW])
+    assert line["reward"] == 2
+
+
 @pytest.mark.parametrize(
     "function, message",
     [

@@ -9,6 +9,7 @@ import sys
 import time
 from typing import BinaryIO
 
+from .forks import start_processes_in_turn
 from .server import serve
 
 CLEANUP_SECONDS = 10
@@ -60,6 +61,7 @@ def main() -> None:
         os.environ.setdefault(name, value)
     requests, replies = _take_pipes()
     _post_guard(requests, replies)
+    start_processes_in_turn()
     faulthandler.enable()
     serve(requests, replies)
     # Threads that an environment left behind would hold up an ordinary exit.

@@ -8,6 +8,7 @@ import signal
 from typing import Any, BinaryIO
 
 from .errors import describe
+from .forks import heed_sigterm
 from .interface import Json, Lost, Refused
 from .loading import Methods, load
 from .values import plain
@@ -43,19 +44,13 @@ async def _answer(methods: Methods, request: Json, writer: asyncio.WriteTranspor
         writer.write(line)
 
 
-def _heed_sigterm() -> None:
-    """A forked child would otherwise ignore `terminate`, or pass the signal on to the host."""
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
 async def _serve(methods: Methods, requests: BinaryIO, replies: BinaryIO) -> None:
     loop = asyncio.get_running_loop()
     reader = asyncio.StreamReader(MAX_LINE_BYTES)
     pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), requests)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, replies)
     loop.add_signal_handler(signal.SIGTERM, pipe.close)
-    os.register_at_fork(after_in_child=_heed_sigterm)
+    os.register_at_fork(after_in_child=heed_sigterm)
     tasks: set[asyncio.Task[None]] = set()
     while (line := await reader.readline()).endswith(b"\n"):
         task = loop.create_task(_answer(methods, json.loads(line), writer))
