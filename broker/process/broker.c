@@ -38,7 +38,7 @@ static void finish(struct broker *b)
 static void on_news(void *arg)
 {
     struct broker *b = arg;
-    if (!b->has_news)
+    if (!b->has_news && !b->stop_by_ms)
         timer_start(b->tick, NEWS_MS, TICK_MS);
     b->has_news = true;
 }
@@ -62,7 +62,7 @@ static void on_stop_signal(void *arg, int signal)
     struct broker *b = arg;
     if (!b->stop_by_ms)
         b->stop_by_ms = clock_ms() + SETTLE_MS;
-    series_keeper_note(&b->dispatcher.series);
+    dispatcher_begin_settling(&b->dispatcher);
     timer_start(b->tick, 0, NEWS_MS);
 }
 

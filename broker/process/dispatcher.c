@@ -291,10 +291,20 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
     return true;
 }
 
+void dispatcher_begin_settling(struct dispatcher *d)
+{
+    series_keeper_note(&d->series);
+    /* Workers may have filled a step since the last poll. */
+    if (d->phase == DISPATCHER_SERVING)
+        poll_run(d);
+}
+
 bool dispatcher_settle(struct dispatcher *d, uint64_t now_ms)
 {
     if (d->phase == DISPATCHER_UNCLAIMED || d->phase == DISPATCHER_LOADED)
         return true;
+    if (d->polling)
+        return false;
     int64_t delivered =
         d->scheduler ? scheduler_position(d->scheduler)->delivered : d->view.delivered;
     return series_keeper_tick(&d->series, settings_full_step(d->options.settings, delivered), true,

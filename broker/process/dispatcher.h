@@ -60,8 +60,9 @@ void dispatcher_stand_by(struct dispatcher *d);
 /* Returns false once the run has ended and the workers have had time to hear of it. */
 bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms);
 
-/* In place of that, for a broker that is about to stop. Returns true once the series are up to
- * date. */
+/* A broker that is about to stop calls the first once, and the second in place of each tick. It
+ * returns true once the series are up to date. */
+void dispatcher_begin_settling(struct dispatcher *d);
 bool dispatcher_settle(struct dispatcher *d, uint64_t now_ms);
 
 struct broker_state dispatcher_state(const struct dispatcher *d);

@@ -1,6 +1,7 @@
 """Series by step: the same in the records, on the page, in TensorBoard and in Weights & Biases."""
 
 import json
+import signal
 import subprocess
 from statistics import fmean
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from harness import wait_until
+from mock_model import is_probe
 from pipeline import BIO_SAMPLE, SAMPLE, Gate, Run
 from trouble import RIGHT
 from watching import Site
@@ -188,6 +190,24 @@ def test_a_run_of_the_first_release_has_series_from_where_it_is_resumed(run, rel
     new = Run(run.rollq, run.redis_url, run.base_url, max_steps=4)
     new.complete()
     assert {step for step, _ in tracked(run)} == {3, 4}
+
+
+def test_a_stop_leaves_a_step_that_the_broker_has_not_yet_heard_of(
+    rollq, redis_server, start_model
+):
+    gate = Gate()
+    model = start_model(lambda body, headers: (is_probe(body) or gate.hold(), RIGHT)[1])
+    run = Run(rollq, redis_server.url, model.url)
+    broker = run.start_broker()
+    run.start_worker()
+    wait_until(lambda: len(gate.waiting) >= 16, "the requests of two steps")
+    broker.signal(signal.SIGSTOP)
+    gate.open()
+    run.take(2)
+    broker.signal(signal.SIGTERM)
+    broker.signal(signal.SIGCONT)
+    broker.wait()
+    assert max(step for step, _ in tracked(run)) == 2
 
 
 def test_a_slow_round_is_awaited_and_a_stop_leaves_every_full_step(
