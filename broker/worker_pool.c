@@ -202,13 +202,14 @@ void worker_pool_attach(struct worker_pool *pool, struct scheduler *scheduler)
 }
 
 void worker_pool_set_policy(struct worker_pool *pool, int64_t generation, int64_t version,
-                            struct span model)
+                            struct span model, bool is_labelled)
 {
     buf_truncate(&pool->frame, 0);
     wire_encode(&pool->frame, &(struct wire_message){.type = WIRE_POLICY,
                                                      .generation = (uint64_t)generation,
                                                      .version = version < 0 ? 0 : (uint64_t)version,
-                                                     .text = model});
+                                                     .text = model,
+                                                     .is_labelled = is_labelled});
     if (span_equal(buf_span(&pool->frame), buf_span(&pool->policy)))
         return;
     buf_truncate(&pool->policy, 0);

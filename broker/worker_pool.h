@@ -31,7 +31,7 @@ void worker_pool_attach(struct worker_pool *pool, struct scheduler *scheduler);
 
 /* Tells every worker, if it is news. */
 void worker_pool_set_policy(struct worker_pool *pool, int64_t generation, int64_t version,
-                            struct span model);
+                            struct span model, bool is_labelled);
 
 /* Tells every worker, now and as it joins. */
 void worker_pool_set_replicas(struct worker_pool *pool, struct span list);

@@ -34,7 +34,7 @@ static const struct field LAYOUTS[WIRE_TYPES][MAX_FIELDS + 1] = {
                       NUMBER_FIELD(beat_ms, UINT32_MAX),
                       FIELD(TEXT, run_id, WIRE_MAX_TEXT_BYTES, true)},
     [WIRE_POLICY] = {NUMBER_FIELD(generation, INT64_MAX), NUMBER_FIELD(version, INT64_MAX),
-                     TEXT_FIELD(text)},
+                     TEXT_FIELD(text), FIELD(NUMBER, is_labelled, 1, true)},
     [WIRE_TASK] = {NUMBER_FIELD(seq, INT64_MAX), NUMBER_FIELD(source, UINT32_MAX),
                    NUMBER_FIELD(example, UINT32_MAX),
                    FIELD(NUMBER, replica, WIRE_MAX_REPLICAS, true)},

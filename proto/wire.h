@@ -22,6 +22,7 @@
  *   5 WELCOME name, session, text, beat_ms    The run's name, and its Redis URL without secrets.
  *             [run_id]
  *   6 POLICY  generation, version, text       The live weights and their model name, or "".
+ *             [is_labelled]                   Whether replies must bear their label.
  *                                             It is also the broker's heartbeat.
  *   7 TASK    seq, source, example    `replica` is where it should run, while that is well.
  *             [replica]
@@ -90,8 +91,8 @@ enum wire_trouble {
 struct wire_message {
     enum wire_type type;
     struct span name, text, seqs, report, set_aside, progress, replies, run_id, list;
-    uint64_t session, credit, capacity, trouble, is_service, beat_ms, generation, version, seq,
-        source, example, replica, failed;
+    uint64_t session, credit, capacity, trouble, is_service, is_labelled, beat_ms, generation,
+        version, seq, source, example, replica, failed;
 };
 
 void wire_encode(struct buf *out, const struct wire_message *message);

@@ -92,11 +92,12 @@ def start_sim(rollq):
 
 @pytest.fixture
 def start_model():
-    """start_model(handler, **options) gives a running MockModel. A handler must not raise."""
+    """start_model(handler, **options) gives a running MockModel. A handler must not raise.
+    `like` is a subclass to start instead."""
     models = []
 
-    def start(handler, **options):
-        models.append(MockModel(handler, **options))
+    def start(*arguments, like=MockModel, **options):
+        models.append(like(*arguments, **options))
         models[-1].start()
         return models[-1]
 

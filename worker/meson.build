@@ -33,6 +33,7 @@ worker = declare_dependency(
     'model/sglang.c',
     'model/turn.c',
     'model/vllm.c',
+    'model/weights.c',
     'outbox.c',
     'report.c',
     'result.c',

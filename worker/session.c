@@ -24,6 +24,7 @@ struct session {
     struct buf progress;
     json_t *replicas; /* The broker's list, or NULL. */
     uint64_t generation, version;
+    bool is_labelled;
     char *model;
     struct error outage;
     struct result_memory memories[SETTINGS_MAX_SOURCES];
@@ -185,16 +186,20 @@ static void apply_policy(struct session *s)
     engine_set_policy(s->engine, (int64_t)s->version, s->model[0] ? s->model : settings->model,
                       salted ? salt : NULL);
     free(salt);
+    engine_upstreams(s->engine)->replicas.weights =
+        s->is_labelled ? weights_labelled(s->cache.run_id, s->generation, s->version)
+                       : (struct weights){0};
     if ((int64_t)s->version > settings->start_step)
         engine_trust_model(s->engine);
 }
 
-void session_set_policy(struct session *s, uint64_t generation, uint64_t version, struct span model)
+void session_set_policy(struct session *s, const struct wire_message *policy)
 {
-    s->generation = generation;
-    s->version = version;
+    s->generation = policy->generation;
+    s->version = policy->version;
+    s->is_labelled = policy->is_labelled;
     free(s->model);
-    s->model = span_dup(model);
+    s->model = span_dup(policy->text);
     if (s->engine)
         apply_policy(s);
 }

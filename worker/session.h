@@ -35,9 +35,8 @@ void session_free(struct session *s);
  * which is good only for this function and session_free. */
 struct session *session_wind_down(struct session *s);
 
-/* An empty `model` means the run's own. */
-void session_set_policy(struct session *s, uint64_t generation, uint64_t version,
-                        struct span model);
+/* From a WIRE_POLICY. */
+void session_set_policy(struct session *s, const struct wire_message *policy);
 
 void session_set_replicas(struct session *s, struct span list);
 

@@ -234,7 +234,7 @@ static void obey(struct worker *w, const struct wire_message *m)
         break;
     case WIRE_POLICY:
         if (w->session)
-            session_set_policy(w->session, m->generation, m->version, m->text);
+            session_set_policy(w->session, m);
         break;
     case WIRE_TASK:
         if (w->session)

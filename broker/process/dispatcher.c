@@ -156,7 +156,8 @@ static void on_polled(void *arg, const struct poll_answer *answer)
     if (d->phase == DISPATCHER_ENDED)
         return;
 
-    worker_pool_set_policy(d->pool, d->owner.generation, answer->version, answer->model);
+    worker_pool_set_policy(d->pool, d->owner.generation, answer->version, answer->model,
+                           answer->is_labelled);
     scheduler_set_version(d->scheduler, answer->version);
     if (d->phase == DISPATCHER_LOADED)
         worker_pool_attach(d->pool, d->scheduler);

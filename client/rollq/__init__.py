@@ -3,8 +3,7 @@
 feed = rollq.Feed("redis://localhost:6379", "bio")
 for batch in feed:
     train(batch.padded())
-    load_weights_into_the_inference_servers()
-    feed.announce(batch.step)
+    feed.load_weights(batch.step, save_checkpoint())
 """
 
 import importlib
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
         UnevenShares,
         Unreachable,
         UnsupportedFormat,
+        WeightsRefused,
     )
     from .evals import EvalRound
     from .feed import Feed
@@ -53,6 +53,7 @@ __all__ = [
     "UnevenShares",
     "Unreachable",
     "UnsupportedFormat",
+    "WeightsRefused",
     "scorer",
 ]
 

@@ -41,5 +41,9 @@ class UnevenShares(Error, ValueError):
     """A step's groups do not divide among the ranks."""
 
 
+class WeightsRefused(Error):
+    """A replica that is in use did not load the weights, so nothing was announced."""
+
+
 class NoTokens(Error):
     """Arrays were asked of a run that publishes text and rewards only."""

@@ -1,19 +1,30 @@
 """A trainer's handle on a run."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 from .batch import Batch
 from .errors import BadStep, BadVersion, Rewound, RunFailed, StepTrimmed, Timeout, UnevenShares
 from .evals import EvalRound, RoundCollector
 from .records import RunInfo, decode_group
 from .store import Store, log
+from .weights.fleet import Fleet
+from .weights.servers import Weights
 
 DEFAULT_TIMEOUT_S = 3600.0
 POLL_S = 0.02
 EVALS_PER_READ = 256
+
+
+class Announcement(NamedTuple):
+    version: int
+    model: str | None
+    is_labelled: bool = False
 
 
 def deadline_after(timeout: float | None) -> float:
@@ -30,9 +41,11 @@ class Feed:
 
     def __init__(self, url: str, run: str, *, max_outage: float = 300.0) -> None:
         self.run = run
-        self._store = Store(url, run, max_outage)
+        self._connect = partial(Store, url, run, max_outage)
+        self._store = self._connect()
+        self._fleet: Fleet | None = None
         self._joined: RunInfo | None = None
-        self._announced: tuple[int, str | None] | None = None
+        self._announced: Announcement | None = None
         self._rounds = RoundCollector()
         self._last_eval_id = "0"
 
@@ -46,6 +59,9 @@ class Feed:
         return self.steps()
 
     def close(self) -> None:
+        if self._fleet:
+            self._fleet.close()
+            self._fleet = None
         self._store.close()
 
     def info(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> RunInfo:
@@ -102,9 +118,37 @@ class Feed:
 
         `model` is the name that requests use from now on, such as a LoRA adapter's.
         """
-        self._announce(math.inf, self.info(), int(version), model)
-        named_before = self._announced[1] if self._announced else None
-        self._announced = (int(version), model or named_before)
+        self._announce(math.inf, self.info(), Announcement(int(version), model))
+
+    def load_weights(
+        self,
+        version: int,
+        folder: str | os.PathLike[str],
+        *,
+        adapter: bool | None = None,
+        urls: Sequence[str] = (),
+        timeout: float | None = DEFAULT_TIMEOUT_S,
+    ) -> None:
+        """Load a checkpoint or a LoRA adapter into every replica, and then announce `version`.
+
+        Until the feed is closed, replicas that restart or join get it too, so keep `folder` until
+        the next call returns. `adapter` says which it holds, if only the servers can see it.
+        `urls` are the replicas' own, if the run reaches them through a router.
+        """
+        deadline = deadline_after(timeout)
+        info = self._info(deadline)
+        weights = weights_in(os.fspath(folder), adapter, int(version), info)
+        is_first = not self._fleet
+        self._fleet = self._fleet or Fleet(self._connect())
+        urls = [urls] if isinstance(urls, str) else urls
+        loaded = self._fleet.load(weights, urls, partial(self._info, deadline), deadline)
+        self._announce(deadline, info, Announcement(weights.version, *loaded))
+        if is_first and loaded.is_labelled and not self._store.takes_labels(deadline):
+            log.warning(
+                'Run "%s" is of an earlier release, so a replica that restarts may serve old '
+                "weights for a moment. Resume it once with --amend.",
+                self.run,
+            )
 
     def rewind(self, step: int) -> int:
         """Discard the steps after `step`, and return the new generation.
@@ -177,16 +221,41 @@ class Feed:
                 )
             time.sleep(POLL_S)
 
-    def _announce(self, deadline: float, info: RunInfo, version: int, model: str | None) -> None:
+    def _announce(self, deadline: float, info: RunInfo, news: Announcement) -> None:
+        arguments = info.generation, news.version, news.model or ""
         self._store.call_script(
-            deadline, "announce", info.id, info.generation, version, model or ""
+            deadline, "announce", info.id, *arguments, is_labelled=news.is_labelled
         )
+        named_before = self._announced.model if self._announced else None
+        self._announced = news._replace(model=news.model or named_before)
 
     def _repeat_lost_announcement(self, deadline: float, info: RunInfo) -> None:
         """A failover can lose an announcement, and then each side would wait for the other."""
-        if self._announced and (info.version is None or info.version < self._announced[0]):
+        if self._announced and (info.version is None or info.version < self._announced.version):
             with suppress(BadVersion):  # The step was lost too. Try again once it is back.
-                self._announce(deadline, info, *self._announced)
+                self._announce(deadline, info, self._announced)
+
+
+def weights_in(folder: str, adapter: bool | None, version: int, info: RunInfo) -> Weights:
+    """Checks what an announcement would, since by then the replicas would have the weights."""
+    lowest = info.restart_step if info.version is None else info.version
+    if not lowest <= version <= info.last_full_step:
+        raise BadVersion(
+            f"The version must be from {lowest} to the last full step, {info.last_full_step}, not "
+            f"{version}. To go back to a checkpoint, call rewind() first."
+        )
+    if adapter is None:
+        folder = os.path.abspath(folder)
+        adapter = os.path.isfile(os.path.join(folder, "adapter_config.json"))
+        if not adapter and not os.path.isfile(os.path.join(folder, "config.json")):
+            raise FileNotFoundError(
+                f"{folder} has neither config.json nor adapter_config.json. If only the servers "
+                "can see it, pass adapter=True or adapter=False."
+            )
+    oldest_in_use = version - info.settings["max_off_policy_steps"] - 1
+    return Weights(
+        info.id, info.generation, version, folder, adapter, info.settings["model"], oldest_in_use
+    )
 
 
 def share_of(info: RunInfo, rank: int, world_size: int) -> range:

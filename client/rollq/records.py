@@ -77,6 +77,7 @@ class RunInfo:
     restart_step: int  # start_step, or the step of the latest rewind.
     version: int | None  # None until one is announced, and again after a rewind.
     settings: dict[str, Any] = field(repr=False)
+    set_aside: frozenset[str] = frozenset()  # The URLs of upstreams that get no work.
 
     @property
     def last_full_step(self) -> int:
@@ -106,6 +107,7 @@ def decode_run(run: Fields, version: bytes | None) -> RunInfo:
         restart_step=int(run[b"restart_step"]),
         version=int(version) if version and version.isdigit() else None,
         settings=json.loads(run[b"settings"]),
+        set_aside=frozenset(entry["url"] for entry in json.loads(run.get(b"set_aside", b"[]"))),
     )
 
 

@@ -80,7 +80,13 @@ class Store:
             lambda: list(self._redis.xrange(key, f"({after}", "+", count)), deadline
         )
 
-    def call_script(self, deadline: float, name: str, run_id: str, *args: int | str) -> int:
+    def takes_labels(self, deadline: float) -> bool:
+        key = self._prefix + "scripts"
+        return self._persist(lambda: bool(self._redis.hexists(key, "take_labels")), deadline)
+
+    def call_script(
+        self, deadline: float, name: str, run_id: str, *args: int | str, is_labelled: bool = False
+    ) -> int:
         """The scripts come from the run, so that they always match the broker's.
 
         They take all of `args` and then `run_id`. Those of the first release take neither an id
@@ -92,6 +98,7 @@ class Store:
             if source is None or self._redis.hget(self._prefix + "run", "id") != run_id.encode():
                 raise Rewound("The run has been deleted or created anew. Restart the trainer.")
             given = [*args, run_id] if take_id else [arg for arg in args if arg != ""]
+            given += [1] if take_id and is_labelled else []
             return int(self._redis.eval(source, 1, self._prefix + "run", *given))
 
         try:

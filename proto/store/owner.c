@@ -176,7 +176,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_ans
 
 static void on_poll_reply(void *arg, const redisReply *reply)
 {
-    enum { PHASE, REASON, VERSION, MODEL, ENTRIES };
+    enum { PHASE, REASON, VERSION, MODEL, ENTRIES, LABELLED };
     struct owner *o = arg;
     if (!accept_reply(o, reply) || !o->held)
         return;
@@ -188,6 +188,7 @@ static void on_poll_reply(void *arg, const redisReply *reply)
         .reason = resp_text(resp_at(reply, REASON)),
         .version = o->version,
         .model = resp_span(resp_at(reply, MODEL)),
+        .is_labelled = resp_int(resp_at(reply, LABELLED), 0),
         .has_more = resp_count(resp_at(reply, ENTRIES)) == OWNER_ENTRIES_PER_POLL,
     };
     o->events.on_polled(o->events.arg, &answer);

@@ -29,7 +29,8 @@ struct poll_answer {
     const char *reason;
     int64_t version;
     struct span model;
-    bool has_more; /* The ledger may have more entries. */
+    bool is_labelled; /* The trainer has labelled the replicas' weights with this version. */
+    bool has_more;    /* The ledger may have more entries. */
 };
 
 struct owner_events {

@@ -11,6 +11,7 @@ struct replica_traits {
     size_t number;
     const char *limit_key; /* NULL until it is known. */
     const char *probe_limit_key;
+    struct weights probe_weights;
     char *other_url;
     bool has[ABILITY_COUNT];
     uint64_t lacks_until_ms[ABILITY_COUNT];
@@ -95,9 +96,12 @@ static void write_probe(struct upstream *u, bool timed, struct buf *body, struct
     struct request request = {0};
     replica_of(u)->probe_limit_key = replica_limit_key(u, "max_tokens");
     request_start(&request, span_of("{\"messages\":[{\"role\":\"user\",\"content\":\"Hello\"}"));
-    request_finish(&request, &(struct request_closing){.model = replicas_of(u)->model,
-                                                       .limit_key = replica_of(u)->probe_limit_key,
-                                                       .limit = timed ? TIMED_PROBE_TOKENS : 1});
+    replica_of(u)->probe_weights = replicas_of(u)->weights;
+    request_finish(&request, &(struct request_closing){
+                                 .model = replicas_of(u)->model,
+                                 .asks_for_labels = weights_are_labelled(&replicas_of(u)->weights),
+                                 .limit_key = replica_of(u)->probe_limit_key,
+                                 .limit = timed ? TIMED_PROBE_TOKENS : 1});
     *body = request.text;
     *out = replica_request(u, NULL, buf_span(body));
     if (out->timeout_ms > MAX_PROBE_TIMEOUT_MS)
@@ -109,7 +113,7 @@ static enum fault judge_probe(struct upstream *u, const struct http_reply *reply
     struct request_closing sent = {.limit_key = replica_of(u)->probe_limit_key, .limit = 1};
     enum fault fault = replica_judge(u, reply, &sent, why);
     if (!fault) {
-        struct turn turn = {0};
+        struct turn turn = {.weights = replica_of(u)->probe_weights};
         fault = turn_take(&turn, reply->body, why);
         turn_reset(&turn);
     }

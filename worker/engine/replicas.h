@@ -10,7 +10,8 @@ struct replicas {
     struct pool pool;
     const struct inference *inference;
     const char *const *headers;
-    const char *model; /* That probes ask for. Borrowed. */
+    const char *model;      /* That probes ask for. Borrowed. */
+    struct weights weights; /* That replies must come from. */
     size_t highest_number;
 
     /* Private. */

@@ -54,6 +54,7 @@ struct runner_group {
     bool was_model_gone;
     struct request first; /* Which all its rollouts share, while it would be written the same. */
     const char *first_limit_key;
+    bool first_asks_for_labels;
 };
 
 void runner_group_free(struct runner_group *g);

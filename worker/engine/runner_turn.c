@@ -17,6 +17,7 @@ static void adopt_policy(struct runner_group *g, struct request_closing closing)
     g->policy.renamings = now->renamings;
     closing.cache_salt = now->cache_salt;
     g->first_limit_key = closing.limit_key;
+    g->first_asks_for_labels = closing.asks_for_labels;
     request_start(&g->first, buf_span(&g->opening));
     request_finish(&g->first, &closing);
 }
@@ -30,6 +31,8 @@ static struct span write_chat_body(struct runner *r, const struct upstream *u)
     r->closing.limit -= r->closing.limit ? continuation_sampled(&r->turn) : 0;
     r->closing.model = now->model;
     r->renamings = now->renamings;
+    r->turn.weights = g->upstreams->replicas.weights;
+    r->closing.asks_for_labels = weights_are_labelled(&r->turn.weights);
     if (!g->policy.model)
         adopt_policy(g, r->closing);
     /* The record must not name a model that was gone before it could answer. */
@@ -43,6 +46,7 @@ static struct span write_chat_body(struct runner *r, const struct upstream *u)
     r->rollout.record.first_version = g->policy.version;
     if (rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size &&
         g->policy.renamings == now->renamings &&
+        g->first_asks_for_labels == r->closing.asks_for_labels &&
         strcmp(g->first_limit_key, r->closing.limit_key) == 0)
         return buf_span(&g->first.text);
     return rollout_body(&r->rollout, &r->closing);

@@ -11,6 +11,7 @@
 struct dialect {
     const struct fault_rule *rules;
     const char *token_fields; /* What a request needs for token ids, each with its comma. */
+    const char *label_fields; /* And for the labels of the weights, each after its comma. */
     const char *(*limit_key)(const char *base_url); /* NULL for a server that is not its own. */
 
     /* What goes before and after a list of ids that stands in for the messages. */

@@ -34,6 +34,13 @@ void dialects_add_token_fields(struct buf *request)
             buf_add_text(request, DIALECTS[i]->token_fields);
 }
 
+void dialects_add_label_fields(struct buf *request)
+{
+    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++)
+        if (DIALECTS[i]->label_fields)
+            buf_add_text(request, DIALECTS[i]->label_fields);
+}
+
 void dialects_add_prompt_ids(struct buf *request, struct span ids)
 {
     for (size_t i = 0; i < COUNT_OF(DIALECTS); i++) {

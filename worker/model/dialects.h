@@ -10,6 +10,7 @@ enum fault dialects_fault_of(const struct http_reply *reply, const char *const *
 void dialects_add_token_fields(struct buf *request);
 
 /* Each field has a comma before it. */
+void dialects_add_label_fields(struct buf *request);
 void dialects_add_prompt_ids(struct buf *request, struct span ids);
 
 /* The name that this server is known to want for the token limit, or NULL. */

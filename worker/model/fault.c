@@ -18,6 +18,7 @@ const struct fault_kind FAULTS[FAULT_KINDS] = {
     [FAULT_NO_TOKENS] = {"no_tokens", BLAME_UPSTREAM, 3, 0, .needs_action = true,
                          .shows_late = true},
     [FAULT_BAD_TOKENS] = {"bad_tokens", BLAME_UPSTREAM, .shows_late = true},
+    [FAULT_OLD_WEIGHTS] = {"old_weights", BLAME_UPSTREAM, 1, 1},
     [FAULT_REJECTED] = {"rejected", BLAME_DISPUTED, 0, 2},
     [FAULT_OVERFLOW] = {"short_context", BLAME_DISPUTED},
     [FAULT_CUT] = {"short_context", BLAME_DISPUTED, .shows_late = true},

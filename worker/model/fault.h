@@ -14,6 +14,7 @@ enum fault {
     FAULT_DENIED,    /* A wrong key, no credit, a bad certificate. */
     FAULT_NO_TOKENS,
     FAULT_BAD_TOKENS,
+    FAULT_OLD_WEIGHTS, /* Or any others than the trainer's. */
     FAULT_REJECTED,
     FAULT_OVERFLOW,       /* The conversation does not fit the context. */
     FAULT_CUT,            /* The reply ended for its length, short of the request's limit. */

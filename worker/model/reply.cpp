@@ -165,6 +165,34 @@ finish read_finish(json::value &value)
     return reason == "abort" ? FINISH_ABORTED : FINISH_BROKEN;
 }
 
+void read_label(reply *out, json::value &value)
+{
+    if (!is(value, json::json_type::string))
+        return;
+    read_text(&out->weight_labels, value);
+    buf_add(&out->weight_labels, "", 1);
+}
+
+void read_weight_spans(reply *out, json::value &value)
+{
+    for (json::object span : value.get_array())
+        each_field(span, [&](json::raw_json_string key, json::value &field) {
+            if (key == "version")
+                read_label(out, field);
+        });
+}
+
+/* Where SGLang names the weights. */
+void read_metadata(reply *out, json::value &value)
+{
+    each_field(value.get_object(), [&](json::raw_json_string key, json::value &field) {
+        if (key == "weight_version")
+            read_label(out, field);
+        else if (key == "weight_versions")
+            read_weight_spans(out, field);
+    });
+}
+
 /* Returns whether the choice has a message. */
 bool read_choice(reply *out, buf *entry_ids, json::object choice)
 {
@@ -188,6 +216,8 @@ bool read_choice(reply *out, buf *entry_ids, json::object choice)
             read_ids(&out->ids, value);
         } else if (key == "prompt_token_ids") {
             read_ids(&out->prompt_ids, value);
+        } else if (key == "weight_versions") {
+            read_weight_spans(out, value);
         } else if (key == "stop_reason") {
             out->met_stop_text = is(value, json::json_type::string);
         } else if (key == "matched_stop" && is(value, json::json_type::string)) {
@@ -228,6 +258,8 @@ bool read_reply(reply *out, buf *entry_ids, span body)
                     has_message = read_choice(out, entry_ids, choice);
         } else if (key == "usage") {
             read_usage(out, value);
+        } else if (key == "metadata" && is(value, json::json_type::object)) {
+            read_metadata(out, value);
         } else if (key == "prompt_token_ids") {
             read_ids(&out->prompt_ids, value);
         }
@@ -284,4 +316,5 @@ void reply_free(reply *out)
     buf_free(&out->prompt_ids);
     buf_free(&out->ids);
     buf_free(&out->logprobs);
+    buf_free(&out->weight_labels);
 }

@@ -25,6 +25,7 @@ struct reply {
     struct buf prompt_ids;               /* uint32 */
     struct buf ids;                      /* uint32 */
     struct buf logprobs;                 /* float32; NaN where the server gave no number. */
+    struct buf weight_labels;            /* Of the weights that sampled it, each with a NUL. */
     bool ids_came_with_logprobs;         /* As llama.cpp gives them, with no prompt ids. */
 };
 

@@ -106,6 +106,8 @@ struct span request_finish(struct request *r, const struct request_closing *clos
         buf_printf(&r->text, ",\"%s\":%" PRIu64, closing->limit_key, closing->limit);
     if (closing->cache_salt)
         write_text(&r->text, ",\"cache_salt\":", usable_salt(span_of(closing->cache_salt)));
+    if (closing->asks_for_labels)
+        dialects_add_label_fields(&r->text);
     if (closing->prompt_ids.size)
         dialects_add_prompt_ids(&r->text, closing->prompt_ids);
     buf_add_text(&r->text, "}");

@@ -19,6 +19,7 @@ struct request_closing {
     const char *cache_salt; /* May be NULL. */
     const char *limit_key;  /* The name that the server wants for `limit`. */
     uint64_t limit;         /* Of tokens; 0 for none. */
+    bool asks_for_labels;   /* Of the weights. */
     struct span prompt_ids; /* Which stand in for the messages, unless empty. */
 };
 

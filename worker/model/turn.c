@@ -73,6 +73,8 @@ static enum fault take_reply(struct turn *t, struct span body, struct error *why
     bool is_aborted = t->reply.finish == FINISH_ABORTED;
     if (t->reply.finish == FINISH_BROKEN || (is_aborted && !continuation_is_possible(t)))
         return refuse(is_aborted ? FAULT_UNAVAILABLE : FAULT_ERROR, CONTINUATION_ABORTED, "", why);
+    if (!weights_sampled(&t->weights, &t->reply, why))
+        return FAULT_OLD_WEIGHTS;
     if (t->reply.finish == FINISH_FILTERED)
         return refuse(FAULT_FLAGGED, "the server's content filter stopped the reply", "", why);
     if (!t->options.tokens) {

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "worker/model/fault.h"
 #include "worker/model/reply.h"
+#include "worker/model/weights.h"
 
 /* What only some servers can do. */
 enum ability {
@@ -41,6 +42,7 @@ struct turn_options {
 /* Starts as {.options = ...}. */
 struct turn {
     struct turn_options options;
+    struct weights weights; /* As they were announced when its last request was written. */
     struct reply reply;
     bool is_whole;
     const struct errand *errand;

@@ -11,6 +11,7 @@ static const struct fault_rule RULES[] = {
 const struct dialect VLLM = {
     .rules = RULES,
     .token_fields = "\"return_token_ids\":true,",
+    .label_fields = ",\"return_weight_versions\":true",
     /* It is meant for disaggregated serving, but needs no flag and leaves the reply parsed. */
     .before_prompt_ids = ",\"kv_transfer_params\":{\"prompt_token_ids\":",
     .after_prompt_ids = "}",

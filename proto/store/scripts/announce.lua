@@ -1,8 +1,8 @@
 -- A trainer says which weights are live. A plain HSET does the same; this also checks the
 -- version, and works when Redis is full.
 --
--- ARGV: the trainer's generation, version, and optionally the model's name (empty to keep it) and
--- the run's id.
+-- ARGV: the trainer's generation, version, and optionally the model's name (empty to keep it), the
+-- run's id, and 1 if the replicas' weights are labelled with this version.
 
 local run = read_run(ARGV[4])
 if not run then
@@ -21,5 +21,10 @@ end
 redis.call('HSET', POLICY, 'version', ARGV[2])
 if ARGV[3] and ARGV[3] ~= '' then
   redis.call('HSET', POLICY, 'model', ARGV[3])
+end
+if ARGV[5] == '1' then
+  redis.call('HSET', POLICY, 'labelled', ARGV[2])
+else
+  redis.call('HDEL', POLICY, 'labelled')
 end
 return 1

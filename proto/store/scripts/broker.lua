@@ -80,7 +80,7 @@ end
 -- ARGV: lock_ms, the last ledger entry seen, how many more to return.
 function operations.poll()
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
-  local policy = redis.call('HMGET', POLICY, 'version', 'model')
+  local policy = redis.call('HMGET', POLICY, 'version', 'model', 'labelled')
   local problem = policy[1] and version_problem(run, policy[1])
   if not problem then
     accept_version(policy[1])
@@ -90,6 +90,7 @@ function operations.poll()
   return {
     run.state, redis.call('HGET', RUN, 'reason'), run.version, policy[2] or '',
     redis.call('XRANGE', LEDGER, '(' .. ARGV[5], '+', 'COUNT', ARGV[6]),
+    policy[3] and policy[3] == policy[1] and 1 or 0,
   }
 end
 

@@ -218,7 +218,8 @@ end
 
 -- Clients run these two, so that they need not know the format.
 local function store_scripts(announce, rewind)
-  redis.call('HSET', PREFIX .. 'scripts', 'announce', announce, 'rewind', rewind, 'take_id', 1)
+  redis.call('HSET', PREFIX .. 'scripts', 'announce', announce, 'rewind', rewind, 'take_id', 1,
+    'take_labels', 1)
 end
 
 local function no_run(remedy)

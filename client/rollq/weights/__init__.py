@@ -1,0 +1,1 @@
+"""Gets a trainer's weights into the replicas, and keeps them there. See Feed.load_weights."""
