@@ -12,7 +12,7 @@ from harness import ROOT, free_port, wait_until
 def start_demo(rollq, tmp_path):
     """Nothing can be downloaded or installed: the Hub's address is a closed port."""
     env = {
-        "PYTHONPATH": f"{ROOT}/tools:{ROOT}/client:{ROOT}/client/examples",
+        "PYTHONPATH": f"{ROOT}/tools:{ROOT}/client",
         "ROLLQ_BINARY": rollq.binary,
         "ROLLQ_PIXI": "false",
         "TMPDIR": tmp_path,

@@ -13,10 +13,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from children import Command, Failed, child, complete, free_port, is_listening, say, server
+
 import rollq
 
 from . import endpoints, show
-from .children import Command, Failed, child, complete, free_port, is_listening, say, server
 
 ENV = "bio-search-l2"
 ROLLQ = Path(os.environ.get("ROLLQ_BINARY", endpoints.ROOT / "build/rollq"))

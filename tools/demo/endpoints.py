@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_server import is_serving
-
-from .children import Command, Failed, complete, free_port, is_listening, say, server
+from children import Command, Failed, complete, free_port, is_listening, is_serving, say, server
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -78,7 +76,7 @@ def fetch_weights(programs: Path, logs: Path) -> Path:
     cache.mkdir(parents=True, exist_ok=True)
     exact, quantized = weights.with_suffix(".f32"), weights.with_suffix(".new")
     try:
-        convert: Command = [programs / "python", ROOT / "client/examples/to_gguf.py", MODEL, exact]
+        convert: Command = [programs / "python", ROOT / "tools/demo/to_gguf.py", MODEL, exact]
         complete(convert, logs / "model.log", INSTALL_TIMEOUT_S)
         quantize: Command = [programs / "llama-quantize", exact, quantized, "q8_0"]
         complete(quantize, logs / "model.log", INSTALL_TIMEOUT_S)

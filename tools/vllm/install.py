@@ -1,4 +1,5 @@
-"""Installs vLLM for a CPU with AVX2 into this Python, in about five minutes, unless it is there.
+"""Installs vLLM for a CPU with AVX2 into this Python, in about five minutes, unless it is there,
+and beside it what the training example needs.
 
 vLLM publishes no such build, and its recipe for one clones Triton and oneDNN. So this installs the
 Python of the GPU wheel, and compiles the kernels that vLLM uses on CPUs that lack those two."""
@@ -11,9 +12,11 @@ import sysconfig
 import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 VERSION = "0.35.0"
+TRAINING = {"trl": "==1.21.0", "peft": "", "matplotlib": "", "redis": "", "msgpack": ""}
 PREFIX = Path(sys.prefix)
 PACKAGE = Path(sysconfig.get_path("purelib"), "vllm")
 LIBRARY = PACKAGE / "_C_AVX2.abi3.so"
@@ -89,3 +92,5 @@ if not LIBRARY.exists():
         unpacked = fetch_source(Path(scratch))
         install_python(unpacked)
         compile_kernels(unpacked / "csrc/cpu")
+if not all(map(find_spec, TRAINING)):
+    pip(*(name + version for name, version in TRAINING.items()))

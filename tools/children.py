@@ -1,4 +1,4 @@
-"""The demo's child processes, none of which outlives it."""
+"""A tool's child processes, none of which outlives it."""
 
 import ctypes
 import os
@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ Command = list[str | Path]
 
 
 class Failed(Exception):
-    """A step of the demo did not work. The message is one line."""
+    """A step did not work. The message is one line."""
 
 
 def say(text: str) -> None:
@@ -35,6 +36,16 @@ def free_port() -> int:
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def is_serving(url: str) -> bool:
+    """An inference server may listen long before its model is loaded."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(f"{url}/health", timeout=5):
+            return True
+    except OSError:
+        return False
 
 
 @contextmanager
