@@ -50,8 +50,9 @@ static bool launch(struct private_redis *r, struct error *err)
     char *program = program_find("valkey-server", ROLLQ_BUILD_REDIS);
     program = program ? program : program_find("redis-server", "");
     if (!program)
-        return error_fail(err, "neither valkey-server nor redis-server is on PATH; install one, or "
-                               "name a running Redis with --redis");
+        return error_fail(err,
+                          "neither valkey-server nor redis-server is on PATH; install one "
+                          "(`apt install redis-server`), or name a running Redis with --redis");
     char *port = mem_printf("%u", r->port);
     const char *argv[] = {program, "--bind",    "127.0.0.1", "--port", port,
                           "--dir", r->folder,   "--save",    "",       "--appendonly",

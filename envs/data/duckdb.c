@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "envs/data/json_rows.h"
 
-enum { INPUT_FD = 3, MAX_COMPLAINT_BYTES = 1 << 14, MAX_QUOTED_LINE_BYTES = 200 };
+enum { MAX_COMPLAINT_BYTES = 1 << 14, MAX_QUOTED_LINE_BYTES = 200 };
 
 /* One thread keeps the rows in order without buffering them. */
 static const char SETTINGS[] = "SET autoinstall_known_extensions = false; SET threads = 1; "
@@ -44,8 +44,8 @@ static bool start(struct child *child, FILE *input, const char *name, const char
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, child->complaints, STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fileno(input), INPUT_FD);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    /* The `duckdb` that pip installs is a wrapper, which closes every other descriptor. */
+    posix_spawn_file_actions_adddup2(&actions, fileno(input), STDIN_FILENO);
     char *sql = mem_printf("%s COPY (%s) TO '/dev/stdout' (FORMAT json, USE_TMP_FILE false)",
                            SETTINGS, query);
     int failure = spawn(&child->pid, &actions, sql);
@@ -55,15 +55,15 @@ static bool start(struct child *child, FILE *input, const char *name, const char
         return true;
     close(child->complaints);
     return error_fail(err,
-                      "reading %s needs the program `duckdb`, which cannot be started: %s; put it "
-                      "on PATH, or convert the file to JSON Lines",
+                      "reading %s needs the program `duckdb`, which cannot be started: %s; run "
+                      "`pip install 'duckdb-cli<2'`, or convert the file to JSON Lines",
                       name, strerror(failure));
 }
 
 /* Keeps the cause, and drops the advice on SQL options that follows it. */
 static void summarise(struct buf *out, const char *complaint)
 {
-    static const char INPUT_PATH[] = "/dev/fd/3";
+    static const char INPUT_PATH[] = "/dev/fd/0";
     while (*complaint) {
         struct span line = {complaint, strcspn(complaint, "\n")};
         complaint += line.size + (complaint[line.size] ? 1 : 0);

@@ -8,7 +8,7 @@
 #include "envs/data/row_sink.h"
 
 /* The data file, as a query names it. */
-#define DUCKDB_INPUT "'/dev/fd/3'"
+#define DUCKDB_INPUT "'/dev/fd/0'"
 #define DUCKDB_READ_PARQUET "FROM read_parquet(" DUCKDB_INPUT ")"
 
 /* Passes on each row of the result. */

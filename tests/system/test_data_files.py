@@ -2,7 +2,9 @@
 
 import json
 import math
+import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -120,6 +122,17 @@ def test_parquet_is_read_without_duckdb_on_the_path_or_its_init_file(read, tmp_p
     (tmp_path / ".duckdbrc").write_text("SELECT 'noise';\n")
     rows = read("a.parquet", env={"PATH": "/nowhere", "HOME": tmp_path})
     assert rows == [{"n": n, "s": {"x": ["a"]}} for n in range(3000)]
+
+
+def test_duckdb_may_be_a_wrapper_that_closes_descriptors_as_pips_does(read, tmp_path):
+    wrapper = tmp_path / "duckdb"
+    wrapper.write_text(
+        f"#!{sys.executable}\nimport subprocess, sys\nopen('wrapped', 'w')\n"
+        f"sys.exit(subprocess.call([{shutil.which('duckdb')!r}, *sys.argv[1:]]))\n"
+    )
+    wrapper.chmod(0o755)
+    assert read("a.csv", table(","), env={"PATH": tmp_path}) == ROWS
+    assert (tmp_path / "wrapped").exists()
 
 
 REFUSALS = {
