@@ -39,7 +39,17 @@ subdir('cli')
 redis_server = find_program('valkey-server', 'redis-server', required: false)
 build_redis = '-DROLLQ_BUILD_REDIS="@0@"'.format(redis_server.found() ? redis_server.full_path() : '')
 
-subdir('tests')
+if get_option('wheel')
+  python = import('python').find_installation(pure: false)
+  package_folder = python.get_install_dir() / 'rollq'
+  program_folder = package_folder / 'programs'
+  install_subdir('client/rollq', install_dir: python.get_install_dir())
+  install_data('cli/launcher.py', install_dir: package_folder, rename: '__main__.py')
+  install_subdir('configs', install_dir: get_option('datadir') / 'share/rollq')
+else
+  program_folder = get_option('bindir')
+  subdir('tests')
+endif
 
 executable(
   'rollq',
@@ -50,4 +60,5 @@ executable(
   ],
   dependencies: [base, envs, sim, worker, broker],
   install: true,
+  install_dir: program_folder,
 )

@@ -1,7 +1,8 @@
-"""Turn build/rollq into a folder that works anywhere: as an archive, an installation or an image.
+"""Make rollq work anywhere: as a wheel, an archive, an installation or an image.
 
 bin/rollq is a link into lib/rollq/, which holds the programs and every library but glibc, so an
-installation never shadows a duckdb or a libcurl that the prefix already has.
+installation never shadows a duckdb or a libcurl that the prefix already has. The wheel has such
+a folder inside the Python package.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+
+from auditwheel.wheel_abi import analyze_wheel_abi
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLCHAIN = (ROOT / ".pixi/envs/default").resolve()
@@ -31,9 +34,16 @@ SHARED = [
     "deploy/python",
     "docs",
 ]
+COMPILED_IN = TOOLCHAIN / "include/toml++/toml.h"
+# GCC's libraries and PCRE2 have their terms among their files, and not in their package's info/.
+INSTALLED_LICENCE = re.compile(r"share/(licenses/.*|doc/[^/]*/LICEN[CS]E[^/]*)")
 OWN_FOLDERS = ["lib/rollq", "share/rollq"]
 IMAGE_PREFIX = "opt/rollq"
 IMAGE_USER = 65532
+PIP_WHEEL = [
+    sys.executable,
+    *"-m pip wheel --quiet --no-deps --no-index --no-build-isolation".split(),
+]
 
 
 def output_of(*command: str | Path) -> str:
@@ -75,32 +85,36 @@ def copy_licences(bundled: set[Path], folder: Path) -> None:
             texts = Path(package["extracted_package_dir"], "info/licenses")
             if texts.is_dir():
                 shutil.copytree(texts, folder / package["name"])
+            for text in filter(INSTALLED_LICENCE.fullmatch, package["files"]):
+                copy_to(TOOLCHAIN / text, folder / package["name"] / Path(text).name)
     (folder / "README").write_text("Bundled from conda-forge:\n\n" + "".join(lines))
 
 
+def bundle(rollq: Path, companions: list[str], folder: Path, licences: Path) -> None:
+    programs = [TOOLCHAIN / "bin" / name for name in companions]
+    libraries = [p for p in libraries_of(rollq, *programs) if p.resolve().is_relative_to(TOOLCHAIN)]
+    for name, path in {path.name: path for path in [rollq, *programs, *libraries]}.items():
+        relocate(path, folder / name)
+    licences.mkdir(parents=True, exist_ok=True)
+    copy_licences({*programs, *libraries, COMPILED_IN}, licences)
+
+
 def stage_programs(prefix: Path) -> None:
-    programs = [TOOLCHAIN / "bin" / name for name in COMPANIONS]
-    libraries = [p for p in libraries_of(BUILT, *programs) if p.resolve().is_relative_to(TOOLCHAIN)]
-    for name, path in {path.name: path for path in [BUILT, *programs, *libraries]}.items():
-        relocate(path, prefix / "lib/rollq" / name)
-    licences = prefix / "share/rollq/licences"
-    licences.mkdir(parents=True)
-    copy_licences({*programs, *libraries}, licences)
+    bundle(BUILT, COMPANIONS, prefix / "lib/rollq", prefix / "share/rollq/licences")
     (prefix / "bin").mkdir()
     (prefix / "bin/rollq").symlink_to("../lib/rollq/rollq")
 
 
-def build_wheel(folder: Path) -> Path:
+def build_client_wheel(folder: Path) -> Path:
     """Builds from a copy, because setuptools leaves files beside the source."""
     with tempfile.TemporaryDirectory() as scratch:
         source = shutil.copytree(ROOT / "client", Path(scratch, "client"))
-        options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-        output_of(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", folder, source)
+        output_of(*PIP_WHEEL, "--wheel-dir", folder, source)
     return next(folder.glob("*.whl"))
 
 
 def stage(prefix: Path) -> Path:
-    """Returns the wheel."""
+    """Returns the client's wheel."""
     stage_programs(prefix)
     share = prefix / "share/rollq"
     for source in (ROOT / name for name in SHARED):
@@ -109,7 +123,50 @@ def stage(prefix: Path) -> Path:
             shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
         elif source.exists():
             copy_to(source, target)
-    return build_wheel(share)
+    return build_client_wheel(share)
+
+
+def manylinux_tag(wheel: Path, bundled: set[str]) -> str:
+    """auditwheel's verdict on what the wheel needs from outside itself.
+
+    Its command line also counts the symbol versions of a bundled libstdc++, and `repair` will not
+    bundle one, so either would shut out every system older than the toolchain's compiler.
+    """
+    audit = analyze_wheel_abi(
+        None, None, wheel, frozenset(), disable_isa_ext_check=False, allow_graft=False
+    )
+    outside = {name: used for name, used in audit.versioned_symbols.items() if name not in bundled}
+    symbols = audit.policies.versioned_symbols_policy(outside)
+    tag: str = min(symbols, audit.ref_policy, audit.blacklist_policy, audit.machine_policy).name
+    if not tag.startswith("manylinux"):
+        sys.exit(f"cannot package rollq: by auditwheel, it would run on this system only ({tag})")
+    return tag
+
+
+def make_wheel() -> None:
+    """Adds Valkey and the libraries to what `pip install .` would build. pip brings duckdb."""
+    toolchain = [os.environ["ROLLQ_PIXI"], "run", "--manifest-path", str(ROOT / "pixi.toml")]
+    toolchain += ["--environment", "default"]
+    wheel_tool = [sys.executable, "-m", "wheel"]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        build_folder = f"--config-settings=build-dir={ROOT / 'build-wheel'}"
+        output_of(*toolchain, *PIP_WHEEL, build_folder, "--wheel-dir", scratch, ROOT)
+        (wheel,) = scratch.glob("*.whl")
+        output_of(*wheel_tool, "unpack", "--dest", scratch, wheel)
+        for cache in list(scratch.rglob("__pycache__")):
+            shutil.rmtree(cache)
+        (metadata,) = scratch.glob("*/*.dist-info")
+        programs = metadata.parent / "rollq/programs"
+        built = (programs / "rollq").rename(scratch / "rollq")
+        bundle(built, ["valkey-server"], programs, metadata / "licenses")
+        output_of(*wheel_tool, "pack", "--dest-dir", scratch, metadata.parent)
+        # meson-python takes any native file for an extension module, tied to one Python.
+        tags = ["--python-tag=py3", "--abi-tag=none"]
+        tags += [f"--platform-tag={manylinux_tag(wheel, set(os.listdir(programs)))}"]
+        tagged = output_of(*wheel_tool, "tags", *tags, wheel).strip()
+        copy_to(scratch / tagged, DIST / tagged)
+    print(DIST / tagged)
 
 
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -145,7 +202,7 @@ def make_image_context(folder: Path) -> None:
     root = folder / "root"
     prefix = root / IMAGE_PREFIX
     stage_programs(prefix)
-    build_wheel(prefix / "share/rollq")
+    build_client_wheel(prefix / "share/rollq")
     programs = [prefix / "lib/rollq" / name for name in ["rollq", *COMPANIONS]]
     glibc = {path for path in libraries_of(*programs) if not path.is_relative_to(root)}
     # Before 2.34, glibc resolves host names through libraries that it opens at run time.
@@ -161,15 +218,18 @@ def make_image_context(folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Make build/rollq work outside this checkout.")
+    parser = argparse.ArgumentParser(description="Make rollq work outside this checkout.")
     forms = parser.add_subparsers(dest="form", required=True)
+    forms.add_parser("wheel")
     forms.add_parser("archive")
     forms.add_parser("install").add_argument("folder", type=Path)
     forms.add_parser("image").add_argument("folder", type=Path)
     args = parser.parse_args()
     os.umask(0o022)
     try:
-        if args.form == "archive":
+        if args.form == "wheel":
+            make_wheel()
+        elif args.form == "archive":
             make_archive()
         elif args.form == "install":
             install(args.folder.expanduser().resolve())
