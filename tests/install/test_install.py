@@ -94,7 +94,7 @@ def rollq(form, home, tmp_path, tmp_path_factory):
     runner = Rollq(tmp_path, tmp_path_factory.mktemp("processes"))
     runner.binary = home / form / "bin/rollq"
     runner.env = {"PATH": "/nowhere", "HOME": str(tmp_path)}
-    runner.python = runner.binary.with_name("python")
+    runner.python = runner.binary.with_name("python3")
     if form in ("installed", "unpacked"):
         runner.python = runner.env["ROLLQ_PYTHON"] = home / "client/bin/python"
     yield runner
@@ -197,8 +197,8 @@ def test_the_shipped_run_files_are_valid(rollq):
 
 @only(*BUNDLES)
 def test_nothing_names_the_clone_or_is_left_from_before(form, home):
-    (server,) = (home / form / "lib").rglob("valkey-server")
-    for path in server.parent.iterdir():
+    (library,) = (home / form / "lib").rglob("libzmq.so.*")
+    for path in library.parent.iterdir():
         contents = path.read_bytes()
         assert contents.startswith(b"\x7fELF") and bytes(home / "clone") not in contents, path
 
