@@ -1,12 +1,15 @@
-"""Trains on the run "grpo": python grpo.py REDIS_URL OUTPUT_DIR SEED. Run it again to resume."""
+"""Trains on the run "grpo": python grpo.py REDIS_URL OUTPUT_DIR bfloat16|float32
+
+Started again, it resumes."""
 
 import sys
 
 import rollq.trl
 
-url, output_dir, seed = sys.argv[1:]
-args = {"output_dir": output_dir, "seed": int(seed), "learning_rate": 2e-5, "logging_steps": 1}
-args |= {"save_steps": 10, "save_total_limit": 1, "per_device_train_batch_size": 16}
-args |= {"use_cpu": True, "bf16": False, "activation_checkpointing": False}
-with rollq.Feed(url, "grpo") as feed:
-    rollq.trl.GRPOTrainer(feed, args=args).train(resume_from_checkpoint=True)
+url, output_dir, precision = sys.argv[1:]
+args = {"output_dir": output_dir, "learning_rate": 6e-5, "logging_steps": 1, "save_steps": 10}
+args |= {"use_cpu": True, "bf16": precision == "bfloat16", "activation_checkpointing": False}
+args |= {"per_device_train_batch_size": 16, "save_total_limit": 1}
+trainer = rollq.trl.GRPOTrainer(rollq.Feed(url, "grpo"), args=args)
+trainer.model.get_input_embeddings().requires_grad_(False)  # A fifth of the work, on a CPU.
+trainer.train(resume_from_checkpoint=True)

@@ -1,82 +1,107 @@
-"""Draws the reward curve from grpo.py's output, and prints a table that tells format from skill.
+"""Draws what `./run grpo` left, and prints the figures that tell skill from form.
 
-python plot.py outputs/grpo/log.jsonl reward.png
+python plot.py reward.png outputs/grpo/seed-0 outputs/grpo/seed-1
 """
 
 import argparse
 import json
-import re
-from collections import Counter
+import random
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from errand import NAMES, PLACES, Errand
 from matplotlib.figure import Figure
 
-Report = dict[str, Any]
+DIFFERENCE = "sampling/sampling_logp_difference"
+Record = dict[str, Any]
 
 
-def parsed_choice(rollout: dict[str, Any]) -> str | None:
-    """As the environment reads it: the last box or, with no box, the whole reply."""
-    boxes = re.findall(r"\\boxed\{([^{}]*)\}", rollout["reply"])
-    answer: str = (boxes[-1] if boxes else rollout["reply"]).strip()
-    return answer if re.fullmatch("[A-E1-5]", answer) else None
+def read_steps(folder: Path) -> list[Record]:
+    states = [json.loads(path.read_bytes()) for path in folder.glob("*/trainer_state.json")]
+    history = max(states, key=lambda state: state["global_step"])["log_history"]
+    return [entry for entry in history if "reward" in entry]
 
 
-def mean_reward(report: Report) -> float:
-    return fmean(rollout["reward"] for rollout in report["rollouts"])
+def read_rounds(folder: Path) -> dict[int, list[Record]]:
+    rounds = defaultdict(list)
+    for line in (folder / "evals.jsonl").read_text().splitlines():
+        group = json.loads(line)
+        if "rollouts" in group:
+            rounds[group["step"]].append(group)
+    return dict(sorted(rounds.items()))
 
 
-def share_parsed(report: Report) -> float:
-    return fmean(parsed_choice(rollout) is not None for rollout in report["rollouts"])
-
-
-def summarize(report: Report) -> str:
-    rollouts = report["rollouts"]
-    choices = Counter(choice for rollout in rollouts if (choice := parsed_choice(rollout)))
-    right = sum(rollout["reward"] for rollout in rollouts)
-    constant, wins = Counter(rollout["gold"] for rollout in rollouts).most_common(1)[0]
+def count(outcomes: list[Record]) -> tuple[int, int]:
+    """The games that were won, and those in which both replies named a choice."""
     return (
-        f"Held out, step {report['step']}: reward {mean_reward(report):.3f}; "
-        f"{choices.total()} of {len(rollouts)} replies give a choice, and {right:g} are right; "
-        f"always {constant} would earn {wins / len(rollouts):.3f}; "
-        f"choices {dict(choices.most_common())}"
+        sum(int(outcome["correct"] and outcome["parsed"]) for outcome in outcomes),
+        sum(int(outcome["parsed"]) for outcome in outcomes),
     )
 
 
-def draw(steps: list[Report], evals: list[Report], path: Path) -> None:
-    figure = Figure(figsize=(8, 4), layout="constrained")
-    axes = figure.subplots()
-    numbers = [report["step"] for report in steps]
-    axes.plot(numbers, list(map(share_parsed, steps)), color="C1", label="Replies that parse")
-    axes.plot(numbers, list(map(mean_reward, steps)), ".-", color="C0", label="Training reward")
-    held_out = [report["step"] for report in evals], list(map(mean_reward, evals))
-    axes.plot(*held_out, "D", color="black", label="Held-out reward")
-    axes.axhline(0.25, color="grey", linestyle=":", label="Chance, with four choices")
-    axes.set(title="GRPO on ARC-Easy", xlabel="Step", ylabel="Mean", ylim=(-0.03, 1.03))
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
-    figure.savefig(path, dpi=110)
+def accuracy(outcomes: list[Record]) -> float:
+    won, parsed = count(outcomes)
+    return won / parsed if parsed else 0.0
+
+
+def outcomes_of(groups: list[Record]) -> list[Record]:
+    return [rollout["metrics"] for group in groups for rollout in group["rollouts"]]
+
+
+def play(group: Record, replies: tuple[str, ...]) -> Record:
+    game, seed = Errand(), group["info"]["seed"]
+    random.seed(seed)
+    prompt, _ = game.reset(seed)
+    assert prompt == group["prompt"][-1]["content"], "the run played another game"
+    return [game.step(reply)[-1] for reply in replies][-1]
+
+
+def best_constant(groups: list[Record]) -> list[Record]:
+    """Chosen with hindsight, and marked only where it parses, which flatters it."""
+    tries = ([play(group, pair) for group in groups] for pair in product(NAMES, PLACES))
+    return max(tries, key=accuracy)
+
+
+def describe(name: str, outcomes: list[Record]) -> str:
+    won, parsed = count(outcomes)
+    return (
+        f"  {name}: {parsed} of {len(outcomes)} held-out games parse, "
+        f"and {won} of those are right ({accuracy(outcomes):.0%})"
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Plot the output of grpo.py.")
-    parser.add_argument("log", type=Path)
+    parser = argparse.ArgumentParser(description="Plot the output of ./run grpo.")
     parser.add_argument("picture", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
     args = parser.parse_args()
-    reports = [json.loads(line) for line in args.log.read_text().splitlines()]
-    steps = [report for report in reports if report["kind"] == "train"]
-    evals = [report for report in reports if report["kind"] == "eval" and report["rollouts"]]
-    draw(steps, evals, args.picture)
-    for report in evals:
-        print(summarize(report))
-    tokens = [report["tokens"] for report in steps]
-    print(
-        f"Recomputed logprobs differ from the stream's by "
-        f"{fmean([report['mean_logprob_gap'] for report in steps], tokens):.5f} on average and "
-        f"{max(report['max_logprob_gap'] for report in steps):.4f} at most, "
-        f"over {sum(tokens)} sampled tokens."
-    )
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for index, folder in enumerate(args.folders):
+        steps, rounds, color = read_steps(folder), read_rounds(folder), f"C{index}"
+        constant = best_constant(next(iter(rounds.values())))
+        print(folder, describe("The best constant reply", constant), sep="\n")
+        for step, groups in rounds.items():
+            print(describe(f"Step {step}", outcomes_of(groups)))
+        print(
+            f"  The trainer's logprobs differ from the sampler's by "
+            f"{fmean(step[f'{DIFFERENCE}/mean'] for step in steps):.2g} on average, and "
+            f"{max(step[f'{DIFFERENCE}/max'] for step in steps):.2g} at most"
+        )
+        training = [
+            step["rollq/metrics/correct"] / (step["rollq/metrics/parsed"] or 1) for step in steps
+        ]
+        held_out = [accuracy(outcomes_of(groups)) for groups in rounds.values()]
+        numbers = [step["step"] for step in steps]
+        axes.plot(numbers, training, color=color, alpha=0.4, label=f"{folder.name}, training")
+        axes.plot(list(rounds), held_out, "D--", color=color, label=f"{folder.name}, held out")
+    axes.axhline(accuracy(constant), color="grey", linestyle=":", label="Best constant reply")
+    axes.set(xlabel="Step", ylabel="Right, of the games that parse", ylim=(-0.03, 1.03))
+    figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize="small")
+    figure.savefig(args.picture, dpi=110)
 
 
 if __name__ == "__main__":

@@ -21,14 +21,19 @@ class Vllm:
         if weights:
             self.folder = shutil.copytree(weights, scratch / "model")
             variables |= {"ROLLQ_VLLM_MODEL": str(self.folder)}
-        self.process = Process(command, scratch / "vllm", os.environ | variables)
+        self._start = lambda: Process(command, scratch / "vllm", os.environ | variables)
 
     def __enter__(self):
+        self.process = self._start()
         self.process.wait_for(lambda: "startup complete" in self.process.log, "a start", PATIENCE)
         return self
 
     def __exit__(self, *error):
         self.process.kill()
+
+    def restart(self):
+        self.process.kill()
+        self.__enter__()
 
     def ask(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()

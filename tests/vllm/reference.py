@@ -4,7 +4,7 @@ import json
 import sys
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -15,6 +15,20 @@ def save(folder, noise):
     torch.manual_seed(0)
     with torch.no_grad():
         model.model.norm.weight *= 1 + noise * torch.randn_like(model.model.norm.weight)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
+
+
+def save_tiny(folder, seed):
+    """Random, and so small that a step takes no time. It ends a reply after about three tokens."""
+    shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "head_dim": 64}
+    shape |= {"num_attention_heads": 1, "num_key_value_heads": 1, "initializer_range": 0.05}
+    torch.manual_seed(seed)
+    config = AutoConfig.from_pretrained(MODEL, tie_word_embeddings=False, **shape)
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    with torch.no_grad():
+        model.get_input_embeddings().weight[:, 0] = 1
+        model.get_output_embeddings().weight[config.eos_token_id, 0] = 1.5
     model.save_pretrained(folder)
     AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
 

@@ -1,12 +1,10 @@
 """rollq against a real vLLM. SmolLM2-135M calls no tool of itself, so its calls are forced."""
 
 import json
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
+from reference_calls import TOLERANCE, errors, ids_of, reference
 
 from custom_envs import write_env
 from harness import ROOT
@@ -14,7 +12,6 @@ from pipeline import BIO_SAMPLE, Run
 from trouble import reasons
 from vllm_server import PATIENCE, Vllm
 
-TOLERANCE = 1e-3
 SEARCH = '<tool_call>\n{"name": "search_abstracts", "arguments": {"query": "heart"}}\n</tool_call>'
 
 
@@ -28,11 +25,6 @@ class Flood:
 
 load_environment = Flood
 """
-
-
-def reference(function, *arguments):
-    script = [os.environ["ROLLQ_VLLM_PYTHON"], Path(__file__).with_name("reference.py"), function]
-    return json.loads(subprocess.check_output([*script, json.dumps(arguments, default=str)]))
 
 
 @pytest.fixture(scope="module")
@@ -52,25 +44,6 @@ def rollouts_of(run):
     assert reasons(run) == []
     run.command("audit")
     return [rollout for entry in run.groups() for rollout in entry["group"]["rollouts"]]
-
-
-def ids_of(segment):
-    return list(memoryview(segment["token_ids"]).cast("I"))
-
-
-def errors(weights, segments):
-    """For each segment, how far each sampled token's logprob is from transformers'."""
-    expected = reference("logprobs", weights, list(map(ids_of, segments)))
-    return [
-        [
-            abs(ours - theirs)
-            for ours, theirs, is_sampled in zip(
-                memoryview(s["logprobs"]).cast("f")[1:], row, s["mask"][1:], strict=True
-            )
-            if is_sampled
-        ]
-        for s, row in zip(segments, expected, strict=True)
-    ]
 
 
 def story(rollq):
