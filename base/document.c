@@ -19,5 +19,6 @@ void document_free(struct document *doc)
     free(doc->path);
     json_decref(doc->root);
     json_decref(doc->lines);
+    json_decref(doc->origins);
     *doc = (struct document){0};
 }

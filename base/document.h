@@ -7,6 +7,8 @@ struct document {
     char *path;
     json_t *root;
     json_t *lines; /* Line numbers by key path, such as "env[0].args.data". */
+    /* NULL, unless `root` was rearranged: then the file's own path by each path that moved. */
+    json_t *origins;
 };
 
 enum { DOCUMENT_MAX_BYTES = 1 << 20 };

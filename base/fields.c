@@ -25,12 +25,35 @@ static char *path_of(const struct fields *f, const char *key)
     return mem_printf("%s%s%s", f->path, key && f->path[0] ? "." : "", key ? key : "");
 }
 
+/* The value of `table` for the longest start of `path` that ends at a key. Sets `*size` to it. */
+static const json_t *find_longest(const json_t *table, const char *path, size_t *size)
+{
+    for (*size = strlen(path); table && *size; --*size) {
+        const json_t *value =
+            strchr(".[", path[*size]) ? json_object_getn(table, path, *size) : NULL;
+        if (value)
+            return value;
+    }
+    return NULL;
+}
+
+char *fields_name(const struct fields *f, const char *key)
+{
+    char *path = path_of(f, key);
+    size_t size;
+    const json_t *origin = find_longest(f->doc ? f->doc->origins : NULL, path, &size);
+    if (!origin)
+        return path;
+    char *name = mem_printf("%s%s", json_string_value(origin), path + size);
+    free(path);
+    return name;
+}
+
+/* A key that is absent gets the line of the nearest table around it. */
 static json_int_t line_of(const struct fields *f, const char *path)
 {
-    json_t *line = json_object_get(f->doc->lines, path);
-    if (!line && f->path[0])
-        line = json_object_get(f->doc->lines, f->path);
-    return json_integer_value(line);
+    size_t size;
+    return json_integer_value(find_longest(f->doc->lines, path, &size));
 }
 
 void fields_refuse(struct fields *f, const char *key, const char *format, ...)
@@ -40,7 +63,7 @@ void fields_refuse(struct fields *f, const char *key, const char *format, ...)
     char problem[sizeof f->err->text];
     FORMAT_INTO(problem, format);
 
-    char *path = path_of(f, key);
+    char *path = fields_name(f, key);
     error_set(f->err, ERROR_INVALID, "`%s` %s", path, problem);
     f->err->is_placed = f->doc != NULL;
     if (f->doc && line_of(f, path))
@@ -165,7 +188,7 @@ json_t *fields_list(struct fields *f, const char *key)
 {
     json_t *value = fields_any(f, key);
     if (f->doc && json_is_object(value)) {
-        char *path = path_of(f, key);
+        char *path = fields_name(f, key);
         fields_refuse(f, key, "must be a list; for a list of tables write [[%s]]", path);
         free(path);
     }

@@ -54,6 +54,9 @@ struct fields fields_item(struct fields *f, const char *key, size_t index);
 /* Makes fields_close fail if `key` is absent. */
 void fields_require(struct fields *f, const char *key);
 
+/* The path of `key`, or of the table if that is NULL, as the file spells it. Free it. */
+char *fields_name(const struct fields *f, const char *key);
+
 /* Records "FILE:LINE: `path.key` PROBLEM" unless an earlier problem stands. A NULL `key` means
  * the table itself. */
 void fields_refuse(struct fields *f, const char *key, const char *format, ...) PRINTF_LIKE(3);

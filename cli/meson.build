@@ -37,6 +37,7 @@ cli_sources = files(
   'main.c',
   'rewind.c',
   'run.c',
+  'run/prime_rl.c',
   'run/run_arguments.c',
   'run/run_create.c',
   'run/run_data.c',

@@ -155,8 +155,9 @@ void settings_read(struct fields *f, const char *table, json_t *stored,
             fields_close(&section);
         } else if (value && row->use != USE_APPLIED) {
             struct buf *list = &unused[row->use];
-            buf_printf(list, "%s%s%s%s", list->size ? ", " : "", f->path, f->path[0] ? "." : "",
-                       name);
+            char *path = fields_name(f, name);
+            buf_printf(list, "%s%s", list->size ? ", " : "", path);
+            free(path);
         } else if (value && row->owner != OWNER_NONE) {
             json_t *place = setting_is_tuning(row) ? json_object_get(stored, "tuning") : stored;
             json_object_set_new(place, name, normalise(row, f, value));

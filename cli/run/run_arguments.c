@@ -90,8 +90,8 @@ bool run_check_addresses(const struct run_arguments *a, const struct run_file *f
 bool run_require_endpoints(const struct run_file *file, struct error *err)
 {
     return json_array_size(json_object_get(file->tuning, "base_url")) ||
-           error_invalid(err, "no inference server is named; pass -b URL, or set base_url under "
-                              "[inference]");
+           error_invalid(err, "no inference server is named; pass -b URL, or set base_url under %s",
+                         file->inference_table);
 }
 
 bool run_check(const struct run_arguments *a, struct run_file *file, struct error *err)

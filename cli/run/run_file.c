@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/net/url.h"
 #include "base/text.h"
+#include "cli/run/prime_rl.h"
 #include "cli/run/run_sources.h"
 #include "proto/sampling.h"
 
@@ -30,10 +31,12 @@ static void read_identity(struct run_file *file, struct fields *top,
     const char *name = fields_string(top, "name", stem);
     name = overrides->name ? overrides->name : name;
     struct error why;
+    char *key = fields_name(top, "name");
     if (settings_check_name(name, &why))
         json_object_set_new(file->settings, "name", json_string(name));
     else if (!top->err->kind)
-        error_set(top->err, ERROR_INVALID, "%s, in `name` or --name", why.text);
+        error_set(top->err, ERROR_INVALID, "%s, in `%s` or --name", why.text, key);
+    free(key);
     free(stem);
 
     const char *model = fields_string(top, "model", NULL);
@@ -57,9 +60,9 @@ static int64_t read_batches(struct run_file *file, struct fields *top)
     int64_t group = json_integer_value(settings_get(top, "", "rollouts_per_example"));
     if (batch % group)
         fields_refuse(top, "batch_size",
-                      "counts rollouts, and %" PRId64
-                      " is no multiple of rollouts_per_example (%" PRId64 "); change one of them",
-                      batch, group);
+                      "counts rollouts, and %" PRId64 " is no multiple of %s (%" PRId64
+                      "); change one of them",
+                      batch, file->group_key, group);
     json_object_set_new(settings, "groups_per_step", json_integer(batch / group));
     int64_t filtered = FILTERED_BATCHES_BEFORE_STOP * (batch / group);
     if (filtered < FEWEST_FILTERED_BEFORE_STOP)
@@ -148,7 +151,7 @@ static void read_buffer(struct run_file *file, struct fields *top, int64_t group
         fields_refuse(&buffer, "hard_threshold", "must be below `easy_threshold`");
     if (fields_bool(&buffer, "online_difficulty_filtering", false) && group_size == 1)
         fields_refuse(&buffer, "online_difficulty_filtering",
-                      "would drop every group of one rollout; raise rollouts_per_example");
+                      "would drop every group of one rollout; raise %s", file->group_key);
 }
 
 /* A key that is not ours explains more than any error it may have caused, so it is named first. */
@@ -181,12 +184,17 @@ bool run_file_read(struct run_file *file, const char *path, const struct run_ove
     *file = (struct run_file){
         .settings = json_pack("{s{} sb}", "tuning", "trainer", !overrides->no_trainer)};
     file->tuning = json_object_get(file->settings, "tuning");
-    if (!document_load(&file->document, path, err) ||
+    if (!document_load(&file->document, path, err))
+        return false;
+    bool is_prime_rl = prime_rl_is_shape_of(&file->document);
+    file->inference_table = is_prime_rl ? "[rollq.inference]" : "[inference]";
+    if ((is_prime_rl && !prime_rl_translate(&file->document, file->unused, err)) ||
         !run_overrides_apply(overrides, &file->document, err))
         return false;
     if (overrides->wandb)
         take_wandb(file);
     struct fields top = fields_of_document(&file->document, err);
+    file->group_key = fields_name(&top, "rollouts_per_example");
     settings_read(&top, "", file->settings, file->unused);
     file->redis_url = json_text_at(fields_any(&top, "redis"), "url");
     file->bind = json_text_at(fields_any(&top, "broker"), "bind");
@@ -205,6 +213,7 @@ void run_file_free(struct run_file *file)
             env_free(file->sources[i].env);
     json_decref(file->settings);
     json_decref(file->wandb);
+    free(file->group_key);
     for (size_t i = 0; i < USE_COUNT; i++)
         buf_free(&file->unused[i]);
     document_free(&file->document);
@@ -228,5 +237,6 @@ void run_file_log_notices(const struct run_file *file)
         strcmp(json_text_at(file->settings, "logprob_mode"), "unknown") == 0)
         log_warning("the sampling settings reshape the distribution, and servers differ on whether "
                     "logprobs reflect that; tell the trainer with logprob_mode = \"raw\" or "
-                    "\"processed\" under [inference]");
+                    "\"processed\" under %s",
+                    file->inference_table);
 }

@@ -1,4 +1,4 @@
-/* Reads a run file: the union of the old and new `prime rl run` schemas, and our own tables.
+/* Reads a run file: the union of the `prime rl run` schemas and our own tables, or an rl.toml.
  * proto/settings.def has the keys; here are the rules that join several, and the overrides. */
 #pragma once
 

@@ -17,6 +17,8 @@ struct run_file {
         int64_t max_examples; /* -1 for all. */
     } sources[SETTINGS_MAX_SOURCES];
     size_t source_count;
+    char *group_key;              /* What the file calls rollouts_per_example, for messages. */
+    const char *inference_table;  /* And [inference]. */
     const char *redis_url;        /* From [redis], or NULL. */
     const char *bind;             /* From [broker], or NULL. */
     json_t *wandb;                /* That table, if --wandb is given; or NULL. */

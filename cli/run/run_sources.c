@@ -120,16 +120,16 @@ static json_t *unique_name(struct reader *r, struct fields *f, const char *kind,
     return name;
 }
 
-static int64_t read_group_size(struct fields *f, const struct defaults *d)
+static int64_t read_group_size(struct reader *r, struct fields *f, const struct defaults *d)
 {
     int64_t size = int_or(settings_get(f, "env", "group_size"), d->group_size);
     if (d->kind != SOURCE_TRAIN)
         return int_or(settings_get(f, "eval.env", "rollouts_per_example"), size);
     if (size != d->group_size)
         fields_refuse(f, "group_size",
-                      "is %" PRId64 ", but rollouts_per_example is %" PRId64 "; every training "
+                      "is %" PRId64 ", but %s is %" PRId64 "; every training "
                       "group has the same size, so make them equal",
-                      size, d->group_size);
+                      size, r->file->group_key, d->group_size);
     return size;
 }
 
@@ -173,7 +173,7 @@ static void read_env(struct reader *r, struct fields f, const struct defaults *d
 
     json_object_set_new(source, "name",
                         unique_name(r, &f, kind, planned->env ? env_name(planned->env) : ""));
-    json_object_set_new(source, "rollouts_per_example", json_integer(read_group_size(&f, d)));
+    json_object_set_new(source, "rollouts_per_example", json_integer(read_group_size(r, &f, d)));
     json_object_set_new(source, "sampling", read_sampling(r, &f, d->sampling));
     if (planned->env && !fields_any(&f, "max_turns"))
         json_object_set_new(source, "max_turns", json_integer(env_max_turns(planned->env)));
