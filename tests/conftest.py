@@ -11,6 +11,7 @@ from harness import ROOT, Rollq, made_python
 from mock_model import MockModel
 from servers import RedisServer, Sim
 from trouble import HeldModel
+from weights_model import WeightsModel
 
 RELEASES = re.sub("#.*", "", (ROOT / "tests/releases.txt").read_text()).split()
 
@@ -107,6 +108,16 @@ def start_model():
     for model in models:
         if model.failures:
             raise model.failures[0]
+
+
+@pytest.fixture
+def prime_server():
+    """A stand-in for prime-rl's inference server."""
+    model = WeightsModel("prime")
+    model.start()
+    yield model
+    model.stop()
+    assert not model.failures
 
 
 @pytest.fixture
