@@ -34,11 +34,6 @@ def kill_child(run: Process, role: str) -> None:
     raise Failed(f"the run has no {role} to kill")
 
 
-def best_precision() -> str:
-    """bfloat16 is four times as fast where the CPU has it, and far slower where it does not."""
-    return "bfloat16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "float32"
-
-
 def with_seed(run_file: Path, seed: int, folder: Path) -> Path:
     """A copy, beside the environments that it may name."""
     for path in run_file.parent.glob("*.py"):
@@ -48,12 +43,12 @@ def with_seed(run_file: Path, seed: int, folder: Path) -> Path:
     return copy
 
 
-def train(run_file: Path, output: Path, precision: str, kill: bool, redis: str, model: str) -> None:
+def train(run_file: Path, output: Path, kill: bool, redis: str, model: str) -> None:
     with ExitStack() as stack, rollq.Feed(redis, "grpo") as feed:
         command: Command = [ROLLQ, "run", run_file, "--name", "grpo", "--workers", "1"]
         run = stack.enter_context(child([*command, "--redis", redis, "-b", model], None))
         log = stack.enter_context((output / "trainer.log").open("wb"))
-        command = [os.environ["ROLLQ_VLLM_PYTHON"], EXAMPLES / "grpo.py", redis, output, precision]
+        command = [os.environ["ROLLQ_VLLM_PYTHON"], EXAMPLES / "grpo.py", redis, output]
         trainer = stack.enter_context(child(command, log))
         victims = dict(VICTIMS) if kill else {}
         deadline = time.monotonic() + MAX_RUN_S
@@ -79,7 +74,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./run grpo", description=__doc__)
     parser.add_argument("run_file", nargs="?", type=Path, default=EXAMPLES / "grpo.toml")
     parser.add_argument("--seed", type=int, default=0, help="of the examples and of sampling")
-    parser.add_argument("--precision", choices=["bfloat16", "float32"], default=best_precision())
     parser.add_argument("--kill", action="store_true", help="a worker, the broker and the trainer")
     args = parser.parse_args()
     output = Path(f"outputs/grpo/seed-{args.seed}")
@@ -91,7 +85,7 @@ def main() -> None:
     valkey: Command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(redis_port)]
     valkey += ["--dir", output, "--appendonly", "yes"]
     serve: Command = [ROOT / "run", "vllm", "--port", str(vllm_port), "--seed", str(args.seed)]
-    serve += ["--dtype", args.precision, "--block-size", "32"]  # Short prompts share blocks too.
+    serve += ["--block-size", "32"]  # Short prompts share blocks too.
     # The server and the trainer take turns, so each may use every core.
     os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
     os.environ |= {"VLLM_SERVER_DEV_MODE": "1", "OMP_WAIT_POLICY": "passive"}
@@ -101,7 +95,7 @@ def main() -> None:
         server(serve, output / "vllm.log", lambda: is_serving(vllm)),
     ):
         run_file = with_seed(args.run_file, args.seed, output) if args.seed else args.run_file
-        train(run_file, output, args.precision, args.kill, redis, f"{vllm}/v1")
+        train(run_file, output, args.kill, redis, f"{vllm}/v1")
         subprocess.run([ROLLQ, "audit", "grpo", "--redis", redis], check=True)
         with (output / "evals.jsonl").open("wb") as evals:
             subprocess.run([ROLLQ, "export", "grpo", "--evals", "--redis", redis], stdout=evals)

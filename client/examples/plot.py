@@ -7,13 +7,12 @@ import argparse
 import json
 import random
 from collections import defaultdict
-from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from errand import NAMES, PLACES, Errand
 from matplotlib.figure import Figure
+from pet import Pet, things_of
 
 DIFFERENCE = "sampling/sampling_logp_difference"
 Record = dict[str, Any]
@@ -35,7 +34,7 @@ def read_rounds(folder: Path) -> dict[int, list[Record]]:
 
 
 def count(outcomes: list[Record]) -> tuple[int, int]:
-    """The games that were won, and those in which both replies named a choice."""
+    """The games that were won, and those in which every reply named a thing."""
     return (
         sum(int(outcome["correct"] and outcome["parsed"]) for outcome in outcomes),
         sum(int(outcome["parsed"]) for outcome in outcomes),
@@ -52,16 +51,21 @@ def outcomes_of(groups: list[Record]) -> list[Record]:
 
 
 def play(group: Record, replies: tuple[str, ...]) -> Record:
-    game, seed = Errand(), group["info"]["seed"]
+    game, seed = Pet(), group["info"]["seed"]
     random.seed(seed)
     prompt, _ = game.reset(seed)
     assert prompt == group["prompt"][-1]["content"], "the run played another game"
-    return [game.step(reply)[-1] for reply in replies][-1]
+    for reply in replies:
+        *_, is_over, _, outcome = game.step(reply)
+        if is_over:
+            break
+    return outcome
 
 
 def best_constant(groups: list[Record]) -> list[Record]:
-    """Chosen with hindsight, and marked only where it parses, which flatters it."""
-    tries = ([play(group, pair) for group in groups] for pair in product(NAMES, PLACES))
+    """The one reply that wins most games, chosen with hindsight."""
+    animals = things_of("animal", is_held_out=True)
+    tries = ([play(group, (animal, animal)) for group in groups] for animal in animals)
     return max(tries, key=accuracy)
 
 
