@@ -87,10 +87,12 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
     if (found.settings)
         is_loaded = may_amend ? load(&data, file, err) : reload(&data, file, stored, redis, err);
     struct settings *s = is_loaded ? run_resume(&data, file, may_amend, redis, err) : NULL;
-    if (s && found.settings)
+    if (s && found.settings) {
+        store_renew_scripts(redis, name);
         log_info("the run \"%s\" exists, and goes on from where it stands; another --name would "
                  "start afresh",
                  name);
+    }
     settings_free(stored);
     run_data_free(&data);
     return s;

@@ -104,11 +104,9 @@ static void add_text_take(struct resp_command *command, char *text)
     free(text);
 }
 
-/* What an amendment replaces: the clients' scripts, and then these fields of the run's hash. */
+/* What an amendment replaces: these fields of the run's hash. */
 static void add_plan(struct resp_command *command, const struct settings *s)
 {
-    resp_add_text(command, store_script_texts()[STORE_ANNOUNCE]);
-    resp_add_text(command, store_script_texts()[STORE_REWIND]);
     store_add_tuning(command, s);
     add_field(command, "defaults", 2);
     add_field(command, "pools", settings_has_pools(s));
@@ -142,9 +140,23 @@ static void add_beginning(struct resp_command *command, const struct settings *s
     add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
 }
 
+static struct resp_command store_clients_scripts(const struct redis *redis, const char *run)
+{
+    struct resp_command command = store_script(redis, STORE_CREATE, run);
+    resp_add_text(&command, store_script_texts()[STORE_ANNOUNCE]);
+    resp_add_text(&command, store_script_texts()[STORE_REWIND]);
+    return command;
+}
+
+void store_renew_scripts(struct redis *redis, const char *run)
+{
+    struct error ignored;
+    freeReplyObject(redis_call(redis, store_clients_scripts(redis, run), &ignored));
+}
+
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err)
 {
-    struct resp_command create = store_script(redis, STORE_CREATE, s->name);
+    struct resp_command create = store_clients_scripts(redis, s->name);
     add_plan(&create, s);
     add_beginning(&create, s);
     redisReply *reply = redis_call(redis, create, err);

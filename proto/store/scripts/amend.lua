@@ -2,7 +2,7 @@
 --
 -- ARGV: the run's id, generation, next seq and number of amendments, as the caller saw them; the
 -- changes in words; JSON of the cursor, the first round of each kind whose rounds change, and the
--- sources whose scores are void; the announce and rewind scripts; then fields of the run's hash.
+-- sources whose scores are void; then fields of the run's hash.
 --
 -- Returns the last full step, or -1 if a broker holds the run or it is no longer as seen.
 
@@ -86,7 +86,7 @@ for _, field in ipairs(redis.call('HKEYS', RUN)) do
     redis.call('HDEL', RUN, field)
   end
 end
-redis.call('HSET', RUN, 'amendments', int(ARGV[4] + 1), unpack(ARGV, 9))
+redis.call('HSET', RUN, 'amendments', int(ARGV[4] + 1), unpack(ARGV, 7))
 for kind, step in pairs(kept) do
   redis.call('HSET', RUN, 'kept:' .. kind, int(step), 'kept_by:' .. kind, int(ARGV[4] + 1))
 end
@@ -97,7 +97,6 @@ end
 for field, value in pairs(plan.cursor) do
   redis.call('HSET', CURSOR, field, int(value))
 end
-store_scripts(ARGV[7], ARGV[8])
 -- A broker that only stood still must not go on under the old settings.
 redis.call('DEL', PREFIX .. 'owner')
 return run.full_step

@@ -1,8 +1,9 @@
--- Creates the run unless it exists, and returns its hash as it stands.
+-- Creates the run unless it exists, gives it today's scripts, and returns its hash as it stands.
 --
--- ARGV: the announce script, the rewind script, then the fields of the run's hash.
+-- ARGV: the announce script, the rewind script, then the fields of the run's hash. With no fields,
+-- no run is created.
 
-if redis.call('EXISTS', RUN) == 0 then
+if ARGV[3] and redis.call('EXISTS', RUN) == 0 then
   -- Deleting a run key by key can leave some behind, as its workers write until the last moment.
   for _, key in ipairs({ GROUPS, EVALS, FAILURES, LEDGER, TASKS, AGAIN, HELD, CURSOR, ROUNDS, SIZES,
     TOTALS, FILTERED, FIGURES, SERIES }) do
@@ -13,10 +14,12 @@ if redis.call('EXISTS', RUN) == 0 then
   end
   -- So that no broker of that run owns this one.
   redis.call('DEL', PREFIX .. 'owner', PREFIX .. 'lock')
-  store_scripts(ARGV[1], ARGV[2])
   redis.call('HSET', RUN, unpack(ARGV, 3))
   for after = 1, #read_scores() do
     redis.call('DEL', SCORES .. after - 1)
   end
 end
+-- Clients run these two, so that they need not know the format.
+redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2], 'take_id', 1,
+  'take_labels', 1)
 return redis.call('HGETALL', RUN)
