@@ -138,6 +138,10 @@ class Feed:
         deadline = deadline_after(timeout)
         info = self._info(deadline)
         weights = weights_in(os.fspath(folder), adapter, int(version), info)
+        if info.state == "complete":
+            if version == info.version:
+                return
+            raise BadVersion(f'Run "{self.run}" is complete, and takes no more weights.')
         is_first = not self._fleet
         self._fleet = self._fleet or Fleet(self._connect())
         urls = [urls] if isinstance(urls, str) else urls
@@ -146,7 +150,7 @@ class Feed:
         if is_first and loaded.is_labelled and not self._store.takes_labels(deadline):
             log.warning(
                 'Run "%s" is of an earlier release, so a replica that restarts may serve old '
-                "weights for a moment. Resume it once with --amend.",
+                "weights for a moment. Resume it with this release's `rollq run`.",
                 self.run,
             )
 

@@ -1,7 +1,7 @@
 """Feed.load_weights, and the workers' check that each reply comes from the announced weights."""
 
+import itertools
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -67,6 +67,7 @@ def test_each_step_is_sampled_by_the_last_weights(replicas, start_training, kind
         training.assert_sampled_by(version)
     training.load(4)
     training.process.wait()
+    training.load(4)
     assert reasons(training.run) == []
     for model in models:
         kept = [str(training.folder(version)) for version in (3, 4)] if adapter else []
@@ -80,14 +81,67 @@ def test_nothing_is_announced_until_the_slowest_replica_has_them(replicas, start
     training = start_training(models)
     with pytest.raises(client.Timeout, match=f"{slow.url} lacks .* still loading"):
         training.load(1, timeout=0.5)
+    wait_until(lambda: quick.path != "base", "the quick replica's load")
     assert training.feed.info().version is None
-    with ThreadPoolExecutor() as pool:
-        loading = pool.submit(training.load, 1)
-        wait_until(lambda: quick.path != "base", "the quick replica's load")
-        assert not training.run.redis.exists(training.run.key("policy"))
-        may_finish.set()
-        loading.result()
+    may_finish.set()
+    training.load(1)
     training.assert_sampled_by(1)
+
+
+def test_closing_leaves_no_server_paused(replicas, start_training, caplog):
+    (model,) = replicas("vllm")
+    is_loading = threading.Event()
+
+    def load_slowly(path):
+        is_loading.set()
+        wait_until(lambda: "to finish loading" in caplog.text, "the feed's wait")
+
+    model.before_load = load_slowly
+    training = start_training([model])
+    with pytest.raises(client.Timeout):
+        training.load(1, timeout=0.1)
+    assert is_loading.wait(60)
+    training.feed.close()
+    assert not model.is_paused and model.path == str(training.folder(1))
+
+
+def test_a_replica_without_labels_is_waited_for_through_a_missed_check(replicas, start_training):
+    _, blinking = models = replicas("prime", "prime")
+    training = start_training(models)
+    training.feed.take(1)
+    listing, misses = blinking.routes["/v1/models"], [error(503, "busy")]
+    blinking.routes["/v1/models"] = lambda *request: misses.pop() if misses else listing(*request)
+    training.load(1)
+    assert not misses and blinking.path == str(training.folder(1))
+
+
+def test_servers_behind_one_address_are_refused(replicas, start_training):
+    front, *behind = replicas("vllm", "vllm", "vllm")
+    turns = itertools.cycle(behind)
+    for path in set(front.routes) - {"/v1/models"}:
+        front.routes[path] = lambda *request, path=path: next(turns).routes[path](*request)
+    training = start_training([front])
+    with pytest.raises(client.WeightsRefused, match="several servers answer there.*`urls`"):
+        training.load(1)
+    assert [(model.path, model.is_paused) for model in behind] == [("base", False)] * 2
+
+
+def test_a_router_that_drops_labels_stalls_nothing(replicas, start_model, start_training, caplog):
+    (model,) = replicas("vllm")
+    router = start_model(
+        lambda body, headers: model.handler(body | {"return_weight_versions": False}, headers)
+    )
+    training = start_training([router])
+    training.load(1, urls=[model.url])
+    training.assert_sampled_by(1)
+    assert f"The replies of {router.url} do not say" in caplog.text
+
+
+def test_an_adapter_is_not_added_to_another_runs_checkpoint(replicas, start_training):
+    (model,) = replicas("vllm")
+    model.label = "rollq-0123-1-500"
+    with pytest.raises(client.WeightsRefused, match="checkpoint of another run"):
+        start_training([model], adapter=True).load(1)
 
 
 @pytest.mark.parametrize(
@@ -170,6 +224,18 @@ def test_a_server_that_takes_no_weights_is_told_its_remedy(replicas, start_model
     model.routes["/pause"] = pause
     training.load(1, urls=[model.url])
     training.assert_sampled_by(1)
+    assert training.run.redis.hget(training.run.key("policy"), "labelled") == b"1"
+
+
+def test_an_older_run_checks_labels_once_it_is_resumed(replicas, start_training, caplog):
+    training = start_training(replicas("vllm"))
+    run = training.run
+    training.feed.take(1)
+    run.redis.hdel(run.key("scripts"), "take_labels")
+    training.load(1)
+    assert "is of an earlier release" in caplog.text
+    run.start_broker().wait_for_log("goes on from where it stands")
+    assert run.redis.hexists(run.key("scripts"), "take_labels")
 
 
 def test_a_bad_version_or_folder_touches_no_replica(replicas, start_training, tmp_path):

@@ -50,14 +50,14 @@ class Endpoint:
     def get(self, path: str) -> Any:
         return self._ask("GET", path, None, REPLY_TIMEOUT_S)
 
-    def has_route(self, path: str) -> bool:
+    def get_if_there(self, path: str) -> Any:
+        """None if it has no such route."""
         try:
-            self.get(path)
+            return self.get(path) or {}
         except Refused as refusal:
             if refusal.status == 404:
-                return False
+                return None
             raise
-        return True
 
     def post(self, path: str, **body: object) -> Any:
         return self._ask("POST", path, json.dumps(body).encode(), LOAD_TIMEOUT_S)
@@ -97,7 +97,10 @@ class Endpoint:
         parts = urlsplit(self.url)
         host, is_secure = parts.hostname or "", parts.scheme == "https"
         connection = http.client.HTTPConnection(host, parts.port or (443 if is_secure else 80))
-        context = ssl.create_default_context(cafile=self.ca_file) if is_secure else None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file) if is_secure else None
+        except OSError as error:
+            raise Refused(f"the trainer needs the run's ca_file, {self.ca_file}: {error}") from None
         plain = socket.create_connection((self.address or host, connection.port), REPLY_TIMEOUT_S)
         connection.sock = context.wrap_socket(plain, server_hostname=host) if context else plain
         return connection

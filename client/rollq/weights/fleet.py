@@ -1,20 +1,24 @@
 """A run's replicas, as the trainer sees them."""
 
+import atexit
 import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ..errors import Error, Timeout, WeightsRefused
 from ..records import RunInfo
 from ..store import Store, log
-from .endpoint import Endpoint
+from .endpoint import Away, Endpoint, Refused
 from .replica import Replica
-from .servers import Server, Weights
+from .servers import Server, Weights, say_hello
 
 MAX_REFUSALS = 3
+# Where workers cannot tell old weights, a replica that misses one check may well be serving them.
+ABSENCES_WITHOUT_LABELS = 4
 MAX_REPLICAS = 1024
 MAX_CHECKS_PER_S = 50
 LOOK_UP_EVERY_S = 2
@@ -43,15 +47,20 @@ class Fleet:
         self._replicas: dict[Endpoint, Replica] = {}
         self._plan: tuple[Weights, RunInfo, Sequence[str]] | None = None
         self._has_warned = False
+        self._transparent: set[Endpoint] = set()
         self._lock = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._follow_addresses, name="rollq-weights", daemon=True).start()
+        atexit.register(self.close)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         with self._lock:
             self._closed.set()
             for replica in self._replicas.values():
                 replica.close()
+        for replica in self._replicas.values():
+            replica.wait_for_load()
         self._store.close()
 
     def load(
@@ -69,9 +78,14 @@ class Fleet:
             servers = {r: r.server_with(weights) for r in self._replicas.values()}
             ready = [server for server in servers.values() if server]
             lacking = [replica for replica, server in servers.items() if not server]
-            in_use = [r for r in lacking if not r.is_away and r.name not in info.set_aside]
+            unlabelled = [s.endpoint for s in ready if not (s.labels_replies or weights.is_adapter)]
+            absences = ABSENCES_WITHOUT_LABELS if unlabelled else 1
+            in_use = [r for r in lacking if r.absences < absences and r.name not in info.set_aside]
             if ready and not in_use:
-                return self._agree(weights, ready)
+                if urls and not unlabelled and not weights.is_adapter:
+                    routers = self._endpoints(info, ())
+                    unlabelled = [r for r in routers if not self._is_transparent(r, weights)]
+                return self._agree(weights, ready, unlabelled)
             awaited = in_use or lacking
             refusing = [r for r in awaited if r.refusals_of(weights) >= MAX_REFUSALS]
             if refusing and (in_use or len(refusing) == len(lacking)):
@@ -81,19 +95,26 @@ class Fleet:
             time.sleep(POLL_S)
             info = read_run()
 
-    def _agree(self, weights: Weights, servers: list[Server]) -> Loaded:
+    def _is_transparent(self, router: Endpoint, weights: Weights) -> bool:
+        """Workers would refuse every reply from a router that drops the labels."""
+        if router not in self._transparent:
+            with suppress(Away, Refused):
+                if weights.run_prefix in say_hello(router, weights.base_model):
+                    self._transparent.add(router)
+        return router in self._transparent
+
+    def _agree(self, weights: Weights, servers: list[Server], unlabelled: list[Endpoint]) -> Loaded:
         names = {server.model_name(weights) for server in servers}
         if len(names) > 1:
             raise WeightsRefused("vLLM and SGLang name adapters differently; use only one of them.")
-        silent = [server.endpoint.name for server in servers if not server.labels_replies]
-        if silent and not weights.is_adapter and not self._has_warned:
+        if unlabelled and not self._has_warned:
             self._has_warned = True
             log.warning(
                 "The replies of %s do not say which weights sampled them, so a replica that "
-                "restarts may serve old ones for a moment. vLLM 0.35's and SGLang 1.0's do.",
-                silent[0],
+                "restarts may serve old ones. vLLM 0.35's and SGLang 1.0's do.",
+                unlabelled[0].name,
             )
-        return Loaded(names.pop(), not silent and not weights.is_adapter)
+        return Loaded(names.pop(), not unlabelled and not weights.is_adapter)
 
     def _is_current(self, weights: Weights) -> bool:
         """A trainer that has been replaced must not undo the work of the next."""

@@ -17,7 +17,7 @@ class Replica:
     def __init__(self, endpoint: Endpoint, is_current: Callable[[Weights], bool]) -> None:
         self.name = endpoint.name
         self.held: tuple[Weights, Server] | None = None
-        self.is_away = False
+        self.absences = 0  # Attempts in a row that it did not answer.
         self.refusals: tuple[Weights | None, int] = (None, 0)  # In a row.
         self.problem = "it has not answered yet"
         self.check_every_s = 1.0
@@ -27,6 +27,7 @@ class Replica:
         self._server: Server | None = None
         self._is_closed = False
         self._news = threading.Event()
+        self._loading = threading.Lock()
         threading.Thread(target=self._run, name="rollq-weights", daemon=True).start()
 
     def want(self, weights: Weights) -> None:
@@ -35,9 +36,15 @@ class Replica:
             self._news.set()
 
     def close(self) -> None:
-        """A load that is under way is finished, so that the server is not left paused."""
         self._is_closed = True
         self._news.set()
+
+    def wait_for_load(self) -> None:
+        """If the process ended during one, the server would be left paused."""
+        if self._loading.locked():
+            log.warning("Waiting for %s to finish loading weights.", self.name)
+        with self._loading:
+            pass
 
     def server_with(self, weights: Weights) -> Server | None:
         held = self.held
@@ -54,24 +61,25 @@ class Replica:
             self._news.clear()
             if self._is_closed:
                 return
-            pause_s = self._wanted and self._attempt(self._wanted)
+            pause_s = self._attempt(self._wanted) if self._wanted else None
 
     def _attempt(self, weights: Weights) -> float:
         """Returns the pause until the next."""
         try:
             self._bring_up_to_date(weights)
         except Away as error:
-            if not self.is_away:
+            if not self.absences:
                 log.warning(
                     "%s is away (%s); it gets the weights when it is back.", self.name, error
                 )
-            self.problem, self.is_away, self._server, self.held = str(error), True, None, None
+            self.problem, self._server, self.held = str(error), None, None
+            self.absences += 1
         except (Refused, LookupError, TypeError, AttributeError) as error:
             why = str(error) if isinstance(error, Refused) else "its replies have an unknown form"
             count = self.refusals_of(weights) + 1
             if count == 1:
                 log.warning("%s did not take version %d: %s", self.name, weights.version, why)
-            self.problem, self.is_away, self._server, self.held = why, False, None, None
+            self.problem, self.absences, self._server, self.held = why, 0, None, None
             self.refusals = weights, count
             return float(min(FIRST_RETRY_PAUSE_S * 2 ** min(count, 8), MAX_RETRY_PAUSE_S))
         return self.check_every_s
@@ -83,7 +91,10 @@ class Replica:
             log.warning("%s has lost version %d of the weights.", self.name, weights.version)
             self.held = self._server = None
         server = self._server = self._server or identify(self._endpoint)
-        self.is_away, self.problem = False, "it is still loading them"
-        if self._is_current(weights):
-            server.load(weights)
-            self.held, self.refusals = (weights, server), (None, 0)
+        self.absences, self.problem = 0, "it is still loading them"
+        if not self._is_current(weights):
+            return
+        with self._loading:
+            if not self._is_closed:
+                server.load(weights)
+                self.held, self.refusals = (weights, server), (None, 0)

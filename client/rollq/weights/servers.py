@@ -1,10 +1,14 @@
 """How each kind of inference server takes weights."""
 
+import secrets
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 from .endpoint import Endpoint, Refused
+
+# A balancer that picks one of two servers at random passes once in 2 ** 24.
+READINGS_OF_ONE_SERVER = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,17 +21,18 @@ class Weights:
     base_model: str
     oldest_in_use: int  # The lowest version that an open group may still be sampled from.
 
-    def label_of(self, version: int) -> str:
-        return f"rollq-{self.run_id}-{self.generation}-{version}"
+    @property
+    def run_prefix(self) -> str:
+        return f"rollq-{self.run_id}-"
 
     @property
     def label(self) -> str:
         """Also the adapter's name."""
-        return self.label_of(self.version)
+        return f"{self.run_prefix}{self.generation}-{self.version}"
 
     def has_outdated(self, adapter: str) -> bool:
         prefix, _, version = adapter.rpartition("-")
-        is_ours = adapter.startswith(f"rollq-{self.run_id}-") and version.isdigit()
+        is_ours = adapter.startswith(self.run_prefix) and version.isdigit()
         is_this_generation = self.label.startswith(prefix + "-")
         return is_ours and not (is_this_generation and int(version) >= self.oldest_in_use)
 
@@ -62,11 +67,20 @@ class Server(ABC):
 
     def load(self, weights: Weights) -> None:
         if weights.is_adapter:
+            self._check_base(weights)
             self._load_adapter(weights)
             return
         self.load_checkpoint(weights)
         if self.labels_replies is None:
-            self.labels_replies = weights.label in str(self._say_hello(weights.base_model))
+            self.labels_replies = weights.label in say_hello(self.endpoint, weights.base_model)
+
+    def _check_base(self, weights: Weights) -> None:
+        label = self.label() or ""
+        if label.startswith("rollq-") and not label.startswith(weights.run_prefix):
+            raise Refused(
+                "it holds a checkpoint of another run, which the adapter would be added to; "
+                "restart it"
+            )
 
     def _adapters(self) -> list[str]:
         return [model["id"] for model in listed_models(self.endpoint)]
@@ -83,16 +97,6 @@ class Server(ABC):
         except Refused as refusal:
             raise Refused(f"{refusal}; adapters need {self.adapter_flags}") from None
 
-    def _say_hello(self, model: str) -> Any:
-        hello = [{"role": "user", "content": "Hello"}]
-        return self.endpoint.post(
-            "chat/completions",
-            model=model,
-            messages=hello,
-            max_tokens=1,
-            return_weight_versions=True,
-        )
-
 
 class Vllm(Server):
     load_adapter_path = "load_lora_adapter"
@@ -100,22 +104,30 @@ class Vllm(Server):
     adapter_flags = "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, --enable-lora and enough --max-lora-rank"
 
     def label(self) -> str | None:
-        if not self.endpoint.has_route("/weight_info"):
-            return None
-        return str(self.endpoint.get("/weight_info")["weight_version"])
+        info = self.endpoint.get_if_there("/weight_info")
+        return None if info is None else str(info["weight_version"])
 
     def load_checkpoint(self, weights: Weights) -> None:
+        keeps_label = self.label() is not None
+        if keeps_label and self.labels_replies is None:
+            self._check_it_is_alone()
         try:
             self.endpoint.post("/pause?mode=keep&clear_cache=true")
         except Refused as refusal:
             raise Refused(f"{refusal}; start vLLM with VLLM_SERVER_DEV_MODE=1") from None
-        keeps_label = self.label() is not None
         if keeps_label:  # So that nobody takes half-written weights for the last ones.
             self.endpoint.post("/update_weight_version", new_version="loading")
         self._reload(weights.path)
         if keeps_label:
             self.endpoint.post("/update_weight_version", new_version=weights.label)
         self.endpoint.post("/resume")
+
+    def _check_it_is_alone(self) -> None:
+        """Behind a balancer, one server could get the weights and another their label."""
+        mark = f"loading-{secrets.token_hex(8)}"
+        self.endpoint.post("/update_weight_version", new_version=mark)
+        if any(self.label() != mark for _ in range(READINGS_OF_ONE_SERVER)):
+            raise Refused("several servers answer there; pass the replicas' own URLs as `urls`")
 
     def _reload(self, path: str) -> None:
         self.endpoint.post(
@@ -157,12 +169,19 @@ def listed_models(endpoint: Endpoint) -> list[dict[str, Any]]:
     return models
 
 
+def say_hello(endpoint: Endpoint, model: str) -> str:
+    """The whole reply, with any label that it bears."""
+    hello = [{"role": "user", "content": "Hello"}]
+    asked = {"model": model, "messages": hello, "max_tokens": 1, "return_weight_versions": True}
+    return str(endpoint.post("chat/completions", **asked))
+
+
 def identify(endpoint: Endpoint) -> Server:
     makers = {model.get("owned_by") for model in listed_models(endpoint)}
     if "sglang" in makers:
         return Sglang(endpoint)
     if "vllm" in makers:
-        return PrimeVllm(endpoint) if endpoint.has_route("/liveness") else Vllm(endpoint)
+        return Vllm(endpoint) if endpoint.get_if_there("/liveness") is None else PrimeVllm(endpoint)
     raise Refused(
         "it is neither vLLM nor SGLang; if it is a router, pass the replicas' own URLs as `urls`, "
         "and otherwise load the weights yourself and call announce()"
