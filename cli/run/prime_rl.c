@@ -104,8 +104,10 @@ static void put(struct translation *t, const struct place *at, const char *name,
     json_t *value = json_object_get(f->table, key), *before = json_object_get(at->table, name);
     struct place target = place_of(at, name, NULL);
     if (!at->table || (before && !json_same(before, value))) {
-        const char *other = json_text_at(t->origins, target.path);
-        fields_refuse(f, key, "contradicts `%s`; keep one", other ? other : target.path);
+        struct fields translated = {.doc = &(struct document){.origins = t->origins}};
+        char *other = fields_name(&translated, target.path);
+        fields_refuse(f, key, "contradicts `%s`; keep one", other);
+        free(other);
         return;
     }
     json_object_set_new(at->table, name, json_deep_copy(value));

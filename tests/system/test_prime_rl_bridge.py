@@ -102,7 +102,7 @@ class Trainer:
 
 
 class Job:
-    def __init__(self, rollq, redis_server, model, transport):
+    def __init__(self, rollq, redis_server, model, transport, *flags):
         self.rollq, self.folder, self.trainers = rollq, rollq.cwd / "out/test", []
         self.batches = "batches" if transport == "handshake" else "rollouts"
         self.port = None
@@ -115,7 +115,7 @@ class Job:
         self.run.file.write_text(
             FILE.format(transport=table if self.port else '{ type = "filesystem" }')
         )
-        self.process = self.run.start()
+        self.process = self.run.start(*flags)
 
     def start_bridge(self, *flags):
         command = [sys.executable, "-m", "rollq.prime_rl", self.run.file]
@@ -141,8 +141,8 @@ class Job:
 def start_job(rollq, redis_server, prime_server):
     jobs = []
 
-    def start(transport):
-        jobs.append(Job(rollq, redis_server, prime_server, transport))
+    def start(transport, *flags):
+        jobs.append(Job(rollq, redis_server, prime_server, transport, *flags))
         return jobs[-1]
 
     yield start
@@ -177,6 +177,8 @@ def test_each_step_arrives_once_across_restarts_of_the_bridge_and_the_trainer(st
     assert job.run.field("generation") == "1"
     assert Path(job.model.path, "model.safetensors").read_text() == "4"
     job.start_bridge().wait()
+    job.start_bridge("--set", "max_steps=6").wait(status=2)
+    assert "start `rollq run` before the bridge" in job.bridge.log
 
 
 def test_weights_that_a_dead_trainer_left_do_not_pass_for_the_next_ones_start(start_job):
@@ -189,6 +191,7 @@ def test_weights_that_a_dead_trainer_left_do_not_pass_for_the_next_ones_start(st
     job.bridge.stop()
     trainer.broadcast()
     trainer.close()
+    (job.folder / "checkpoints/step_2").mkdir(parents=True)
 
     job.trainers.append(trainer := Trainer(job, job.port, step=1))
     job.start_bridge("--timeout", "1").wait(status=1)
@@ -223,6 +226,35 @@ def test_a_checkpoint_that_the_run_never_reached_is_refused(start_job):
     job.start_trainer(step=3)
     job.start_bridge("--set", "resume.step=3").wait(status=1)
     assert "start_step = 3" in job.bridge.log
+
+
+def test_a_trainer_that_begins_again_by_mistake_discards_nothing(start_job):
+    job = start_job("filesystem")
+    job.start_bridge()
+    job.start_trainer().train(1)
+    job.wait_until_live(1)
+    (job.folder / "checkpoints/step_1").mkdir(parents=True)
+    job.start_trainer()
+    job.bridge.wait(status=1)
+    assert "has been trained up to step 1" in job.bridge.log
+
+    job.folder = job.folder.with_name("2024")
+    job.start_trainer()
+    job.start_bridge("--set", "run.name=2024", "--timeout", "0.1").wait(status=1)
+    assert 'has no run "2024"' in job.bridge.log
+    job.start_bridge("--set", "run.name=2024", "--name", "test").wait(status=1)
+    assert "has been trained up to step 1" in job.bridge.log
+    assert job.run.field("generation") == "0"
+
+    job.run.command("rewind", 0)
+    job.start_bridge("--set", "run.name=2024", "--name", "test")
+    job.wait_until_live(0)
+
+
+def test_a_run_without_a_trainer_is_refused(start_job):
+    job = start_job("filesystem", "--no-trainer")
+    job.start_bridge().wait(status=2)
+    assert "was made with --no-trainer" in job.bridge.log
 
 
 def batch_of(*rollouts, **sampling):
@@ -286,7 +318,7 @@ def test_temperatures_that_the_trainer_would_misread_are_refused():
 
 def test_the_setup_follows_prime_rls_launcher(tmp_path):
     path = tmp_path / "rl.toml"
-    path.write_text("seq_len = 99\noutput_dir = '/runs'\n[orchestrator]\n[inference]\n")
+    path.write_text("\ufeffseq_len = 99\noutput_dir = '/runs'\n[orchestrator]\n[inference]\n")
 
     def read(**keys):
         return read_setup(path, {key.replace("__", "."): value for key, value in keys.items()})
@@ -294,7 +326,7 @@ def test_the_setup_follows_prime_rls_launcher(tmp_path):
     lora = {"run__name": "a", "trainer__model__lora": {}}
     nodes = {"type": "multi_node", "num_train_nodes": 3}
     found = read(**lora, deployment=nodes, trainer__model__cp=4, resume__dir="x/step_7")
-    assert (found.name, found.folder, found.seq_len) == ("rl", Path("/runs/a"), 99)
+    assert (found.name, found.folder, found.seq_len) == ("a", Path("/runs/a"), 99)
     assert (found.ranks, found.rank_size, found.likely_start()) == (6, 4, 7)
     for keys, message in [
         ({"run__name": "a"}, '`weight_broadcast.type` comes to "nccl"'),

@@ -139,6 +139,13 @@ REFUSED = [
     (FILE.partition(SOURCE)[0], "`orchestrator.train.source` is missing"),
     (within("[orchestrator]", "max_steps = 3"), "contradicts `max_steps`"),
     (FILE + "[rollq]\nbatch_size = 8", ":26: `rollq.batch_size` contradicts `orchestrator.batch_s"),
+    (
+        FILE.replace(
+            "extra_body = {", "extra_body = { chat_template_kwargs.enable_thinking = true,"
+        )
+        + "[orchestrator.renderer]\nenable_thinking = false",
+        "contradicts `orchestrator.train.sampling.extra_body.chat_template_kwargs.enable_thinking`",
+    ),
     (FILE + "[rollq.redis]\nkeep = 1", ":26: `rollq.redis.keep` is not a known key"),
     (within("[orchestrator]", 'algo.type = "opd"'), "`orchestrator.algo.type` cannot be honoured"),
     (within(SOURCE, "algo.length_penalty = {}"), "source[0].algo.length_penalty` cannot be"),

@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("file", metavar="rl.toml", help="the file that prime-rl was given")
     parser.add_argument("--redis", metavar="URL", help="the run's Redis (default: $REDIS_URL)")
-    parser.add_argument("--name", metavar="RUN", help="the run, if `rollq run` was given --name")
+    parser.add_argument("--name", metavar="RUN", help="the run in Redis (default: run.name)")
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",

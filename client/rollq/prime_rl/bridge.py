@@ -48,8 +48,19 @@ class Bridge:
         info = feed.info(timeout)
         if info.settings.get("tokens") is False:
             raise BadSetup(f'Run "{feed.run}" has `tokens = false`. Start one without that.')
+        if info.settings.get("trainer") is False:
+            raise BadSetup(f'Run "{feed.run}" was made with --no-trainer. Start one without that.')
         if (setup.max_steps or info.max_steps) > info.max_steps:
+            if info.state == "complete":
+                raise BadSetup(
+                    f'Run "{feed.run}" ended at step {info.max_steps}. To take it further, start '
+                    "`rollq run` before the bridge."
+                )
             log.warning("The run ends at step %d, and the trainer will wait on.", info.max_steps)
+        log.info(
+            'Feeding run "%s" to %s. The trainer must have %d processes.',
+            *(feed.run, setup.folder, setup.ranks * setup.rank_size),
+        )
         own_folder = setup.folder / "rollq"
         self._broadcasts = Broadcasts(setup.folder, own_folder)
         with ExitStack() as held:
@@ -127,6 +138,13 @@ class Bridge:
                 f'The trainer is at step {newest.step}, and run "{self._feed.run}" has steps '
                 f"{info.start_step} to {info.last_full_step} to go on from. Start a new run with "
                 f"`start_step = {newest.step}` under [rollq]."
+            )
+        is_by_mistake = not seen or self._setup.likely_start() > 0
+        if newest.step == 0 and _announced(info) > 0 and is_by_mistake:
+            raise OutOfStep(
+                f'The trainer is at step 0, and run "{self._feed.run}" has been trained up to step '
+                f"{_announced(info)}. Resume the trainer and then start the bridge; or give "
+                f"another run's --name; or begin again with `rollq rewind {self._feed.run} 0`."
             )
         self._transport.forget(newest.step)
         self._journal.seen = newest

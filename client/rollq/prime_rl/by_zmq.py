@@ -100,7 +100,7 @@ class ByZmq:
         if not newest or journal.trainer == "unmet" or not self._is_settled():
             return False
         if journal.trainer == "starting":
-            is_its_own = newest != self._leftover or newest.step in (0, self._setup.likely_start())
+            is_its_own = newest != self._leftover or newest.step in (0, self._setup.resume_step)
             if not is_its_own or not self._is_connected():
                 return False
             journal.trainer, journal.sent = "training", newest.step
@@ -142,8 +142,8 @@ class ByZmq:
             return "The trainer's greeting went to another process. Restart it from a checkpoint."
         if journal.trainer == "starting":
             return (
-                "The trainer has not written the weights that it starts from. If it has, and "
-                "resumed from an older checkpoint than the last, pass --set resume.step=N."
+                "The trainer has not written the weights that it starts from. If it did so before "
+                "the bridge began, pass --set resume.step=N."
             )
         if self._is_in_doubt():
             return (

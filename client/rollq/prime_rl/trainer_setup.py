@@ -16,12 +16,13 @@ else:
     import tomli as tomllib
 
 T = TypeVar("T")
+TEXT_KEYS = ("run.name", "run.dir", "output_dir", "output-dir")  # Even if they look like numbers.
 KINDS = {int: "a whole number", str: "a string", bool: "true or false", dict: "a table"}
 
 
 @dataclass(frozen=True)
 class TrainerSetup:
-    name: str  # What `rollq run` calls a run of the same file.
+    name: str  # Of the run in Redis.
     folder: Path  # The trainer's run directory.
     address: tuple[str, int] | None  # Where the trainer listens for steps; None for files.
     ranks: int = 1  # Data-parallel ones.
@@ -50,6 +51,8 @@ def parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals or not key:
         raise BadSetup(f'--set takes KEY=VALUE, such as run.name=first, not "{text}".')
+    if key in TEXT_KEYS:
+        return key, value
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
@@ -60,7 +63,7 @@ class _File:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.root = tomllib.loads(path.read_text(encoding="utf-8"))
+            self.root = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise BadSetup(f"Cannot read {path} as TOML: {error}") from None
 
@@ -123,7 +126,7 @@ def _read_folder(file: _File) -> Path:
         raise file.refuse(
             "run.name",
             "is missing, so prime-rl would make up a folder for the run. Add it, or pass "
-            "--set run.name=NAME here and --run.name NAME to prime-rl",
+            "--set run.name=NAME here, --run.name NAME to prime-rl and --name NAME to `rollq run`",
         )
     return Path(file.get(str, "output_dir") or "outputs", name).absolute()
 
@@ -160,7 +163,6 @@ def read_setup(
 ) -> TrainerSetup:
     """`overrides` has, by dotted key, what prime-rl was given on its command line."""
     file = _File(Path(path))
-    name = file.get(str, "run.name", "rollq.name") or file.path.stem
     for key, value in (overrides or {}).items():
         file.override(key, value)
     if file.get(dict, "orchestrator") is None:
@@ -170,7 +172,7 @@ def read_setup(
     checkpoints = file.get(str, "ckpt.output_dir", "trainer.ckpt.output_dir")
     filters = file.get(bool, "orchestrator.train.filter_zero_advantages")
     return TrainerSetup(
-        name=name,
+        name=file.get(str, "run.name", "rollq.name") or file.path.stem,
         folder=_read_folder(file),
         address=_read_address(file),
         ranks=_count_ranks(file, rank_size),
