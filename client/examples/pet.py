@@ -23,8 +23,8 @@ THINGS = {
     screw axe crowbar mower hose engine battery toolbox clamp sander wheel motor piston gasket
     trailer bicycle scooter chainsaw vise mallet spanner welder generator muffler bumper
     wheelbarrow tractor""",
-    "clothing": """shirt coat hat scarf sock dress skirt jacket sweater glove boot shoe belt tie vest
-    blouse hoodie robe gown suit cardigan blazer raincoat parka sandal slipper sneaker mitten
+    "clothing": """shirt coat hat scarf sock dress skirt jacket sweater glove boot shoe belt tie
+    vest blouse hoodie robe gown suit cardigan blazer raincoat parka sandal slipper sneaker mitten
     cap shawl uniform tuxedo poncho apron bonnet cloak tunic jersey beanie kimono""",
 }
 
@@ -70,7 +70,8 @@ class Pet:
         if not self.picked:
             self.picked = choice
             question = self.ask("Which did you pick?", self.crowd_of[choice])
-            return question, reward(choice == self.animal), False, False, {"parsed": 0, "correct": 0}
+            so_far = {"parsed": 0, "correct": 0}
+            return question, reward(choice == self.animal), False, False, so_far
         outcome = {"parsed": 1, "correct": int(choice == self.picked == self.animal)}
         return "", reward(choice == self.picked), True, False, outcome
 

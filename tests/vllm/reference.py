@@ -27,8 +27,10 @@ def save_tiny(folder, seed):
     config = AutoConfig.from_pretrained(MODEL, tie_word_embeddings=False, **shape)
     model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     with torch.no_grad():
-        model.get_input_embeddings().weight[:, 0] = 1
-        model.get_output_embeddings().weight[config.eos_token_id, 0] = 1.5
+        model.get_input_embeddings().weight[:, 0] = 4  # So that all states point much the same way.
+        states = model.model(torch.randint(config.vocab_size, (8, 16))).last_hidden_state
+        usual, head = states.mean((0, 1)), model.get_output_embeddings().weight
+        head[config.eos_token_id] = usual / usual.dot(usual) * ((head @ usual).logsumexp(0) - 0.5)
     model.save_pretrained(folder)
     AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
 

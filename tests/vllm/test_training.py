@@ -46,7 +46,8 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def vllm(tmp_path_factory, tiny):
-    with Vllm(tmp_path_factory.mktemp("vllm"), tiny[0], "--enable-lora", **SERVER) as server:
+    flags = "--enable-lora", "--logprobs-mode", "processed_logprobs"
+    with Vllm(tmp_path_factory.mktemp("vllm"), tiny[0], *flags, **SERVER) as server:
         yield server
 
 
@@ -68,7 +69,7 @@ def start_trainer(rollq, run, model, ranks=1, args=(), **options):
     if ranks > 1:
         command += ["-m", "torch.distributed.run", "--nproc-per-node", ranks]
         command += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
-    options |= {"redis": run.redis_url, "model": model, "output": rollq.cwd / "out"}
+    options = {"redis": run.redis_url, "model": model, "output": rollq.cwd / "out"} | options
     arguments = json.dumps(options | {"args": dict(args)}, default=str)
     return rollq.start_program(*command, HERE / "trainer.py", arguments, env=TRAINER)
 
@@ -115,11 +116,13 @@ def test_two_ranks_are_killed_and_resume(rollq, redis_server, vllm, tiny):
     start_trainer(rollq, run, tiny[1], **options).wait(1, PATIENCE)
     assert run.field("version") == "3"
 
-    careless = start_trainer(rollq, run, tiny[1], resume=False)
-    careless.wait(1, PATIENCE)
-    assert "has been trained up to step 3" in careless.log and run.field("generation") == "1"
+    for mistake in ({"resume": False}, {"output": rollq.cwd / "elsewhere"}):
+        careless = start_trainer(rollq, run, tiny[1], **mistake)
+        careless.wait(1, PATIENCE)
+        assert "has been trained up to step 3" in careless.log and run.field("generation") == "1"
 
     (rollq.cwd / "out/checkpoint-3").mkdir()  # As a kill during a save leaves it.
+    (rollq.cwd / "out/checkpoint-3/trainer_state.json").write_text('{"global_step": 3')
     start_trainer(rollq, run, tiny[1], **options).wait(0, PATIENCE)
     process.wait()
     run.command("audit")
@@ -141,12 +144,16 @@ def test_two_ranks_are_killed_and_resume(rollq, redis_server, vllm, tiny):
 def test_an_off_policy_update_is_the_one_that_the_definition_gives(rollq, redis_server, vllm, tiny):
     envs = [{}, {"own_history": True}]
     run = game_run(rollq, redis_server, vllm.url, envs, max_steps=2, max_async_level=1)
-    run.configure(batch_size=16, rollouts_per_example=4)
+    run.configure(batch_size=32, rollouts_per_example=4, inference={"logprob_mode": "processed"})
+    run.configure(sampling={"max_tokens": 4, "temperature": 0.9})
     run.start("-w", 1)
     args = {"optim": "sgd", "learning_rate": 0.05, "lr_scheduler_type": "constant"}
     args |= {"max_grad_norm": 0, "scale_rewards": "none", "save_steps": 1}
+    args |= {"mask_truncated_completions": True}
     start_trainer(rollq, run, tiny[0], 2, args, wait_for_step_2=True).wait(0, PATIENCE)
     rollouts = [rollout for entry in run.groups(2) for rollout in entry["group"]["rollouts"]]
+    assert any(rollout["truncated"] for rollout in rollouts)
+    rollouts = [rollout for rollout in rollouts if not rollout["truncated"]]
     assert any(len(rollout["segments"]) > 1 for rollout in rollouts)
     assert any(len(r["segments"]) == 1 and len(r["completion"]) > 1 for r in rollouts)
 

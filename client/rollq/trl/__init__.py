@@ -1,8 +1,8 @@
 """TRL's GRPO trainer, fed by a run.
 
 feed = rollq.Feed("redis://localhost:6379", "bio")
-trainer = rollq.trl.GRPOTrainer(feed, args={"output_dir": "bio", "learning_rate": 1e-6})
-trainer.train(resume_from_checkpoint=True)
+args = {"output_dir": "bio", "learning_rate": 1e-6, "save_steps": 10}
+rollq.trl.GRPOTrainer(feed, args=args).train(resume_from_checkpoint=True)
 """
 
 from importlib.metadata import PackageNotFoundError, version

@@ -1,7 +1,7 @@
 """The part of TRL's configuration that the run decides."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trl import GRPOConfig
@@ -9,27 +9,37 @@ from trl import GRPOConfig
 from ..errors import NoTokens
 from ..feed import share_of
 from ..records import RunInfo
+from ..store import log
+
+NEUTRAL = {"top_p": [1], "top_k": [-1, 0], "min_p": [0], "repetition_penalty": [1]}
+NEUTRAL |= {"presence_penalty": [0], "frequency_penalty": [0]}
 
 
 def training_sources(info: RunInfo) -> list[dict[str, Any]]:
     return [s for s in info.settings["sources"] if s["kind"] == "train" and not s.get("retired")]
 
 
-def logprob_temperature(info: RunInfo) -> float:
+def logprob_temperature(samplings: Iterable[Mapping[str, Any]], logprob_mode: str) -> float:
     """The one at which the trainer's logprobs mean what the sampler's do."""
-    used = {source["sampling"].get("temperature", 1.0) for source in training_sources(info)}
-    mode = info.settings["logprob_mode"]
-    if mode == "raw" or used == {1.0}:
-        return 1.0
-    if mode != "processed":
+    used = {float(sampling.get("temperature", 1)) for sampling in samplings}
+    if len(used) > 1 or 0 in used:
+        raise ValueError(f"TRL needs one temperature, above 0, and the run has {sorted(used)}.")
+    if used != {1} and logprob_mode != "processed":
         raise ValueError(
-            "The run's temperature is not 1, so the importance ratio depends on whether the "
-            "servers' logprobs come before or after it. Set logprob_mode under [inference]: "
-            '"raw" for vLLM by default, and "processed" for SGLang.'
+            "At a temperature other than 1, the importance ratio needs logprobs taken after it. "
+            "Start vLLM with --logprobs-mode processed_logprobs (SGLang's are so already), and set "
+            'logprob_mode = "processed" under [inference].'
         )
-    if len(used) > 1:
-        raise ValueError(f"TRL has one temperature, and the run has {sorted(used)}. Use one.")
-    return float(used.pop())
+    return used.pop()
+
+
+def warn_of_other_sampling(samplings: list[dict[str, Any]]) -> None:
+    changed = {key for s in samplings for key in NEUTRAL if s.get(key) not in (None, *NEUTRAL[key])}
+    if changed:
+        log.warning(
+            "The trainer's logprobs cannot follow %s, so the gradient will be biased.",
+            " and ".join(sorted(changed)),
+        )
 
 
 def fitted_config(given: GRPOConfig | Mapping[str, Any], info: RunInfo) -> GRPOConfig:
@@ -58,7 +68,12 @@ def fitted_config(given: GRPOConfig | Mapping[str, Any], info: RunInfo) -> GRPOC
     args.num_generations = size
     args.generation_batch_size = info.groups_per_step * size
     args.steps_per_generation = args.gradient_accumulation_steps = micro_batches
-    args.temperature = logprob_temperature(info)
+    if args.deepspeed_plugin:  # Its "auto" has been filled in with the count that was given.
+        args.deepspeed_plugin.deepspeed_config["gradient_accumulation_steps"] = micro_batches
+        args.deepspeed_plugin.deepspeed_config["train_batch_size"] = args.generation_batch_size
+    samplings = [source["sampling"] for source in training_sources(info)]
+    args.temperature = logprob_temperature(samplings, info.settings["logprob_mode"])
+    warn_of_other_sampling(samplings)
     last = info.max_steps * args.num_iterations
     args.max_steps = min(args.max_steps, last) if args.max_steps > 0 else last
     args.disable_dropout = True  # The sampler has none, so it would be noise in every ratio.

@@ -11,6 +11,8 @@ from transformers import Trainer, TrainerCallback, TrainerState
 
 from ..errors import BadStep
 from ..feed import Feed
+from ..records import RunInfo
+from ..store import log
 
 FOLDER = "rollq-weights"
 
@@ -28,10 +30,29 @@ def last_whole_checkpoint(output_dir: str, updates_per_step: int) -> str | None:
     return whole[max(whole)] if whole else None
 
 
+def check_weights_are_gathered(trainer: Trainer) -> None:
+    """Otherwise save_model writes none."""
+    state = trainer.accelerator.state
+    if trainer.is_fsdp_enabled and "FULL_STATE_DICT" not in str(state.fsdp_plugin.state_dict_type):
+        raise ValueError(
+            "The servers need whole weights. Set FSDP's state_dict_type to FULL_STATE_DICT."
+        )
+    if trainer.is_deepspeed_enabled:
+        zero = state.deepspeed_plugin.deepspeed_config.get("zero_optimization", {})
+        key = "stage3_gather_16bit_weights_on_model_save"
+        if zero.get("stage") == 3 and not zero.get(key):
+            raise ValueError(f"The servers need whole weights. Turn on DeepSpeed's {key}.")
+
+
 class Publisher(TrainerCallback):  # type: ignore[misc]
     def __init__(self, trainer: Trainer, feed: Feed, urls: Sequence[str]) -> None:
         self._trainer, self._feed, self._urls = trainer, feed, urls
         self._folder = Path(trainer.args.output_dir, FOLDER)
+        check_weights_are_gathered(trainer)
+
+    def has_published(self, info: RunInfo) -> bool:
+        """Whether this output_dir has been used for this run."""
+        return any(self._folder.glob(f"{info.id}-*"))
 
     def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         """A new run is rewound too: it has been sampling whatever weights the servers had."""
@@ -52,6 +73,8 @@ class Publisher(TrainerCallback):  # type: ignore[misc]
             return  # A rewind would reopen a run that is over.
         self._trainer.accelerator.wait_for_everyone()
         if state.is_world_process_zero:
+            if step < (info.version or 0):
+                log.warning("Rewinding the run from step %d to %d.", info.version, step)
             self._feed.rewind(step)
         self._trainer.accelerator.wait_for_everyone()
         self._feed.rejoin()
@@ -63,7 +86,7 @@ class Publisher(TrainerCallback):  # type: ignore[misc]
 
     def _publish(self, step: int, state: TrainerState) -> None:
         info = self._feed.info()
-        folder = self._folder / f"{info.generation}-{step}"
+        folder = self._folder / f"{info.id}-{info.generation}-{step}"
         self._trainer.save_model(str(folder), _internal_call=True)  # Or it is pushed to the Hub.
         if state.is_world_process_zero:
             self._feed.load_weights(step, folder, urls=self._urls)
@@ -73,6 +96,6 @@ class Publisher(TrainerCallback):  # type: ignore[misc]
         self._trainer.accelerator.wait_for_everyone()
 
     def _keep_last(self, count: int) -> None:
-        ours = [path for path in self._folder.iterdir() if re.fullmatch(r"\d+-\d+", path.name)]
+        ours = [p for p in self._folder.iterdir() if re.fullmatch(r"[0-9a-f]+-\d+-\d+", p.name)]
         for path in sorted(ours, key=lambda path: path.stat().st_mtime_ns)[:-count]:
             shutil.rmtree(path)

@@ -30,7 +30,7 @@ class Row(NamedTuple):
         return ids
 
 
-def row_of(rollout: Rollout) -> Row:
+def row_of(rollout: Rollout, is_masked: bool) -> Row:
     segments = rollout.segments
     ids = np.concatenate([segment.token_ids for segment in segments], dtype=np.int64)
     mask = np.concatenate([segment.mask for segment in segments], dtype=np.int64)
@@ -38,6 +38,7 @@ def row_of(rollout: Rollout) -> Row:
     ends = np.cumsum([len(segment.token_ids) for segment in segments])
     # TRL needs a completion even if the first reply was empty.
     cut = min(int(mask.argmax()) or len(ids), int(ends[0]), len(ids) - 1)
+    mask *= not is_masked
     parts: list[Any] = [ids[:cut], ids[cut:], mask[cut:], logprobs[cut:], ends[:-1] - cut]
     return Row(*(part.tolist() for part in parts))
 

@@ -12,11 +12,14 @@ from datasets import Dataset
 from ..batch import Batch
 from ..errors import BadStep
 from ..feed import Feed
-from .config import fitted_config
+from ..store import log
+from .config import fitted_config, logprob_temperature
 from .publishing import Publisher, last_whole_checkpoint
 from .rows import Scores, row_of, score_by_segment
 
 DIFFERENCE = "sampling/sampling_logp_difference"
+# Rounding to 16 bits gives a mean of about 0.05.
+SUSPECT_DIFFERENCE = 0.25
 DECIDED_BY_THE_RUN = (
     "train_dataset",
     "eval_dataset",
@@ -63,22 +66,29 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
             train_dataset=Dataset.from_dict({"prompt": [""] * info.groups_per_step}),
             **options,
         )
+        if self.get_tp_size() > 1:
+            raise ValueError("Each rank gets rollouts of its own, so turn tensor parallelism off.")
         self.feed = feed
         self.batch: Batch | None = None  # This rank's share of the step that it trains on.
         self.rollout_func = self._hand_over
-        self.add_callback(Publisher(self, feed, urls))
+        self.mask_truncated_completions = False  # TRL would go by the last token. See _hand_over.
+        self._has_compared = False
+        self._publisher = Publisher(self, feed, urls)
+        self.add_callback(self._publisher)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         """With True it resumes from the last whole checkpoint, or begins if there is none."""
         info = self.feed.rejoin()
+        may_begin_again = resume_from_checkpoint and self._publisher.has_published(info)
         if resume_from_checkpoint is True:
             resume_from_checkpoint = last_whole_checkpoint(
                 self.args.output_dir, self.num_iterations
             )
-        elif not resume_from_checkpoint and (info.version or 0) > info.start_step:
+        is_trained = (info.version or 0) > info.start_step
+        if is_trained and not resume_from_checkpoint and not may_begin_again:
             raise BadStep(
-                f'Run "{self.feed.run}" has been trained up to step {info.version}. Pass '
-                f"resume_from_checkpoint=True, or start again with "
+                f'Run "{self.feed.run}" has been trained up to step {info.version}. Pass its '
+                f"output_dir and resume_from_checkpoint=True, or start again with "
                 f"`rollq rewind {self.feed.run} {info.start_step}`."
             )
         return super().train(resume_from_checkpoint or None, **options)
@@ -86,6 +96,14 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
     def _generate_and_score_completions(self, placeholders: list[Any]) -> dict[str, Any]:
         step = self.state.global_step // self.num_iterations + 1
         self.batch = self.feed.take(step, self.args.process_index, self.args.world_size)
+        groups = self.batch.groups
+        temperature = logprob_temperature((g.sampling for g in groups), groups[0].logprob_mode)
+        if temperature != self.temperature:
+            raise BadStep(
+                f"Step {step} was sampled at temperature {temperature:g}, and the trainer has "
+                f"{self.temperature:g}. After amending it, rewind the run to the last checkpoint "
+                "and restart the trainer."
+            )
         examples = [
             {
                 "prompt": rollout.prompt or group.prompt,
@@ -94,7 +112,7 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
                 "info": group.info,
                 "env": group.env,
             }
-            for group in self.batch.groups
+            for group in groups
             for rollout in group.rollouts
         ]
         inputs: dict[str, Any] = super()._generate_and_score_completions(examples)
@@ -105,7 +123,8 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
 
     def _hand_over(self, prompts: list[Any], trainer: trl.GRPOTrainer) -> dict[str, Any]:
         assert self.batch
-        self._rows = [row_of(rollout) for rollout in self.batch.rollouts]
+        masks_truncated = self.args.mask_truncated_completions
+        self._rows = [row_of(r, masks_truncated and r.truncated) for r in self.batch.rollouts]
         fields = "prompt_ids", "completion_ids", "logprobs", "env_mask"
         return {name: [getattr(row, name) for row in self._rows] for name in fields}
 
@@ -150,15 +169,27 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         local = torch.stack([gaps.sum(), is_sampled.sum(), gaps.max()])
         total, count, largest = self.accelerator.gather(local[None]).T
         metrics = self._metrics["train"]
-        metrics[f"{DIFFERENCE}/mean"].append((total.sum() / count.sum()).item())
+        if count.sum():
+            metrics[f"{DIFFERENCE}/mean"].append((total.sum() / count.sum()).item())
+            self._warn_of_other_weights(metrics[f"{DIFFERENCE}/mean"][-1])
         metrics[f"{DIFFERENCE}/max"] = [max([largest.max().item(), *metrics[f"{DIFFERENCE}/max"]])]
         return loss
+
+    def _warn_of_other_weights(self, difference: float) -> None:
+        """The first step after a start was sampled from the very weights that it trains."""
+        if not self._has_compared and difference > SUSPECT_DIFFERENCE:
+            log.warning(
+                "The trainer's logprobs differ from the servers' by %.2g on average. Check that "
+                "both have the same model, and that a new adapter leaves it unchanged.",
+                difference,
+            )
+        self._has_compared = True
 
     def _log_batch(self, batch: Batch) -> None:
         figures = [
             {f"rollq/metrics/{name}": value for name, value in rollout.metrics.items()}
             | {"rollq/staleness": batch.step - 1 - group.version}
-            | {"rollq/segments": len(rollout.segments)}
+            | {"rollq/segments": len(rollout.segments), "rollq/truncated": rollout.truncated}
             for group in batch.groups
             for rollout in group.rollouts
         ]
