@@ -20,7 +20,7 @@ ROLLQ = ROOT / "build/rollq"
 MAX_RUN_S = 6 * 3600
 POLL_S = 0.2
 # When each is killed, as a share of the steps.
-VICTIMS = {"worker": 0.14, "broker": 0.3, "trainer": 0.48}
+VICTIMS = {"worker": 0.14, "broker": 0.3, "trainer": 0.55}
 
 Process = subprocess.Popen[bytes]
 

@@ -3,7 +3,7 @@
     Pick one. Options: hammer, otter, rice, coat            -> otter
     Which did you pick? Options: camel, fox, otter, eagle   -> otter
 
-Only the reward says that it must be the animal. The second answer depends on the first reply.
+Only the reward says that it must be the animal, and any other pick ends the game.
 Evaluation has words that training never sees.
 """
 
@@ -31,11 +31,6 @@ THINGS = {
 Info = dict[str, int]
 
 
-def reward(is_right: bool) -> float:
-    """A little for naming any option, so that the untrained model has something to start from."""
-    return 0.5 if is_right else 0.1
-
-
 def things_of(kind: str, is_held_out: bool) -> list[str]:
     things = THINGS[kind].split()
     return [thing for index, thing in enumerate(things) if (index % 4 == 0) == is_held_out]
@@ -54,10 +49,9 @@ class Pet:
     def reset(self, seed: int) -> tuple[str, Info]:
         is_held_out = seed >= FIRST_EVALUATION_SEED
         crowds = [random.sample(things_of(kind, is_held_out), 4) for kind in THINGS]
-        self.crowd_of = {crowd[0]: crowd for crowd in crowds}
-        self.animal = crowds[0][0]
-        self.picked: str | None = None
-        return self.ask("Pick one.", list(self.crowd_of)), {}
+        self.animals, self.animal = crowds[0], crowds[0][0]
+        self.has_picked = False
+        return self.ask("Pick one.", [crowd[0] for crowd in crowds]), {}
 
     def ask(self, question: str, options: list[str]) -> str:
         self.options = random.sample(options, len(options))
@@ -65,15 +59,15 @@ class Pet:
 
     def step(self, reply: str) -> tuple[str, float, bool, bool, Info]:
         choice = thing_in(reply)
-        if not choice or choice not in self.options:
-            return "", 0, True, False, {"parsed": int(bool(choice)), "correct": 0}
-        if not self.picked:
-            self.picked = choice
-            question = self.ask("Which did you pick?", self.crowd_of[choice])
-            so_far = {"parsed": 0, "correct": 0}
-            return question, reward(choice == self.animal), False, False, so_far
-        outcome = {"parsed": 1, "correct": int(choice == self.picked == self.animal)}
-        return "", reward(choice == self.picked), True, False, outcome
+        # A little for any option, so that the untrained model has something to start from.
+        if choice != self.animal:
+            outcome = {"parsed": int(bool(choice)), "correct": 0}
+            return "", 0.05 * (choice in self.options), True, False, outcome
+        if self.has_picked:
+            return "", 0.5, True, False, {"parsed": 1, "correct": 1}
+        self.has_picked = True
+        question = self.ask("Which did you pick?", self.animals)
+        return question, 0.5, False, False, {"parsed": 0, "correct": 0}
 
 
 def load_environment() -> Pet:
