@@ -4,9 +4,12 @@
 #include <uv.h>
 
 #include "base/log.h"
+#include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
+#include "cli/supervise/private_redis.h"
 #include "proto/record.h"
+#include "proto/store/create.h"
 #include "proto/store/state.h"
 #include "proto/store/streams.h"
 
@@ -89,6 +92,38 @@ static bool export_more(const struct run_connection *c, struct group_reader *rea
     return fflush(stdout) == 0;
 }
 
+static bool is_same_run(const struct run_connection *c, const struct settings *s, struct error *err)
+{
+    struct stored_run now;
+    if (!store_find_run(c->redis, c->run, &now, err))
+        return false;
+    bool is_same = now.settings && strcmp(now.settings->origin.run_id, s->origin.run_id) == 0;
+    settings_free(now.settings);
+    return is_same || error_fail(err, "Redis came back without the run; export it again");
+}
+
+/* The reader keeps its place, so an outage leaves no gap and no repeat. */
+static bool export_patiently(const struct run_connection *c, struct group_reader *reader,
+                             const struct run_header *first, bool *again, struct error *err)
+{
+    const struct export *x = reader->arg;
+    for (uint64_t since_ms = 0;;) {
+        if ((!since_ms || is_same_run(c, reader->settings, err)) &&
+            export_more(c, reader, first, again, err))
+            return true;
+        if (!x->follow || redis_ready(c->redis) ||
+            (c->is_private && private_redis_was_stopped(c->run)))
+            return false;
+        if (!since_ms) {
+            log_warning("%s", err->text);
+            since_ms = clock_ms();
+        }
+        if (clock_ms() - since_ms > reader->settings->outage_ms)
+            return error_prefix(err, "giving up after outage_seconds");
+        *err = (struct error){0};
+    }
+}
+
 static void export_run(const struct run_connection *c, void *arg, struct error *err)
 {
     struct export *x = arg;
@@ -103,7 +138,7 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
                     : x->evals    ? STREAM_EVALS
                                   : STREAM_GROUPS;
     bool ok, again;
-    while ((ok = export_more(c, &reader, &first.header, &again, err)) && again)
+    while ((ok = export_patiently(c, &reader, &first.header, &again, err)) && again)
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && reader.stream == STREAM_GROUPS && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");

@@ -69,7 +69,8 @@ static void add_switch(struct flag_list *argv, const char *name, bool on)
 }
 
 /* Redis's URL may hold a password, so it travels in the environment, which `ps` does not show. */
-static int supervise_run(const struct run_options *o, const struct run_file *file, const char *url)
+static int supervise_run(const struct run_options *o, const struct run_file *file, const char *url,
+                         struct private_redis *private)
 {
     const struct run_arguments *a = &o->shared;
     setenv("REDIS_URL", url, 1);
@@ -116,7 +117,8 @@ static int supervise_run(const struct run_options *o, const struct run_file *fil
     /* A broker that is started again must not apply later edits of the file. */
     struct flag_list first_broker = broker;
     add_switch(&first_broker, "--amend", a->amend);
-    int status = supervise(first_broker.items, broker.items, worker.items, (size_t)o->workers);
+    int status =
+        supervise(first_broker.items, broker.items, worker.items, (size_t)o->workers, private);
     json_decref(allowances);
     free(max_steps);
     free(concurrency);
@@ -150,14 +152,14 @@ static int run_everything(const struct run_options *o, const struct run_file *fi
         !check_http(o->shared.http, &err) || !check_endpoints(file, &err))
         return log_failure(&err);
     if (url)
-        return supervise_run(o, file, url);
+        return supervise_run(o, file, url, NULL);
 
     struct private_redis redis = {0};
     const char *name = json_text_at(file->settings, "name");
     int status;
     if (private_redis_start(&redis, name, (unsigned)o->redis_port, &err)) {
         log_info("started Redis at %s, with its files in %s", redis.url, redis.folder);
-        status = supervise_run(o, file, redis.url);
+        status = supervise_run(o, file, redis.url, &redis);
     } else {
         status = log_failure(&err);
     }

@@ -21,6 +21,7 @@ static bool connect_to_run(struct run_connection *c, const char *url, struct pri
         return false;
     if (!named)
         url = has_own ? private->url : DEFAULT_REDIS_URL;
+    c->is_private = has_own;
     c->started_redis = private->pid != 0;
     c->redis = store_connect(url, err);
     if (!c->redis || redis_wait_ready(c->redis, err))

@@ -7,7 +7,8 @@
 struct run_connection {
     const char *run;
     struct redis *redis; /* Ready. */
-    bool started_redis;  /* For this command alone, so nothing else is using the run. */
+    bool is_private;
+    bool started_redis; /* For this command alone, so nothing else is using the run. */
 };
 
 /* The whole of such a command. Adds RUN and --redis to `usage`, which may have one more operand.

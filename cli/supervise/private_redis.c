@@ -54,9 +54,11 @@ static bool launch(struct private_redis *r, struct error *err)
                           "neither valkey-server nor redis-server is on PATH; install one "
                           "(`apt install redis-server`), or name a running Redis with --redis");
     char *port = mem_printf("%u", r->port);
-    const char *argv[] = {program, "--bind",    "127.0.0.1", "--port", port,
-                          "--dir", r->folder,   "--save",    "",       "--appendonly",
-                          "yes",   "--logfile", "redis.log", NULL};
+    const char *argv[] = {program,  "--bind",       "127.0.0.1", "--port",
+                          port,     "--dir",        r->folder,   "--save",
+                          "",       "--appendonly", "yes",       "--appendfsync",
+                          "always", "--logfile",    "redis.log", NULL};
+    fcntl(r->lock, F_SETFD, 0);
     pid_t pid = child_start(program, argv, NULL, err);
     r->pid = pid > 0 ? pid : 0;
     fcntl(r->lock, F_SETFD, FD_CLOEXEC);
@@ -109,12 +111,27 @@ bool private_redis_start(struct private_redis *r, const char *run, unsigned port
                       r->folder);
 }
 
-bool private_redis_exists(const char *run)
+bool private_redis_restart(struct private_redis *r, struct error *err)
 {
-    char *path = mem_printf("outputs/%s/redis.lock", run);
+    return launch(r, err);
+}
+
+static bool has_file(const char *run, const char *name)
+{
+    char *path = mem_printf("outputs/%s/%s", run, name);
     bool exists = access(path, F_OK) == 0;
     free(path);
     return exists;
+}
+
+bool private_redis_exists(const char *run)
+{
+    return has_file(run, "redis.lock");
+}
+
+bool private_redis_was_stopped(const char *run)
+{
+    return !has_file(run, "redis.url");
 }
 
 bool private_redis_visit(struct private_redis *r, const char *run, struct error *err)

@@ -19,7 +19,13 @@ struct private_redis {
 bool private_redis_start(struct private_redis *r, const char *run, unsigned port,
                          struct error *err);
 
+/* Starts it again, on the same port, after its process has ended. Does not wait for it. */
+bool private_redis_restart(struct private_redis *r, struct error *err);
+
 bool private_redis_exists(const char *run);
+
+/* As opposed to killed, after which it is started again. */
+bool private_redis_was_stopped(const char *run);
 
 /* For a run that exists: uses its Redis if that is up, and otherwise starts it. */
 bool private_redis_visit(struct private_redis *r, const char *run, struct error *err);

@@ -16,12 +16,25 @@ enum {
     KEEP_GOING = -1
 };
 
+struct restarts {
+    unsigned count;
+    uint64_t since_ms;
+};
+
 struct supervised {
     const char *const *argv;
     pid_t pid; /* 0 when it is not running. */
-    unsigned restarts;
-    uint64_t counted_since_ms;
+    struct restarts restarts;
 };
+
+static bool may_restart(struct restarts *restarts, const char *who)
+{
+    if (clock_ms() - restarts->since_ms > MINUTE_MS)
+        *restarts = (struct restarts){.since_ms = clock_ms()};
+    if (++restarts->count > RESTARTS_PER_MINUTE)
+        log_error("the %s keeps dying; the same command resumes the run", who);
+    return restarts->count <= RESTARTS_PER_MINUTE;
+}
 
 static int start(struct supervised *child)
 {
@@ -43,15 +56,24 @@ static int restart_if_ended(struct supervised *child, bool is_broker)
     /* A child that fails by itself has said why. A worker exits 0 only if someone drained it. */
     if (status < SIGNAL_STATUS && (is_broker || status != 0))
         return status;
-    if (clock_ms() - child->counted_since_ms > MINUTE_MS)
-        *child = (struct supervised){.argv = child->argv, .counted_since_ms = clock_ms()};
-    if (++child->restarts > RESTARTS_PER_MINUTE) {
-        log_error("the %s keeps dying; the same command resumes the run", child->argv[1]);
+    if (!may_restart(&child->restarts, child->argv[1]))
         return ERROR_FAILED;
-    }
     log_warning("a %s ended (%s); starting another", child->argv[1],
                 status ? strsignal(status - SIGNAL_STATUS) : "drained");
     return start(child);
+}
+
+static int restart_redis_if_ended(struct private_redis *redis, struct restarts *restarts)
+{
+    int status;
+    if (!redis || !child_ended(redis->pid, &status))
+        return KEEP_GOING;
+    redis->pid = 0;
+    if (!may_restart(restarts, "private Redis"))
+        return ERROR_FAILED;
+    log_warning("Redis ended; starting it again from its files in %s", redis->folder);
+    struct error err;
+    return private_redis_restart(redis, &err) ? KEEP_GOING : log_failure(&err);
 }
 
 static void stop(struct supervised *children, size_t count)
@@ -65,7 +87,7 @@ static void stop(struct supervised *children, size_t count)
 }
 
 int supervise(const char *const *first_broker_argv, const char *const *broker_argv,
-              const char *const *worker_argv, size_t workers)
+              const char *const *worker_argv, size_t workers, struct private_redis *redis)
 {
     /* They stay blocked, so that a second Ctrl-C cannot cut the clean-up short. */
     sigset_t awaited;
@@ -82,11 +104,14 @@ int supervise(const char *const *first_broker_argv, const char *const *broker_ar
         status = start(&children[i]);
     }
     children[0].argv = broker_argv;
+    struct restarts of_redis = {0};
     while (status == KEEP_GOING) {
         /* A library's thread may take a SIGCHLD, so look every second regardless. */
         int signal = sigtimedwait(&awaited, NULL, &(struct timespec){.tv_sec = 1});
         if (signal == SIGINT || signal == SIGTERM)
             status = SIGNAL_STATUS + signal;
+        else
+            status = restart_redis_if_ended(redis, &of_redis);
         for (size_t i = 0; i <= workers && status == KEEP_GOING; i++)
             status = restart_if_ended(&children[i], i == 0);
     }
