@@ -9,6 +9,9 @@ enum {
     RETRY_MS = 100,
     /* What is sent is copied, so a slow Redis must not be offered everything at once. */
     MAX_SENT_BYTES = 4 << 20,
+    /* No setting makes Redis hang up on less. */
+    SAFE_BYTES = 1 << 20,
+    MAX_HANG_UPS = 3,
 };
 
 struct outbox {
@@ -20,6 +23,7 @@ struct outbox {
     struct timer *retry;
     size_t bytes, sent_bytes;
     char refusal[256];
+    bool was_cut; /* And nothing has been answered since. */
 };
 
 struct pending_commit {
@@ -28,6 +32,7 @@ struct pending_commit {
     struct packed_commit commit;
     bool in_flight;
     size_t sent_bytes;
+    unsigned hang_ups;
     commit_done_fn on_done; /* NULL once forgotten. */
     void *arg;
 };
@@ -87,6 +92,24 @@ static void note_refusal(struct outbox *outbox, enum commit_answer answer, const
         outbox->refusal[0] = '\0';
 }
 
+/* Redis takes commands in order, so the first that goes unanswered is the one that it hung up on.
+ */
+static void note_hang_up(struct pending_commit *p, enum commit_answer answer, const char *refusal)
+{
+    struct outbox *outbox = p->outbox;
+    bool is_first = !outbox->was_cut;
+    outbox->was_cut =
+        answer == COMMIT_UNANSWERED && (!refusal || strstr(refusal, "Protocol error"));
+    if (!outbox->was_cut || !is_first || p->sent_bytes < SAFE_BYTES || ++p->hang_ups < MAX_HANG_UPS)
+        return;
+    char *reason = mem_printf("Redis hangs up on its group of %zu bytes; raise proto-max-bulk-len "
+                              "and client-query-buffer-limit there, or lower max_tokens",
+                              p->commit.group.size);
+    outbox->bytes -= p->commit.group.size;
+    packed_commit_fail(&p->commit, reason);
+    free(reason);
+}
+
 static void on_answer(void *arg, enum commit_answer answer, const char *refusal)
 {
     struct pending_commit *p = arg;
@@ -94,6 +117,7 @@ static void on_answer(void *arg, enum commit_answer answer, const char *refusal)
     p->in_flight = false;
     outbox->sent_bytes -= p->sent_bytes;
     note_refusal(outbox, answer, refusal);
+    note_hang_up(p, answer, refusal);
     if (!p->on_done) {
         free_pending(p);
     } else if (answer == COMMIT_ENDED || answer == COMMIT_GONE) {

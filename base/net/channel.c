@@ -1,6 +1,8 @@
 #include "base/net/channel.h"
 
 #include <curl/curl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 #include "base/net/loop.h"
 #include "base/net/trust.h"
@@ -17,6 +19,7 @@ struct channel {
     /* TLS must be offered the same bytes after a short write, so those never move. */
     struct buf sending, queued;
     size_t sent;
+    uint64_t sent_before; /* From earlier buffers. */
     bool reading, freed;
 };
 
@@ -35,6 +38,7 @@ static CURLcode write_output(struct channel *c)
             buf_truncate(&emptied, 0);
             c->sending = c->queued;
             c->queued = emptied;
+            c->sent_before += c->sent;
             c->sent = 0;
         }
         if (!c->sending.size) {
@@ -143,6 +147,21 @@ struct buf *channel_output(struct channel *c)
     if (c->watcher && !c->sending.size && !c->queued.size)
         watch(c, true);
     return &c->queued;
+}
+
+uint64_t channel_offered(const struct channel *c)
+{
+    return c->sent_before + c->sending.size + c->queued.size;
+}
+
+uint64_t channel_received(const struct channel *c)
+{
+    uv_os_fd_t fd;
+    int in_transit = 0;
+    if (c->watcher && uv_fileno((const uv_handle_t *)c->watcher, &fd) == 0)
+        ioctl(fd, SIOCOUTQ, &in_transit);
+    uint64_t sent = c->sent_before + c->sent;
+    return sent > (uint64_t)in_transit ? sent - (uint64_t)in_transit : 0;
 }
 
 void channel_free(struct channel *c)

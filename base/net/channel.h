@@ -2,6 +2,8 @@
  * families and certificates are handled as they are for HTTP. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buf.h"
 
 struct channel;
@@ -23,3 +25,7 @@ void channel_free(struct channel *c);
 
 /* Where to append bytes. They leave together on the loop's next turn, once connected. */
 struct buf *channel_output(struct channel *c);
+
+/* How many bytes have been appended, and about how many the peer's machine has received. */
+uint64_t channel_offered(const struct channel *c);
+uint64_t channel_received(const struct channel *c);

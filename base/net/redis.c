@@ -22,6 +22,7 @@ struct pending {
     struct list link;
     redis_reply_fn on_reply;
     void *arg;
+    uint64_t end;       /* Of the command, in the channel's bytes. */
     max_align_t copy[]; /* What `arg` points to, after redis_send_copy. */
 };
 
@@ -39,6 +40,7 @@ struct redis {
     struct timer *retry, *watchdog;
     uint64_t retry_ms;
     unsigned silent_s;
+    uint64_t received; /* By the server, at the last check. */
     size_t attempts;
 
     struct error problem;
@@ -150,7 +152,13 @@ static void on_data(void *arg, struct span data)
 static void check_silence(void *arg)
 {
     struct redis *r = arg;
-    r->silent_s = list_empty(&r->pending) ? 0 : r->silent_s + 1;
+    uint64_t before = r->received;
+    r->received = channel_received(r->channel);
+    /* No answer is due while a slow link is still carrying the oldest command. */
+    bool is_owed = !list_empty(&r->pending) &&
+                   (r->received <= before ||
+                    before >= CONTAINER_OF(r->pending.next, struct pending, link)->end);
+    r->silent_s = is_owed ? r->silent_s + 1 : 0;
     if (r->silent_s > (r->phase == ASKING_SENTINEL ? SENTINEL_SILENCE_LIMIT_S : SILENCE_LIMIT_S))
         drop(r, "it does not answer");
 }
@@ -163,7 +171,15 @@ static void open_channel(struct redis *r, const char *address, enum phase phase)
     r->channel = channel_open(address, r->url.tls, r->url.ca_file,
                               (struct channel_events){on_data, drop, r});
     r->silent_s = 0;
+    r->received = 0;
     timer_start(r->watchdog, 1000, 1000);
+}
+
+static void send_pending(struct redis *r, struct resp_command command, struct pending *p)
+{
+    list_append(&r->pending, &p->link);
+    resp_write_take(channel_output(r->channel), &command);
+    p->end = channel_offered(r->channel);
 }
 
 static void send_command(struct redis *r, struct resp_command command, redis_reply_fn on_reply,
@@ -172,8 +188,7 @@ static void send_command(struct redis *r, struct resp_command command, redis_rep
     struct pending *p = mem_new(1, sizeof *p);
     p->on_reply = on_reply;
     p->arg = arg;
-    list_append(&r->pending, &p->link);
-    resp_write_take(channel_output(r->channel), &command);
+    send_pending(r, command, p);
 }
 
 static void ignore_reply(void *arg, const redisReply *reply)
@@ -334,8 +349,7 @@ void redis_send_copy(struct redis *r, struct resp_command command, redis_reply_f
     struct pending *p = mem_new(1, sizeof *p + size);
     p->on_reply = on_reply;
     p->arg = memcpy(p->copy, arg, size);
-    list_append(&r->pending, &p->link);
-    resp_write_take(channel_output(r->channel), &command);
+    send_pending(r, command, p);
 }
 
 bool redis_wait_ready(struct redis *r, struct error *err)

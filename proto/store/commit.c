@@ -4,21 +4,26 @@
 
 enum { FRAMING_BYTES = 32 };
 
+static void add_outcome(struct packed_commit *p, const struct commit *commit)
+{
+    resp_add_text(&p->before, ending_name(commit->ending));
+    resp_add_int(&p->before, p->version);
+    resp_add_text(&p->before, commit->reason ? commit->reason : "");
+    resp_add(&p->before, commit->rewards);
+    resp_add(&p->before, commit->stops);
+    resp_add(&p->before, commit->figures);
+    resp_add_int(&p->before, (int64_t)p->group.size);
+}
+
 struct packed_commit commit_pack(struct commit *commit)
 {
-    struct packed_commit p = {.group = commit->group};
+    struct packed_commit p = {.group = commit->group, .version = commit->version};
     commit->group = (struct buf){0};
-    resp_add_text(&p.before, commit->run_id);
-    resp_add_int(&p.before, (int64_t)commit->seq);
-    resp_add_int(&p.before, commit->source);
-    resp_add_int(&p.before, commit->example);
-    resp_add_text(&p.before, ending_name(commit->ending));
-    resp_add_int(&p.before, commit->version);
-    resp_add_text(&p.before, commit->reason ? commit->reason : "");
-    resp_add(&p.before, commit->rewards);
-    resp_add(&p.before, commit->stops);
-    resp_add(&p.before, commit->figures);
-    resp_add_int(&p.before, (int64_t)p.group.size);
+    resp_add_text(&p.task, commit->run_id);
+    resp_add_int(&p.task, (int64_t)commit->seq);
+    resp_add_int(&p.task, commit->source);
+    resp_add_int(&p.task, commit->example);
+    add_outcome(&p, commit);
     struct buf amount = {0};
     for (const struct counter *counter = commit->counters; counter->name; counter++) {
         if (counter->amount == 0)
@@ -34,9 +39,23 @@ struct packed_commit commit_pack(struct commit *commit)
 
 void packed_commit_free(struct packed_commit *packed)
 {
+    buf_free(&packed->task.arguments);
     buf_free(&packed->before.arguments);
     buf_free(&packed->after.arguments);
     buf_free(&packed->group);
+}
+
+void packed_commit_fail(struct packed_commit *packed, const char *reason)
+{
+    struct packed_commit failed = {.version = packed->version};
+    resp_add_command(&failed.task, &packed->task);
+    add_outcome(&failed, &(struct commit){.ending = ENDING_ERROR,
+                                          .reason = reason,
+                                          .rewards = span_of("[]"),
+                                          .stops = span_of(""),
+                                          .figures = span_of("")});
+    packed_commit_free(packed);
+    *packed = failed;
 }
 
 struct sending {
@@ -57,6 +76,7 @@ void commit_send(struct redis *redis, const char *run, const struct packed_commi
                  bool with_group, commit_answer_fn on_answer, void *arg)
 {
     struct resp_command command = store_script(redis, STORE_COMMIT, run);
+    resp_add_command(&command, &packed->task);
     resp_add_command(&command, &packed->before);
     struct span group = with_group ? buf_span(&packed->group) : span_of("");
     buf_reserve(&command.arguments, group.size + packed->after.arguments.size + FRAMING_BYTES);

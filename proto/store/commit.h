@@ -24,12 +24,17 @@ struct commit {
 /* A commit that borrows nothing, ready to be sent any number of times. */
 struct packed_commit {
     struct buf group;
-    struct resp_command before, after; /* Private: the script's arguments around the group. */
+    /* Private. The script's arguments are these, with the group before `after`. */
+    struct resp_command task, before, after;
+    int64_t version;
 };
 
 /* Takes `commit->group`. */
 struct packed_commit commit_pack(struct commit *commit);
 void packed_commit_free(struct packed_commit *packed);
+
+/* Drops its group, and makes it end the task as an error. */
+void packed_commit_fail(struct packed_commit *packed, const char *reason);
 
 enum commit_answer {
     COMMIT_UNANSWERED, /* The connection was lost, or Redis refused. */

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 from harness import free_port, tcp_address
 
@@ -88,6 +89,20 @@ class Proxy:
 
     def _down(self, link):
         self._copy(link.server, link.client)
+
+
+class SlowProxy(Proxy):
+    """A narrow link towards the server, with next to no buffer."""
+
+    def __init__(self, target, bytes_per_s):
+        super().__init__(target)
+        self._bytes_per_s = bytes_per_s
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8192)
+
+    def _up(self, link):
+        while data := link.client.recv(8192):
+            link.server.sendall(data)
+            time.sleep(len(data) / self._bytes_per_s)
 
 
 def _read_command(stream):
