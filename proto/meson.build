@@ -42,6 +42,7 @@ proto = declare_dependency(
     'store/state.c',
     'store/store.c',
     'store/streams.c',
+    'store/watch.c',
     'wire.c',
     scripts_h,
     dependencies: base,

@@ -4,8 +4,8 @@
 #include "broker/process/claim.h"
 
 enum {
-    TICK_MS = 20,    /* Also how soon a trainer's announcement is noticed. */
-    NEWS_MS = 4,     /* A worker's news waits this long, so that one poll serves several. */
+    TICK_MS = 20,    /* Also how soon an announcement by a plain HSET is noticed. */
+    NEWS_MS = 4,     /* Outcomes and credit wait this long, so that one call serves several. */
     SETTLE_MS = 500, /* For the series, as it stops. */
 };
 
@@ -77,6 +77,7 @@ enum broker_result broker_serve(const struct broker_options *options, struct err
     dispatcher_open(&b.dispatcher,
                     &(struct dispatcher_options){.settings = options->settings,
                                                  .redis = options->redis,
+                                                 .redis_url = options->redis_url,
                                                  .pool = {.address = options->address,
                                                           .keys = options->keys,
                                                           .on_news = on_news,

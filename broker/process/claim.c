@@ -41,15 +41,22 @@ static void on_claimed(void *arg, struct claim_answer *answer)
     }
 }
 
+static bool give_up(struct claim *c, const struct error *why)
+{
+    return error_fail(&c->failure, "giving up after %g s (outage_seconds under [broker]): %s",
+                      (double)c->dispatcher->owner.settings->outage_ms / 1000, why->text);
+}
+
 bool claim_tick(struct claim *c, uint64_t now_ms)
 {
     struct owner *owner = &c->dispatcher->owner;
+    uint64_t outage_ms = owner->settings->outage_ms;
+    if (owner->refusing_ms > outage_ms)
+        return give_up(c, &owner->refusal);
     if (c->failure.kind || owner->held)
         return !c->failure.kind;
     if (now_ms >= c->next_try_ms && owner_claim(owner, on_claimed, c))
         c->next_try_ms = now_ms + CLAIM_RETRY_MS;
-    uint64_t outage_ms = owner->settings->outage_ms;
     return !owner->trouble.kind || now_ms - owner->heard_ms <= outage_ms ||
-           error_fail(&c->failure, "giving up after %g s (outage_seconds under [broker]): %s",
-                      (double)outage_ms / 1000, owner->trouble.text);
+           give_up(c, &owner->trouble);
 }

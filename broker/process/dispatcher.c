@@ -126,6 +126,16 @@ static void poll_run(struct dispatcher *d)
     if (!d->polling)
         owner_poll(&d->owner);
     d->polling = true;
+    d->next_poll_ms = clock_ms() + beat_ms(d);
+}
+
+static void on_run_change(void *arg, bool urgent)
+{
+    struct dispatcher *d = arg;
+    if (urgent && d->phase == DISPATCHER_SERVING)
+        poll_run(d);
+    else
+        d->options.pool.on_news(d->options.pool.arg);
 }
 
 /* `why` ends the line in the log. */
@@ -146,10 +156,21 @@ static void store_returns(struct dispatcher *d, const char *why)
     }
 }
 
+static void dispatch(struct dispatcher *d)
+{
+    scheduler_dispatch(d->scheduler, OWNER_ENTRIES_PER_POLL);
+    store_returns(d, "as too few others are left");
+    const struct run_position *position = scheduler_position(d->scheduler);
+    owner_admit(&d->owner, position->next_seq, &position->cursor);
+}
+
 static void on_polled(void *arg, const struct poll_answer *answer)
 {
     struct dispatcher *d = arg;
     d->polling = false;
+    d->trainer_is_mute = answer->is_mute && answer->phase == RUN_RUNNING;
+    if (!answer->has_more)
+        watch_arm(d->watch, answer->news_id, answer->ledger_id);
     if (d->phase != DISPATCHER_ENDED && answer->phase != RUN_RUNNING)
         end_serving(d, answer->phase != RUN_COMPLETE, answer->reason);
     d->view.version = answer->version;
@@ -162,10 +183,7 @@ static void on_polled(void *arg, const struct poll_answer *answer)
     if (d->phase == DISPATCHER_LOADED)
         worker_pool_attach(d->pool, d->scheduler);
     d->phase = DISPATCHER_SERVING;
-    scheduler_dispatch(d->scheduler, OWNER_ENTRIES_PER_POLL);
-    store_returns(d, "as too few others are left");
-    const struct run_position *position = scheduler_position(d->scheduler);
-    owner_admit(&d->owner, position->next_seq, &position->cursor);
+    dispatch(d);
     if (d->poll_again || answer->has_more)
         poll_run(d);
 }
@@ -227,6 +245,9 @@ bool dispatcher_load(struct dispatcher *d, struct run_state *state, struct error
     if (!d->pool && !open_pool(d, err))
         return false;
     watch_replicas(d);
+    /* The last one may still be connected to a primary that has been deposed. */
+    watch_free(d->watch);
+    d->watch = watch_new(d->options.redis_url, d->options.settings->name, on_run_change, d);
     series_keeper_reset(&d->series);
     const struct run_header *run = &state->header;
     struct run_position position = {.curriculum = load_curriculum(d, state),
@@ -288,7 +309,10 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
             return false;
         break;
     }
-    poll_run(d);
+    if (!watch_is_armed(d->watch) || d->trainer_is_mute || now_ms >= d->next_poll_ms)
+        poll_run(d);
+    else if (d->phase == DISPATCHER_SERVING)
+        dispatch(d);
     return true;
 }
 
@@ -355,6 +379,8 @@ void dispatcher_close(struct dispatcher *d)
         log_warning("dropped %" PRIu64 " malformed messages in all",
                     worker_pool_malformed(d->pool));
     stop_watching(d);
+    watch_free(d->watch);
+    d->watch = NULL;
     forget_run(d);
     worker_pool_free(d->pool);
     d->pool = NULL;

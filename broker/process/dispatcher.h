@@ -9,10 +9,12 @@
 #include "broker/progress.h"
 #include "broker/worker_pool.h"
 #include "proto/store/owner.h"
+#include "proto/store/watch.h"
 
 struct dispatcher_options {
     const struct settings *settings;
     struct redis *redis;
+    const char *redis_url;
     struct worker_pool_options pool; /* The dispatcher adds the welcome. */
     const char *const *headers;      /* These three are as in broker.h. */
     bool stay, quiet_address;
@@ -23,6 +25,7 @@ struct dispatcher {
     struct dispatcher_options options;
     struct monitor *monitor; /* Is shown each ledger entry. May be NULL. */
     struct owner owner;
+    struct watch *watch; /* NULL until the run is first held. */
     enum {
         DISPATCHER_UNCLAIMED,
         DISPATCHER_LOADED, /* The scheduler is built, but the policy is not known yet. */
@@ -39,8 +42,8 @@ struct dispatcher {
     struct progress progress;
     struct series_keeper series;
     struct scheduler_view view; /* The latest. */
-    bool standing_by, was_loaded, polling, poll_again;
-    uint64_t next_beat_ms, next_pool_log_ms, ended_ms;
+    bool standing_by, was_loaded, polling, poll_again, trainer_is_mute;
+    uint64_t next_poll_ms, next_beat_ms, next_pool_log_ms, ended_ms;
 };
 
 void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options);

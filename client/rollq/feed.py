@@ -17,7 +17,6 @@ from .weights.fleet import Fleet
 from .weights.servers import Weights
 
 DEFAULT_TIMEOUT_S = 3600.0
-POLL_S = 0.02
 EVALS_PER_READ = 256
 
 
@@ -45,7 +44,9 @@ class Feed:
         self._store = self._connect()
         self._fleet: Fleet | None = None
         self._joined: RunInfo | None = None
-        self._announced: Announcement | None = None
+        self._announced: Announcement | None = None  # The highest, whichever rank made it.
+        self._highest_step = 0  # That has been full.
+        self._warned_of_step = 0
         self._rounds = RoundCollector()
         self._last_eval_id = "0"
 
@@ -118,7 +119,7 @@ class Feed:
 
         `model` is the name that requests use from now on, such as a LoRA adapter's.
         """
-        self._announce(math.inf, self.info(), Announcement(int(version), model))
+        self._announce_once_full(math.inf, Announcement(int(version), model))
 
     def load_weights(
         self,
@@ -136,7 +137,7 @@ class Feed:
         `urls` are the replicas' own, if the run reaches them through a router.
         """
         deadline = deadline_after(timeout)
-        info = self._info(deadline)
+        info = self._wait_for_lost_step(deadline, int(version))
         weights = weights_in(os.fspath(folder), adapter, int(version), info)
         if info.state == "complete":
             if version == info.version:
@@ -146,7 +147,7 @@ class Feed:
         self._fleet = self._fleet or Fleet(self._connect())
         urls = [urls] if isinstance(urls, str) else urls
         loaded = self._fleet.load(weights, urls, partial(self._info, deadline), deadline)
-        self._announce(deadline, info, Announcement(weights.version, *loaded))
+        self._announce_once_full(deadline, Announcement(weights.version, *loaded))
         if is_first and loaded.is_labelled and not self._store.takes_labels(deadline):
             log.warning(
                 'Run "%s" is of an earlier release, so a replica that restarts may serve old '
@@ -166,6 +167,7 @@ class Feed:
     def rejoin(self) -> RunInfo:
         """Accept the run's present generation, after someone else has rewound it."""
         self._joined = self._announced = None
+        self._highest_step = self._warned_of_step = 0
         return self.info()
 
     def evals(self) -> list[EvalRound]:
@@ -191,7 +193,7 @@ class Feed:
                     f'This Redis has no run "{self.run}". Check the name, and start the run '
                     "with `rollq run` or `rollq broker`."
                 )
-            time.sleep(POLL_S)
+            self._store.wait_for_news(deadline)
             found, _ = self._store.read(deadline)
         return self._check_generation(found)
 
@@ -206,6 +208,29 @@ class Feed:
                 f'Run "{self.run}" has been rewound (generation {joined.generation} is now '
                 f"{info.generation}). Load the checkpoint it was rewound to, then call rejoin()."
             )
+        self._remember(info)
+        return info
+
+    def _remember(self, info: RunInfo) -> None:
+        """Within a generation, steps and versions go back only if Redis loses writes."""
+        if info.last_full_step < self._highest_step > self._warned_of_step:
+            self._warned_of_step = self._highest_step
+            log.warning(
+                "Redis has lost steps %d to %d. They are being filled again, and those that were "
+                "trained on will be passed over. Later steps may repeat or skip a few examples.",
+                *(info.last_full_step + 1, self._highest_step),
+            )
+        self._highest_step = max(self._highest_step, info.last_full_step)
+        known = self._announced.version if self._announced else -1
+        if info.version is not None and known < info.version <= info.last_full_step:
+            self._announced = Announcement(info.version, info.model, info.is_labelled)
+
+    def _wait_for_lost_step(self, deadline: float, version: int) -> RunInfo:
+        """A version cannot be announced until its step is full again."""
+        info = self._info(deadline)
+        if info.last_full_step < version <= self._highest_step:
+            self._wait(deadline, f"step {version}", lambda info: info.last_full_step >= version)
+            info = self._info(deadline)
         return info
 
     def _wait(self, deadline: float, goal: str, reached: Callable[[RunInfo], bool]) -> None:
@@ -223,21 +248,29 @@ class Feed:
                     f"{info.last_full_step}, version announced: {announced}). It may be waiting "
                     f"for announce(); see `rollq status {self.run}`."
                 )
-            time.sleep(POLL_S)
+            self._store.wait_for_news(deadline)
+
+    def _announce_once_full(self, deadline: float, news: Announcement) -> None:
+        patience = min(deadline, deadline_after(DEFAULT_TIMEOUT_S))
+        self._announce(deadline, self._wait_for_lost_step(patience, news.version), news)
+        named_before = self._announced.model if self._announced else None
+        self._announced = news._replace(model=news.model or named_before)
 
     def _announce(self, deadline: float, info: RunInfo, news: Announcement) -> None:
         arguments = info.generation, news.version, news.model or ""
         self._store.call_script(
             deadline, "announce", info.id, *arguments, is_labelled=news.is_labelled
         )
-        named_before = self._announced.model if self._announced else None
-        self._announced = news._replace(model=news.model or named_before)
 
     def _repeat_lost_announcement(self, deadline: float, info: RunInfo) -> None:
-        """A failover can lose an announcement, and then each side would wait for the other."""
-        if self._announced and (info.version is None or info.version < self._announced.version):
-            with suppress(BadVersion):  # The step was lost too. Try again once it is back.
-                self._announce(deadline, info, self._announced)
+        """Otherwise each side would wait for the other. If steps were lost too, it announces each
+        as it fills, since pacing admits no more until then."""
+        if not self._announced:
+            return
+        version = min(self._announced.version, info.last_full_step)
+        if info.version is None or info.version < version:
+            with suppress(BadVersion):  # Another rank was quicker.
+                self._announce(deadline, info, self._announced._replace(version=version))
 
 
 def weights_in(folder: str, adapter: bool | None, version: int, info: RunInfo) -> Weights:

@@ -78,6 +78,8 @@ class RunInfo:
     version: int | None  # None until one is announced, and again after a rewind.
     settings: dict[str, Any] = field(repr=False)
     set_aside: frozenset[str] = frozenset()  # The URLs of upstreams that get no work.
+    model: str | None = None  # The name that was announced for requests, if any.
+    is_labelled: bool = False  # Whether replies must bear the label of `version`.
 
     @property
     def last_full_step(self) -> int:
@@ -92,7 +94,9 @@ def check_format(number: int) -> None:
         )
 
 
-def decode_run(run: Fields, version: bytes | None) -> RunInfo:
+def decode_run(
+    run: Fields, version: bytes | None, model: bytes | None = None, labelled: bytes | None = None
+) -> RunInfo:
     check_format(int(run[b"format"]))
     return RunInfo(
         id=run[b"id"].decode(),
@@ -108,6 +112,8 @@ def decode_run(run: Fields, version: bytes | None) -> RunInfo:
         version=int(version) if version and version.isdigit() else None,
         settings=json.loads(run[b"settings"]),
         set_aside=frozenset(entry["url"] for entry in json.loads(run.get(b"set_aside", b"[]"))),
+        model=model.decode(errors="replace") if model else None,
+        is_labelled=bool(labelled) and labelled == version,
     )
 
 

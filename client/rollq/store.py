@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import redis
-from redis.backoff import NoBackoff
 from redis.exceptions import MasterDownError, NoPermissionError
-from redis.retry import Retry
 
+from .connection import connect
 from .errors import BadStep, BadVersion, Error, Rewound, Unreachable
 from .records import Fields, RunInfo, decode_run
 
-CONNECT_TIMEOUT_S = 5
-REPLY_TIMEOUT_S = 60
+# Workers of earlier releases and a plain HSET leave no news.
+MAX_BLOCK_S = 0.5
+POLL_S = 0.02
 RETRY_PAUSE_S = 0.25
 # A replica that was the primary a moment ago answers READONLY or MASTERDOWN.
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, MasterDownError)
@@ -31,9 +31,11 @@ log = logging.getLogger("rollq")
 
 
 def is_outage(error: redis.RedisError) -> bool:
-    """Redis is BUSY during a slow script, such as a big rewind. redis-py has no class for that, and
-    its older releases use none for MASTERDOWN."""
-    return isinstance(error, OUTAGES) or bool(re.search(r"(^|: )(BUSY|MASTERDOWN) ", str(error)))
+    """Redis is BUSY during a slow script, such as a big rewind, and a primary that is demoted
+    answers a wait with UNBLOCKED. redis-py has no class for those, nor always for MASTERDOWN."""
+    return isinstance(error, OUTAGES) or bool(
+        re.search(r"(^|: )(BUSY|MASTERDOWN|UNBLOCKED) ", str(error))
+    )
 
 
 class Store:
@@ -42,16 +44,28 @@ class Store:
             raise ValueError(f"{run!r} is not a run's name: use letters, digits, '.', '_' and '-'.")
         self._prefix = f"rollq:{{{run}}}:"
         self._max_outage_s = max_outage_s
-        self._redis: Any = redis.Redis.from_url(
-            url,
-            protocol=2,
-            socket_connect_timeout=CONNECT_TIMEOUT_S,
-            socket_timeout=REPLY_TIMEOUT_S,
-            retry=Retry(NoBackoff(), 0),
-        )
+        self._redis = connect(url)
+        self._news_id: bytes | None = None  # The last, as of the last read.
+        self._may_block = True
 
     def close(self) -> None:
-        self._redis.close()
+        self._redis.connection_pool.disconnect()
+
+    def wait_for_news(self, deadline: float) -> None:
+        """Returns when the run may have changed since it was last read."""
+        if not (self._news_id and self._may_block):
+            time.sleep(POLL_S)
+            return
+        block_ms = max(1, int(1000 * min(MAX_BLOCK_S, deadline - time.monotonic())))
+
+        def block() -> None:
+            try:
+                self._redis.xread({self._prefix + "news": self._news_id}, block=block_ms)
+            except NoPermissionError:
+                log.warning("Redis does not allow XREAD, so the feed polls. Grant its user +xread.")
+                self._may_block = False
+
+        self._persist(block, deadline)
 
     def read(
         self, deadline: float, span: tuple[str, str] | None = None
@@ -66,13 +80,15 @@ class Store:
             pipeline = self._redis.pipeline(transaction=False)
             if span:
                 pipeline.xrange(self._prefix + "groups", *span)
-            pipeline.hget(self._prefix + "policy", "version")
+            pipeline.xrevrange(self._prefix + "news", count=1)
+            pipeline.hmget(self._prefix + "policy", "version", "model", "labelled")
             pipeline.hgetall(self._prefix + "run")
             return pipeline.execute()
 
-        *found, version, run = self._persist(fetch, deadline)
+        *found, news, policy, run = self._persist(fetch, deadline)
+        self._news_id = news[0][0] if news else None
         entries = [fields for _, fields in found[0]] if span else []
-        return decode_run(run, version) if run else None, entries
+        return decode_run(run, *policy) if run else None, entries
 
     def read_evals(self, deadline: float, after: str, count: int) -> list[tuple[bytes, Fields]]:
         key = self._prefix + "evals"
@@ -115,7 +131,7 @@ class Store:
             try:
                 return call()
             except (redis.AuthenticationError, NoPermissionError) as error:
-                raise Unreachable(f"Redis refused the URL's credentials: {error}") from None
+                raise Unreachable(f"Redis refused the credentials: {error}") from None
             except redis.RedisError as error:
                 if not is_outage(error):
                     raise

@@ -10,6 +10,8 @@
 #include "proto/store/calls.h"
 #include "proto/store/fold.h"
 
+enum { REFUSALS_APART_MS = 10000 };
+
 /* The start of a call to broker.lua; add its arguments. */
 static struct resp_command operation(const struct owner *o, const char *name)
 {
@@ -40,10 +42,16 @@ static void lose(struct owner *o)
 static void take_trouble(struct owner *o, const char *refusal)
 {
     bool is_news = !o->trouble.kind;
-    if (refusal)
+    if (refusal) {
         error_set(&o->trouble, ERROR_FAILED, "Redis says: %s", refusal);
-    else
+        bool recurs = o->refusal.kind && clock_ms() - o->refused_ms < REFUSALS_APART_MS;
+        is_news &= !recurs;
+        o->refusing_ms = recurs ? o->refusing_ms + clock_ms() - o->refused_ms : 0;
+        o->refused_ms = clock_ms();
+        o->refusal = o->trouble;
+    } else {
         o->trouble = *redis_problem(o->redis);
+    }
     if (is_news)
         log_warning("%s", o->trouble.text);
     lose(o);
@@ -176,7 +184,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_ans
 
 static void on_poll_reply(void *arg, const redisReply *reply)
 {
-    enum { PHASE, REASON, VERSION, MODEL, ENTRIES, LABELLED };
+    enum { PHASE, REASON, VERSION, MODEL, ENTRIES, LABELLED, NEWS_ID, IS_MUTE };
     struct owner *o = arg;
     if (!accept_reply(o, reply) || !o->held)
         return;
@@ -190,6 +198,9 @@ static void on_poll_reply(void *arg, const redisReply *reply)
         .model = resp_span(resp_at(reply, MODEL)),
         .is_labelled = resp_int(resp_at(reply, LABELLED), 0),
         .has_more = resp_count(resp_at(reply, ENTRIES)) == OWNER_ENTRIES_PER_POLL,
+        .is_mute = resp_int(resp_at(reply, IS_MUTE), 1),
+        .news_id = resp_text(resp_at(reply, NEWS_ID)),
+        .ledger_id = stream_bookmark_id(&o->ledger.at),
     };
     o->events.on_polled(o->events.arg, &answer);
 }

@@ -31,6 +31,8 @@ struct poll_answer {
     struct span model;
     bool is_labelled; /* The trainer has labelled the replicas' weights with this version. */
     bool has_more;    /* The ledger may have more entries. */
+    bool is_mute;     /* The trainer may announce by a plain HSET, which wakes no watch. */
+    const char *news_id, *ledger_id; /* The last entries that this poll has taken in. */
 };
 
 struct owner_events {
@@ -51,6 +53,9 @@ struct owner {
     struct run_header claimed; /* As the run stood then. */
     struct error trouble;      /* What is wrong with Redis, if anything. */
     uint64_t heard_ms;         /* When it last answered. */
+    /* The latest, and how long they have recurred. Each new claim may succeed in between. */
+    struct error refusal;
+    uint64_t refusing_ms;
 
     /* Private. */
     struct owner_events events;
@@ -67,6 +72,7 @@ struct owner {
         void (*on_done)(void *arg, bool has_more);
         void *arg;
     } series;
+    uint64_t refused_ms;
     uint64_t next_seq;
     struct ledger_reader ledger;
     struct resp_command admissions;

@@ -4,7 +4,8 @@
  *   create.h   putting a run in          state.h    its hash, totals and open tasks
  *   owner.h    what a broker does to it  streams.h  its groups and its ledger
  *   commit.h   how a worker ends a task  series.h   its figures, and diagnosis.h their findings
- *   search.h   finding its groups        here       connecting, a worker's reads, and rewinding
+ *   search.h   finding its groups        watch.h    waiting for it to change
+ *   here       connecting, a worker's reads, and rewinding
  *
  * A `store_read_` call blocks, so it is for commands. A `store_fetch_` call needs a ready client
  * and calls back once, later, with a value that is borrowed. */

@@ -112,7 +112,7 @@ class Stage:
         """A run in an empty Redis, whose processes end with the block."""
         self.redis.client.flushall()
         with contextlib.closing(Rollq(self.folder, self.scratch())) as rollq:
-            yield Run(rollq, self.redis.url, url, rollouts_per_example=GROUP, **settings)
+            yield Run(rollq, self.redis.url, url, **{"rollouts_per_example": GROUP} | settings)
 
     def scratch(self):
         path = self.folder / f"logs-{time.monotonic_ns()}"

@@ -229,6 +229,19 @@ def test_it_waits_for_a_redis_that_turns_it_away(feed, start_run, redis_server, 
     assert len(taken.result().groups) == 4 and "Redis is away" in caplog.text
 
 
+def test_a_wait_outlasts_the_demotion_of_its_redis(feed, start_run, redis_server, caplog):
+    start_run()
+    train(feed, 1)
+    feed.take(2, timeout=TIMEOUT)
+    with ThreadPoolExecutor() as pool, client.Feed(redis_server.url, "t") as other:
+        taken = pool.submit(other.take, 3, timeout=TIMEOUT)
+        wait_until(lambda: redis_server.client.info()["blocked_clients"] == 2, "the feed's wait")
+        with demoted(redis_server):
+            wait_until(lambda: taken.done() or "Redis is away" in caplog.text, "the feed to notice")
+        feed.announce(2)
+        assert taken.result().step == 3
+
+
 def test_a_lost_announcement_is_made_again_with_the_model_last_named(feed, start_run, redis_server):
     start_run()
     feed.announce(0, model="lora")
@@ -253,6 +266,36 @@ def test_an_unreachable_redis_is_reported_without_the_password(start_redis):
             with pytest.raises(client.Unreachable, match=message) as raised:
                 feed.take(1)
         assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("password", "in_url", "variable"),
+    [
+        ("right", "right@", ""),
+        ("right", ":right@", "wrong"),
+        ("right", "", "right"),
+        (None, "", "x"),
+    ],
+)
+def test_passwords_are_read_as_the_program_reads_them(
+    start_redis, monkeypatch, password, in_url, variable
+):
+    monkeypatch.setenv("REDIS_PASSWORD", variable)
+    with client.Feed(
+        f"redis://{in_url}127.0.0.1:{start_redis(password=password).port}", "t"
+    ) as feed:
+        with pytest.raises(client.Timeout, match="has no run"):
+            feed.info(timeout=0)
+
+
+BAD_URLS = [f"redis+sentinel://:secret@{rest}" for rest in ("host:1", "host:port/main", ",/main")]
+
+
+@pytest.mark.parametrize("url", [*BAD_URLS, "redis://:secret/word@host"])
+def test_a_bad_url_is_refused_without_its_password(url):
+    with pytest.raises(ValueError, match="Write it like") as raised:
+        client.Feed(url, "t")
+    assert "secret" not in str(raised.value)
 
 
 def test_a_user_without_access_to_the_run_is_told_so(redis_server):

@@ -251,6 +251,24 @@ def test_a_trainer_that_begins_again_by_mistake_discards_nothing(start_job):
     job.wait_until_live(0)
 
 
+def test_the_trainer_goes_on_after_redis_loses_its_steps(start_job, redis_server):
+    job = start_job("filesystem", "--max-steps", 8)
+    job.start_bridge("--set", "max_steps=8")
+    trainer = job.start_trainer()
+    job.wait_until_live(0)
+    redis_server.client.save()
+    trainer.train(5)
+    job.bridge.wait_for_log("Step 7 is handed over")
+    trainer.read()
+    trainer.read()
+    redis_server.kill()
+    redis_server.start()
+    job.bridge.wait_for_log("Redis has lost steps")
+    trainer.broadcast()
+    trainer.train(8)
+    job.bridge.wait()
+
+
 def test_a_run_without_a_trainer_is_refused(start_job):
     job = start_job("filesystem", "--no-trainer")
     job.start_bridge().wait(status=2)

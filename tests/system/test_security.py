@@ -112,6 +112,23 @@ def test_the_documented_user_may_run_every_command_of_every_script():
     assert called and called <= set(documented_rules())
 
 
+def test_a_user_that_may_not_block_polls(rollq, start_redis, start_model, monkeypatch, caplog):
+    server = start_redis(password="admin")
+    server.client.execute_command("ACL SETUSER rollq on >word", *documented_rules(), "-xread")
+    run = one_step(rollq, server.url, start_model(answer_right).url, name="bio", max_steps=3)
+    run.configure(max_async_level=0)
+    run.redis_url = f"redis://127.0.0.1:{server.port}"
+    secrets = {"REDIS_USERNAME": "rollq", "REDIS_PASSWORD": "word"}
+    process = run.start(env=secrets)
+    for name, value in secrets.items():
+        monkeypatch.setenv(name, value)
+    with Feed(run.redis_url, run.name) as feed:
+        for batch in feed.steps(timeout=TIMEOUT):
+            feed.announce(batch.step)
+    process.wait()
+    assert caplog.text.count("+xread") == 1 and process.log.count("+xread") <= 1
+
+
 def test_the_documented_user_suffices_and_no_secret_travels(rollq, start_redis, start_model):
     server = start_redis("--rdbcompression", "no", password="admin")
     password, api_key = "s3cret/@word", "sk-s3cret-key"
@@ -204,10 +221,12 @@ def test_redis_over_tls_with_a_private_authority(tls_run, certificates):
     assert_each_delivered_once(tls_run, range(4))
 
 
-def test_run_hands_the_authority_to_its_workers(tls_run, certificates):
+def test_run_hands_the_authority_to_its_workers(tls_run, certificates, monkeypatch):
     tls_run.redis_url += f"?ssl_ca_certs={certificates / 'ca.pem'}"
     tls_run.complete()
-    assert len(tls_run.groups()) == 4
+    monkeypatch.setenv("REDIS_CA_FILE", str(certificates / "ca.pem"))
+    with Feed(tls_run.redis_url.partition("?")[0], tls_run.name, max_outage=0) as feed:
+        assert len(feed.take(1).groups) == 4
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from harness import free_port, tcp_address, wait_until
 from mock_model import is_probe
 from pipeline import Gate, Run, write_run_file
+from rollq import Feed
 from trouble import RIGHT
 
 
@@ -24,6 +25,23 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def test_a_killed_private_redis_is_started_again_with_all_that_it_had(rollq, start_model):
+    model, port = start_model(lambda body, headers: RIGHT), free_port()
+    run = Run(rollq, f"redis://127.0.0.1:{port}", model.url, max_async_level=0)
+    process = rollq.start("run", run.file, "-b", model.url, "--redis-port", port)
+    process.wait_for_log("started Redis")
+    first = run.take(1)
+    assert run.redis.config_get("appendfsync") == {"appendfsync": "always"}
+    os.kill(run.redis.info()["process_id"], signal.SIGKILL)
+    process.wait_for_log("starting it again")
+    with Feed(run.redis_url, run.name) as feed:
+        assert [group.seq for group in feed.take(1).groups] == [entry["seq"] for entry in first]
+        for batch in feed:
+            feed.announce(batch.step)
+    process.wait()
+    assert "audit is clean" in rollq("audit", run.name).stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -45,6 +45,7 @@ class Bridge:
         self._replicas = replicas
         self._stop = threading.Event()
         self._loaded: Broadcast | None = None
+        self._last_sent = 0
         info = feed.info(timeout)
         if info.settings.get("tokens") is False:
             raise BadSetup(f'Run "{feed.run}" has `tokens = false`. Start one without that.')
@@ -90,7 +91,7 @@ class Bridge:
         deadline, reminder = deadline_after(self._timeout), deadline_after(REMIND_S)
         while not self._stop.is_set():
             info = self._feed.info(self._timeout)
-            moves = (self._follow, self._rewind, self._hand_over, self._load)
+            moves = (self._outwait_loss, self._follow, self._rewind, self._hand_over, self._load)
             if any(move(info) for move in moves):
                 deadline, reminder = deadline_after(self._timeout), deadline_after(REMIND_S)
             elif self._is_done(info):
@@ -116,6 +117,13 @@ class Bridge:
     def _last_step(self, info: RunInfo) -> int:
         return min(info.max_steps, self._setup.max_steps or info.max_steps)
 
+    def _outwait_loss(self, info: RunInfo) -> bool:
+        """The feed has steps that Redis lost filled again, while it waits for one."""
+        if self._last_sent <= info.last_full_step:
+            return False
+        self._feed.take(self._last_sent, timeout=self._timeout)
+        return True
+
     def _rewind(self, info: RunInfo) -> bool:
         """None is needed for a trainer at the announced step: later steps came from its weights."""
         seen = self._journal.seen
@@ -124,6 +132,7 @@ class Bridge:
         log.warning("The trainer resumed from step %d, so the run is rewound to it.", seen.step)
         self._transport.forget(None)
         self._feed.rewind(seen.step)
+        self._last_sent = 0
         return True
 
     def _follow(self, info: RunInfo) -> bool:
@@ -160,6 +169,7 @@ class Bridge:
             return False
         packed = pack(self._feed.take(step, timeout=self._timeout), self._setup)
         self._transport.send(step, packed.payloads)
+        self._last_sent = step
         self._report(step, packed.counts)
         return True
 

@@ -27,4 +27,6 @@ if ARGV[5] == '1' then
 else
   redis.call('HDEL', POLICY, 'labelled')
 end
+redis.call('HSET', RUN, 'told_version', ARGV[2])
+tell('version')
 return 1

@@ -48,6 +48,7 @@ local function claim()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
     redis.call('HSET', RUN, 'state', 'running', 'reason', '')
   end
+  tell('broker')
   return snapshot()
 end
 
@@ -80,17 +81,23 @@ end
 -- ARGV: lock_ms, the last ledger entry seen, how many more to return.
 function operations.poll()
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
-  local policy = redis.call('HMGET', POLICY, 'version', 'model', 'labelled')
+  local policy = redis.pcall('HMGET', POLICY, 'version', 'model', 'labelled')
   local problem = policy[1] and version_problem(run, policy[1])
+  if policy.err then
+    problem = POLICY .. ' must be a hash; DEL it, and announce with HSET ' .. POLICY .. ' version N'
+  end
   if not problem then
     accept_version(policy[1])
   elseif run.state == 'running' then
     close_run(run, 'failed', problem)
   end
+  local news = redis.call('XREVRANGE', NEWS, '+', '-', 'COUNT', 1)[1]
+  local is_told = policy[1] and policy[1] == redis.call('HGET', RUN, 'told_version')
   return {
     run.state, redis.call('HGET', RUN, 'reason'), run.version, policy[2] or '',
     redis.call('XRANGE', LEDGER, '(' .. ARGV[5], '+', 'COUNT', ARGV[6]),
     policy[3] and policy[3] == policy[1] and 1 or 0,
+    news and news[1] or '0-0', run.paced and not is_told and 1 or 0,
   }
 end
 

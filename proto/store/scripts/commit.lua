@@ -110,4 +110,7 @@ end_task(run, seq, task,
   { outcome = 'delivered', step = int(step), index = index, rewards = rewards })
 redis.call('HSET', RUN, 'delivered', int(run.delivered + 1), 'stream_bytes', int(run.bytes + size))
 redis.call('HINCRBY', SIZES, int(step), size)
+if index + 1 == run.groups_per_step then
+  tell('step')
+end
 return ended()

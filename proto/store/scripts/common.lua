@@ -10,6 +10,7 @@ local TASKS, AGAIN, HELD = PREFIX .. 'tasks', PREFIX .. 'again', PREFIX .. 'held
 local POLICY, CURSOR, ROUNDS = PREFIX .. 'policy', PREFIX .. 'cursor', PREFIX .. 'rounds'
 local SIZES, TOTALS, FAILURES = PREFIX .. 'sizes', PREFIX .. 'totals', PREFIX .. 'failures'
 local FILTERED, FIGURES, SERIES = PREFIX .. 'filtered', PREFIX .. 'figures', PREFIX .. 'series'
+local NEWS = PREFIX .. 'news'
 local SCORES = PREFIX .. 'scores:' -- And a source.
 
 local MAX_ATTEMPTS = 4
@@ -18,6 +19,11 @@ local MAX_UNFOLDED = '100000' -- A broker of the first release folds none.
 -- Lua would print large numbers with an exponent.
 local function int(number)
   return string.format('%d', number)
+end
+
+-- Wakes those who block on the run. They then read its state, so one entry is enough.
+local function tell(what)
+  redis.call('XADD', NEWS, 'MAXLEN', 1, '*', 'what', what)
 end
 
 local function fields_of(list)
@@ -214,6 +220,7 @@ local function close_run(run, state, reason)
   end
   redis.call('HSET', RUN, 'state', state, 'reason', reason)
   run.state = state
+  tell('end')
 end
 
 local function no_run(remedy)

@@ -37,4 +37,6 @@ write_ledger({ kind = 'rewind', generation = generation, step = int(target) })
 redis.call('DEL', POLICY)
 redis.call('HSET', RUN, 'generation', generation, 'state', 'running', 'reason', '',
   'restart_step', int(target), 'version', run.paced and -1 or int(target))
+redis.call('HDEL', RUN, 'told_version')
+tell('rewind')
 return generation
