@@ -145,7 +145,7 @@ def test_an_off_policy_update_is_the_one_that_the_definition_gives(rollq, redis_
     envs = [{}, {"own_history": True}]
     run = game_run(rollq, redis_server, vllm.url, envs, max_steps=2, max_async_level=1)
     run.configure(batch_size=32, rollouts_per_example=4, inference={"logprob_mode": "processed"})
-    run.configure(sampling={"max_tokens": 4, "temperature": 0.9})
+    run.configure(sampling={"max_tokens": 2, "temperature": 0.9})
     run.start("-w", 1)
     args = {"optim": "sgd", "learning_rate": 0.05, "lr_scheduler_type": "constant"}
     args |= {"max_grad_norm": 0, "scale_rewards": "none", "save_steps": 1}

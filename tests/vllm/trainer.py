@@ -19,11 +19,15 @@ output = Path(options["output"])
 
 
 class Witness(TrainerCallback):
-    def on_pre_optimizer_step(self, args, state, control, **_):
-        batch, killed = trainer.batch, output / "killed"
-        if batch.step == options.get("kill_in") and args.process_index and not killed.exists():
+    def on_substep_end(self, args, state, control, **_):
+        """Before the gradients are shared, so that the other rank cannot finish the step."""
+        is_due, killed = trainer.batch.step == options.get("kill_in"), output / "killed"
+        if is_due and args.process_index and not killed.exists():
             killed.touch()
             os.kill(os.getpid(), signal.SIGKILL)
+
+    def on_pre_optimizer_step(self, args, state, control, **_):
+        batch = trainer.batch
         if batch.step == 1 and options.get("wait_for_step_2"):
             feed.take(2)
         note = {"step": batch.step, "generation": batch.groups[0].generation}
