@@ -1,6 +1,7 @@
 """Writes environments as TOML files, and plays an MCP server that a test can script."""
 
 import json
+import secrets
 import socket
 
 from env_commands import jsonl
@@ -88,7 +89,8 @@ class ScriptedMcp:
         if body["method"] == "initialize":
             assert session is None
             self.opened += 1
-            session = None if self.stateless else f"session-{self.opened}-{body['id']}"
+            # Random, or after a restart a client's old session could pass for another's new one.
+            session = None if self.stateless else f"session-{secrets.token_hex(8)}"
             self.sessions[session] = False
             return self.reply(body, {"result": {"protocolVersion": self.VERSION}}, session)
         assert headers["MCP-Protocol-Version"] == self.VERSION
