@@ -110,7 +110,7 @@ class Feed:
         """Each step up to max_steps, from `start` or else from the first not yet announced."""
         info = self.info(timeout)
         if start is None:
-            start = (info.restart_step if info.version is None else info.version) + 1
+            start = info.trained_step + 1
         for step in range(start, info.max_steps + 1):
             yield self.take(step, rank, world_size, timeout)
 
@@ -146,7 +146,7 @@ class Feed:
         is_first = not self._fleet
         self._fleet = self._fleet or Fleet(self._connect())
         urls = [urls] if isinstance(urls, str) else urls
-        loaded = self._fleet.load(weights, urls, partial(self._info, deadline), deadline)
+        loaded = self._fleet.load(weights, urls, info, partial(self._info, deadline), deadline)
         self._announce_once_full(deadline, Announcement(weights.version, *loaded))
         if is_first and loaded.is_labelled and not self._store.takes_labels(deadline):
             log.warning(
@@ -275,7 +275,7 @@ class Feed:
 
 def weights_in(folder: str, adapter: bool | None, version: int, info: RunInfo) -> Weights:
     """Checks what an announcement would, since by then the replicas would have the weights."""
-    lowest = info.restart_step if info.version is None else info.version
+    lowest = info.trained_step
     if not lowest <= version <= info.last_full_step:
         raise BadVersion(
             f"The version must be from {lowest} to the last full step, {info.last_full_step}, not "

@@ -85,6 +85,11 @@ class RunInfo:
     def last_full_step(self) -> int:
         return self.start_step + self.delivered // self.groups_per_step
 
+    @property
+    def trained_step(self) -> int:
+        """The last announced, or else the one that the trainer starts from."""
+        return self.restart_step if self.version is None else self.version
+
 
 def check_format(number: int) -> None:
     if number > FORMAT:

@@ -24,10 +24,6 @@ REMIND_S = 60.0
 MAX_LEAD = 2
 
 
-def _announced(info: RunInfo) -> int:
-    return info.restart_step if info.version is None else info.version
-
-
 class Bridge:
     """Waits for the run, and takes the trainer's folder and ports until it is closed.
 
@@ -97,7 +93,7 @@ class Bridge:
             elif self._is_done(info):
                 log.info("Step %d was the last.", self._last_step(info))
                 return
-            elif info.state == "failed" and _announced(info) >= info.last_full_step:
+            elif info.state == "failed" and info.trained_step >= info.last_full_step:
                 raise RunFailed(f'Run "{self._feed.run}" has failed: {info.reason}')
             elif time.monotonic() >= deadline:
                 raise Timeout(f"Nothing moved for {self._timeout:g} s. {self._wait_for(info)}")
@@ -127,7 +123,7 @@ class Bridge:
     def _rewind(self, info: RunInfo) -> bool:
         """None is needed for a trainer at the announced step: later steps came from its weights."""
         seen = self._journal.seen
-        if not seen or seen.step >= _announced(info):
+        if not seen or seen.step >= info.trained_step:
             return False
         log.warning("The trainer resumed from step %d, so the run is rewound to it.", seen.step)
         self._transport.forget(None)
@@ -149,10 +145,10 @@ class Bridge:
                 f"`start_step = {newest.step}` under [rollq]."
             )
         is_by_mistake = not seen or self._setup.likely_start() > 0
-        if newest.step == 0 and _announced(info) > 0 and is_by_mistake:
+        if newest.step == 0 and info.trained_step > 0 and is_by_mistake:
             raise OutOfStep(
                 f'The trainer is at step 0, and run "{self._feed.run}" has been trained up to step '
-                f"{_announced(info)}. Resume the trainer and then start the bridge; or give "
+                f"{info.trained_step}. Resume the trainer and then start the bridge; or give "
                 f"another run's --name; or begin again with `rollq rewind {self._feed.run} 0`."
             )
         self._transport.forget(newest.step)
@@ -163,7 +159,7 @@ class Bridge:
     def _hand_over(self, info: RunInfo) -> bool:
         if not self._journal.seen:
             return False
-        last = min(_announced(info) + MAX_LEAD, info.last_full_step, self._last_step(info))
+        last = min(info.trained_step + MAX_LEAD, info.last_full_step, self._last_step(info))
         step = next(filter(self._transport.wants, range(self._journal.seen.step + 1, last + 1)), 0)
         if not step:
             return False

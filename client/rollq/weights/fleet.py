@@ -67,11 +67,11 @@ class Fleet:
         self,
         weights: Weights,
         urls: Sequence[str],
+        info: RunInfo,
         read_run: Callable[[], RunInfo],
         deadline: float,
     ) -> Loaded:
         """Returns once some replica has the weights, and none that is in use lacks them."""
-        info = read_run()
         self._plan = weights, info, urls
         self._update_replicas()
         while True:
