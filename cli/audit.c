@@ -20,29 +20,38 @@ static void print_amendment(const json_t *amendment)
 static void print_counts(const struct audit *a)
 {
     const struct settings *s = a->settings;
-    printf("Run %s: %" PRIu64 " tasks admitted\n", s->name, a->next_seq - 1);
+    const struct accounts *sums = &a->accounts;
+    for (size_t i = 0; i < json_array_size(sums->faults); i++)
+        printf("FAULT: %s\n", json_string_value(json_array_get(sums->faults, i)));
+    printf("Run %s: %" PRIu64 " tasks admitted\n", s->name, sums->next_seq - 1);
     for (int outcome = 0; outcome < OUTCOMES; outcome++)
-        printf("  %-10s %" PRId64 "\n", OUTCOME_NAMES[outcome], a->outcomes[outcome]);
+        printf("  %-10s %" PRId64 "\n", OUTCOME_NAMES[outcome], sums->outcomes[outcome]);
     printf("  %-10s %zu\n", "open", a->state.open.count);
     int64_t trimmed_steps = a->state.header.trimmed - s->start_step;
     printf("Training groups: %" PRId64 " checked in the stream, %" PRId64 " trimmed", a->in_stream,
            trimmed_steps > 0 ? trimmed_steps * s->groups_per_step : 0);
-    size_t amendments = json_array_size(a->amendments);
-    if (a->rewinds || amendments)
-        printf(", %" PRId64 " discarded by ", a->discarded);
-    if (a->rewinds)
-        printf("%" PRId64 " rewind%s%s", a->rewinds, a->rewinds == 1 ? "" : "s",
+    size_t amendments = json_array_size(sums->amendments);
+    if (sums->rewinds || amendments)
+        printf(", %" PRId64 " discarded by ", sums->discarded);
+    if (sums->rewinds)
+        printf("%" PRId64 " rewind%s%s", sums->rewinds, sums->rewinds == 1 ? "" : "s",
                amendments ? " and " : "");
     if (amendments)
         printf("%zu amendment%s", amendments, amendments == 1 ? "" : "s");
     putchar('\n');
+    const struct run_header *run = &a->state.header;
+    if (run->ledger_cut)
+        printf("Ledger: the %" PRId64 " entries up to step %" PRId64 " were checked and then cut\n",
+               run->ledger_cut, run->ledger_step);
+    if (run->evals_trimmed >= 0)
+        printf("Evaluations: the rounds up to step %" PRId64 " were trimmed\n", run->evals_trimmed);
     if (a->skipped)
         printf("Pools: %" PRId64 " draws of an easy or hard example were skipped\n", a->skipped);
     for (size_t i = 0; i < amendments; i++)
-        print_amendment(json_array_get(a->amendments, i));
+        print_amendment(json_array_get(sums->amendments, i));
     if (s->paced)
         printf("Staleness: at most %" PRId64 " step%s, against a bound of %" PRId64 "\n",
-               a->max_staleness, a->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);
+               sums->max_staleness, sums->max_staleness == 1 ? "" : "s", s->max_off_policy_steps);
 }
 
 static void audit_run(const struct run_connection *c, void *arg, struct error *err)
@@ -51,11 +60,13 @@ static void audit_run(const struct run_connection *c, void *arg, struct error *e
     struct audit a;
     if (!audit_open(&a, c->redis, c->run, err))
         return;
-    if (check_ledger(&a, err) && check_streams(&a, err)) {
+    check_ledger(&a);
+    if (check_streams(&a, err)) {
+        int64_t faults = a.accounts.fault_count;
         print_counts(&a);
-        if (a.faults)
-            error_set(err, ERROR_FAILED, "the audit found %" PRId64 " fault%s", a.faults,
-                      a.faults == 1 ? "" : "s");
+        if (faults)
+            error_set(err, ERROR_FAILED, "the audit found %" PRId64 " fault%s", faults,
+                      faults == 1 ? "" : "s");
         else
             puts("The audit is clean: no gap, no duplicate and no broken bound.");
     }

@@ -38,7 +38,7 @@ static int start(const struct run_arguments *a, struct run_file *file,
     if (run_require_endpoints(file, &err) && run_check_addresses(a, file, &err) &&
         (!a->http || (options.exporter = exporter_open(a->http, &err))) &&
         (!a->keys || (keys = curve_load(a->keys, "broker", "worker", &err))))
-        options.redis = store_connect(redis_url, &err);
+        options.redis = store_connect(redis_url, json_text_at(file->settings, "name"), &err);
     if (options.redis)
         settings = run_create_or_resume(file, a->amend, options.redis, &err);
     pid_t tracker =

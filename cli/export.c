@@ -18,6 +18,7 @@ enum { FOLLOW_POLL_MS = 50 };
 struct export {
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
+    int64_t lost;
 };
 
 /* Trimming may overtake a reader, and that must not pass in silence. */
@@ -49,6 +50,12 @@ static json_t *describe_entry(const struct export *x, const struct group_entry *
 static bool print_entry(void *arg, const struct group_entry *entry, struct error *err)
 {
     struct export *x = arg;
+    if (entry->is_lost) {
+        log_warning("Redis has lost the record of entry %s", entry->id);
+        note_place(x, entry);
+        x->lost++;
+        return true;
+    }
     json_t *rollout, *record = !entry->has_record ? json_object()
                                : x->failures      ? record_decode_unscored(entry->record, err)
                                                   : record_decode(entry->record, err);
@@ -84,7 +91,7 @@ static bool export_more(const struct run_connection *c, struct group_reader *rea
                           "the run was amended after step %" PRId64 ", so later lines are void; "
                           "export it again",
                           now.kept[SOURCE_TRAIN]);
-    if (!store_read_groups(c->redis, reader, INT64_MAX, err))
+    if (!store_read_groups(c->redis, reader, err))
         return false;
     if (x->follow && now.phase == RUN_FAILED)
         return error_fail(err, "the run has failed: %s", now.reason);
@@ -111,7 +118,7 @@ static bool export_patiently(const struct run_connection *c, struct group_reader
         if ((!since_ms || is_same_run(c, reader->settings, err)) &&
             export_more(c, reader, first, again, err))
             return true;
-        if (!x->follow || redis_ready(c->redis) ||
+        if (!x->follow || (redis_ready(c->redis) && !err->is_absent) ||
             (c->is_private && private_redis_was_stopped(c->run)))
             return false;
         if (!since_ms) {
@@ -142,6 +149,15 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && reader.stream == STREAM_GROUPS && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
+    if (ok && reader.stream == STREAM_EVALS && first.header.evals_trimmed >= 0)
+        log_warning("the rounds up to step %" PRId64 " were trimmed; --follow saves them in time, "
+                    "and max_eval_bytes under [redis] keeps more",
+                    first.header.evals_trimmed);
+    if (ok && x->lost)
+        error_set(err, ERROR_FAILED,
+                  "%" PRId64 " group%s left out; rewind to a step before the first to have them "
+                  "made again",
+                  x->lost, x->lost == 1 ? " was" : "s were");
     run_state_free(&first);
 }
 

@@ -2,10 +2,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 #include "proto/store/state.h"
 #include "proto/store/store.h"
+#include "proto/store/sweep.h"
 
 static void rewind_run(const struct run_connection *c, void *arg, struct error *err)
 {
@@ -13,7 +15,10 @@ static void rewind_run(const struct run_connection *c, void *arg, struct error *
     struct run_state state;
     if (!store_read_state(c->redis, c->run, &state, err))
         return;
-    int64_t generation = store_rewind(c->redis, c->run, step, err);
+    store_require(c->redis, state.settings);
+    int64_t generation = store_rewind(c->redis, state.settings, step, err);
+    if (generation && state.settings->origin.is_spread && !store_sweep(c->redis, state.settings))
+        log_warning("a node is away, so its discarded records stay until a broker serves the run");
     if (generation)
         printf("Run %s is back at step %s, in generation %" PRId64 ".\n", c->run, step, generation);
     if (generation && state.settings->paced)

@@ -131,7 +131,7 @@ static void encode_rollout(msgpack_packer *p, const struct rollout_record *r,
 static void encode_group(msgpack_packer *p, const struct group_record *group)
 {
     msgpack_pack_map(p, 12);
-    put_count(p, "format", STORE_FORMAT);
+    put_count(p, "format", RECORD_FORMAT);
     put_count(p, "seq", group->seq);
     put_text(p, "env", span_of(group->env));
     put_count(p, "example", group->example);
@@ -250,14 +250,14 @@ static json_t *decode_record(struct span bytes, bool is_unscored, struct error *
     msgpack_unpacked_destroy(&unpacked);
 
     json_t *rollouts = json_object_get(record, "rollouts"), *rollout;
-    bool whole = json_integer_value(json_object_get(record, "format")) == STORE_FORMAT &&
+    bool whole = json_integer_value(json_object_get(record, "format")) == RECORD_FORMAT &&
                  json_array_size(rollouts) > 0;
     size_t index;
     json_array_foreach (rollouts, index, rollout)
         whole &= rollout_is_whole(rollout, is_unscored);
     if (whole)
         return record;
-    error_set(err, ERROR_INVALID, "the group is not a whole record of format %d", STORE_FORMAT);
+    error_set(err, ERROR_INVALID, "the group is not a whole record of format %d", RECORD_FORMAT);
     json_decref(record);
     return NULL;
 }

@@ -51,6 +51,8 @@ struct inference {
 struct settings_origin {
     char run_id[33];         /* Empty until the run is stored. */
     bool has_first_defaults; /* The first release made the run, and it goes on as it was made. */
+    bool is_bounded;         /* Unlike such a run, it is trimmed without being asked. */
+    bool is_spread;          /* Format 2. */
     int64_t amendments;
 };
 

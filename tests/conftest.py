@@ -9,6 +9,7 @@ import pytest
 
 from harness import ROOT, Rollq, made_python
 from mock_model import MockModel
+from redis_cluster import RedisCluster
 from servers import RedisServer, Sim
 from trouble import HeldModel
 from weights_model import WeightsModel
@@ -73,6 +74,29 @@ def start_redis(tmp_path_factory):
 @pytest.fixture
 def redis_server(start_redis):
     return start_redis()
+
+
+@pytest.fixture
+def start_cluster(tmp_path_factory):
+    """start_cluster(*extra_args, **options) gives a running RedisCluster."""
+    clusters = []
+
+    def start(*extra_args, **options):
+        clusters.append(RedisCluster(tmp_path_factory.mktemp("cluster"), extra_args, **options))
+        clusters[-1].start()
+        return clusters[-1]
+
+    yield start
+    for cluster in clusters:
+        cluster.kill()
+
+
+@pytest.fixture(params=["default", "redis-7"])
+def any_server(request):
+    """The program of each kind of server in turn, for `program=`."""
+    if request.param == "redis-7" and "ROLLQ_TEST_REDIS_7" not in os.environ:
+        pytest.skip("ROLLQ_TEST_REDIS_7 is not set")
+    return os.environ["ROLLQ_TEST_REDIS_7"] if request.param == "redis-7" else None
 
 
 @pytest.fixture

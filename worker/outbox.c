@@ -7,6 +7,7 @@
 
 enum {
     RETRY_MS = 100,
+    WARNING_MS = 60000,
     /* What is sent is copied, so a slow Redis must not be offered everything at once. */
     MAX_SENT_BYTES = 4 << 20,
     /* No setting makes Redis hang up on less. */
@@ -23,6 +24,7 @@ struct outbox {
     struct timer *retry;
     size_t bytes, sent_bytes;
     char refusal[256];
+    uint64_t next_warning_ms;
     bool was_cut; /* And nothing has been answered since. */
 };
 
@@ -83,8 +85,11 @@ static void send_queued(struct outbox *outbox)
 
 static void note_refusal(struct outbox *outbox, enum commit_answer answer, const char *refusal)
 {
-    if (refusal && !outbox->refusal[0])
+    /* One full node of a cluster refuses some results all the time. */
+    if (refusal && !outbox->refusal[0] && clock_ms() >= outbox->next_warning_ms) {
         log_warning("Redis refuses results, so they are held: %s", refusal);
+        outbox->next_warning_ms = clock_ms() + WARNING_MS;
+    }
     /* A nearly full Redis says "ready" and then refuses the group, which is no recovery. */
     if (refusal)
         text_copy_printable(outbox->refusal, sizeof outbox->refusal, span_of(refusal));

@@ -69,6 +69,7 @@ static void on_group_done(void *arg, const struct group_result *group)
     struct task *t = arg;
     struct session *s = t->session;
     struct result result = {.commit = {.run_id = s->cache.run_id,
+                                       .is_spread = s->cache.settings->origin.is_spread,
                                        .seq = t->entry.seq,
                                        .source = t->source,
                                        .example = t->example}};
@@ -238,6 +239,7 @@ static void on_cache_settled(void *arg)
         s->options.on_broken(s->options.arg, err);
         return;
     }
+    commit_prepare(s->redis, s->cache.settings);
     apply_policy(s);
     apply_replicas(s);
 }
@@ -354,7 +356,7 @@ size_t session_task_count(const struct session *s)
 
 struct session *session_new(const struct session_options *options, struct error *err)
 {
-    struct redis *redis = store_connect(options->redis_url, err);
+    struct redis *redis = store_connect(options->redis_url, options->run, err);
     if (!redis)
         return NULL;
     struct session *s = mem_new(1, sizeof *s);

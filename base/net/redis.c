@@ -2,199 +2,52 @@
 
 #include <assert.h>
 
-#include "base/list.h"
-#include "base/net/channel.h"
 #include "base/net/loop.h"
+#include "base/net/redis_cluster.h"
 #include "base/text.h"
 
 enum {
-    SILENCE_LIMIT_S = 15,
-    SENTINEL_SILENCE_LIMIT_S = 2,
+    GUIDE_SILENCE_LIMIT_S = 2,
     FIRST_RETRY_MS = 50,
     MAX_RETRY_MS = 1000,
     MAX_SCRIPTS = 16,
     SHA1_HEX_SIZE = 41,
 };
 
-enum phase { RESTING, ASKING_SENTINEL, GREETING, READY };
-
-struct pending {
-    struct list link;
-    redis_reply_fn on_reply;
-    void *arg;
-    uint64_t end;       /* Of the command, in the channel's bytes. */
-    max_align_t copy[]; /* What `arg` points to, after redis_send_copy. */
-};
+/* A guide is a server that can say where home is: a sentinel, or any node of a cluster. */
+enum phase { ASKING_GUIDE, GREETING_GUIDE, GREETING_HOME };
 
 struct redis {
     struct redis_url url;
+    char *absent_key;
     const char *const *scripts;
     char digests[MAX_SCRIPTS][SHA1_HEX_SIZE];
     size_t digest_count;
+    struct redis_confirmation confirmation;
 
+    struct redis_link home;
+    struct redis_cluster *cluster; /* NULL unless it is one. */
     enum phase phase;
-    struct channel *channel;
-    redisReader *reader;
-    redisReply *delivering; /* redis_call takes the reply by clearing this. */
-    struct list pending;
-    struct timer *retry, *watchdog;
+    struct timer *retry;
     uint64_t retry_ms;
-    unsigned silent_s;
-    uint64_t received; /* By the server, at the last check. */
-    size_t attempts;
+    size_t attempts, silent_guides;
 
-    struct error problem;
-    bool changed;
+    bool changed, has_tried;
     void (*on_change)(void *arg);
     void *arg;
 };
 
 static void announce_change(struct redis *r)
 {
-    r->changed = true;
+    r->changed = r->has_tried = true;
+    r->silent_guides = 0;
     if (r->on_change)
         r->on_change(r->arg);
 }
 
-static void close_channel(struct redis *r)
+static void send_home(struct redis *r, struct resp_command command, redis_reply_fn on_reply)
 {
-    channel_free(r->channel);
-    r->channel = NULL;
-    if (r->reader)
-        redisReaderFree(r->reader);
-    r->reader = NULL;
-    r->phase = RESTING;
-    timer_stop(r->watchdog);
-}
-
-/* NULL unless the settings are at fault, so that waiting is unlikely to help. */
-static const char *remedy_for(const char *why)
-{
-    static const char PASSWORD[] = "give the user and password in the URL, or in REDIS_USERNAME "
-                                   "and REDIS_PASSWORD";
-    static const char *const REMEDIES[][2] = {
-        {"WRONGPASS", PASSWORD},
-        {"NOAUTH", PASSWORD},
-        {"NOPERM", "grant the user what docs/security.md lists"},
-        {CHANNEL_UNTRUSTED, "check the host's name, and name its authority in REDIS_CA_FILE"},
-    };
-    for (size_t i = 0; i < COUNT_OF(REMEDIES); i++)
-        if (text_starts_with(span_of(why), REMEDIES[i][0]))
-            return REMEDIES[i][1];
-    return NULL;
-}
-
-static void drop(void *arg, const char *why)
-{
-    struct redis *r = arg;
-    const char *remedy = remedy_for(why);
-    error_set(&r->problem, remedy ? ERROR_INVALID : ERROR_FAILED, "cannot use Redis at %s: %s; %s",
-              r->url.shown, why,
-              remedy ? remedy : "check that it is running and that the URL is right");
-    /* One sentinel being away is no news while others remain to be asked. */
-    bool more_sentinels = r->phase == ASKING_SENTINEL && r->attempts % r->url.address_count;
-    close_channel(r);
-    for (struct list *node; (node = list_pop(&r->pending));) {
-        struct pending *p = CONTAINER_OF(node, struct pending, link);
-        p->on_reply(p->arg, NULL);
-        free(p);
-    }
-    timer_start(r->retry, more_sentinels ? 0 : r->retry_ms, 0);
-    if (more_sentinels)
-        return;
-    r->retry_ms = r->retry_ms < MAX_RETRY_MS / 2 ? 2 * r->retry_ms : MAX_RETRY_MS;
-    announce_change(r);
-}
-
-/* These say that the server, not the command, is at fault; a new connection is the cure. */
-static bool needs_new_connection(const struct redis *r, const redisReply *reply)
-{
-    static const char *const CODES[] = {"READONLY", "LOADING", "MASTERDOWN", "NOSCRIPT", "BUSY "};
-    if (!resp_is_error(reply))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(CODES); i++)
-        if (text_starts_with(resp_span(reply), CODES[i]))
-            return true;
-    return r->phase != READY;
-}
-
-static void deliver(struct redis *r, redisReply *reply)
-{
-    r->delivering = reply;
-    if (needs_new_connection(r, reply) || list_empty(&r->pending)) {
-        drop(r, resp_text(reply));
-    } else {
-        struct pending *p = CONTAINER_OF(list_pop(&r->pending), struct pending, link);
-        p->on_reply(p->arg, reply);
-        free(p);
-    }
-    freeReplyObject(r->delivering);
-    r->delivering = NULL;
-}
-
-static void on_data(void *arg, struct span data)
-{
-    struct redis *r = arg;
-    r->silent_s = 0;
-    redisReaderFeed(r->reader, data.data, data.size);
-    while (r->reader) {
-        void *reply = NULL;
-        if (redisReaderGetReply(r->reader, &reply) != REDIS_OK)
-            drop(r, "the server there does not speak Redis's protocol");
-        else if (reply)
-            deliver(r, reply);
-        else
-            break;
-    }
-}
-
-/* Counts ticks rather than reading the clock, so that our own freeze is not blamed on Redis. */
-static void check_silence(void *arg)
-{
-    struct redis *r = arg;
-    uint64_t before = r->received;
-    r->received = channel_received(r->channel);
-    /* No answer is due while a slow link is still carrying the oldest command. */
-    bool is_owed = !list_empty(&r->pending) &&
-                   (r->received <= before ||
-                    before >= CONTAINER_OF(r->pending.next, struct pending, link)->end);
-    r->silent_s = is_owed ? r->silent_s + 1 : 0;
-    if (r->silent_s > (r->phase == ASKING_SENTINEL ? SENTINEL_SILENCE_LIMIT_S : SILENCE_LIMIT_S))
-        drop(r, "it does not answer");
-}
-
-static void open_channel(struct redis *r, const char *address, enum phase phase)
-{
-    close_channel(r);
-    r->phase = phase;
-    r->reader = mem_check(redisReaderCreate());
-    r->channel = channel_open(address, r->url.tls, r->url.ca_file,
-                              (struct channel_events){on_data, drop, r});
-    r->silent_s = 0;
-    r->received = 0;
-    timer_start(r->watchdog, 1000, 1000);
-}
-
-static void send_pending(struct redis *r, struct resp_command command, struct pending *p)
-{
-    list_append(&r->pending, &p->link);
-    resp_write_take(channel_output(r->channel), &command);
-    p->end = channel_offered(r->channel);
-}
-
-static void send_command(struct redis *r, struct resp_command command, redis_reply_fn on_reply,
-                         void *arg)
-{
-    struct pending *p = mem_new(1, sizeof *p);
-    p->on_reply = on_reply;
-    p->arg = arg;
-    send_pending(r, command, p);
-}
-
-static void ignore_reply(void *arg, const redisReply *reply)
-{
-    (void)arg;
-    (void)reply;
+    redis_link_send(&r->home, command, on_reply, r, 0);
 }
 
 static void keep_digest(void *arg, const redisReply *reply)
@@ -204,93 +57,151 @@ static void keep_digest(void *arg, const redisReply *reply)
         text_copy_printable(r->digests[r->digest_count++], SHA1_HEX_SIZE, resp_span(reply));
 }
 
-static void on_greeted(void *arg, const redisReply *hello)
-{
-    struct redis *r = arg;
-    if (!hello)
-        return;
-    if (strtol(resp_text(resp_field(hello, "version")), NULL, 10) < 7) {
-        drop(r, "rollq needs Redis 7 or later, or Valkey");
-    } else if (span_is(resp_span(resp_field(hello, "mode")), "cluster")) {
-        drop(r, "Redis Cluster is not supported");
-    } else if (span_is(resp_span(resp_field(hello, "role")), "replica")) {
-        drop(r, "it is a replica, and rollq needs the primary");
-    } else {
-        r->phase = READY;
-        r->problem.kind = ERROR_NONE;
-        r->retry_ms = FIRST_RETRY_MS;
-        announce_change(r);
-    }
-}
-
-/* Redis hangs up on a long command from a stranger, and its refusal of the password would be lost.
- */
-static void on_admitted(void *arg, const redisReply *pong)
+static void on_prepared(void *arg, const redisReply *pong)
 {
     struct redis *r = arg;
     if (!pong)
         return;
+    redis_link_set_ready(&r->home);
+    r->home.confirmation = r->confirmation;
+    r->phase = GREETING_HOME;
+    r->retry_ms = FIRST_RETRY_MS;
+    announce_change(r);
+}
+
+static void on_found_home(void *arg, const redisReply *reply)
+{
+    struct redis *r = arg;
+    if (!reply)
+        return;
+    r->home.silence_limit_s = REDIS_SILENCE_LIMIT_S;
+    r->home.confirmation = r->confirmation;
     if (r->url.database) {
         struct resp_command select = RESP("SELECT");
         resp_add_int(&select, r->url.database);
-        send_command(r, select, ignore_reply, r);
+        send_home(r, select, NULL);
     }
     r->digest_count = 0;
     for (const char *const *script = r->scripts; script && *script; script++)
-        send_command(r, RESP("SCRIPT", "LOAD", *script), keep_digest, r);
-    send_command(r, RESP("HELLO", "2"), on_greeted, r);
+        send_home(r, RESP("SCRIPT", "LOAD", *script), keep_digest);
+    send_home(r, RESP("PING"), on_prepared);
 }
 
-static void greet(struct redis *r, const char *address)
+static const char *objection_to(const struct redis *r, const redisReply *hello, bool is_cluster)
 {
-    open_channel(r, address, GREETING);
-    if (r->url.password)
-        send_command(r, RESP("AUTH", r->url.user ? r->url.user : "default", r->url.password),
-                     ignore_reply, r);
-    send_command(r, RESP("PING"), on_admitted, r);
+    if (strtol(resp_text(resp_field(hello, "version")), NULL, 10) < 7)
+        return "rollq needs Redis 7 or later, or Valkey";
+    if (is_cluster)
+        return r->url.database ? "it is a cluster, so the URL must name no database" : NULL;
+    if (r->url.address_count > 1 && !r->url.master)
+        return "it is no cluster, so the URL must name one host";
+    if (span_is(resp_span(resp_field(hello, "role")), "replica"))
+        return "it is a replica, and rollq needs the primary";
+    return NULL;
+}
+
+static void on_hello(void *arg, const redisReply *hello)
+{
+    struct redis *r = arg;
+    if (!hello)
+        return;
+    if (r->phase == ASKING_GUIDE)
+        r->phase = GREETING_GUIDE;
+    bool is_cluster = span_is(resp_span(resp_field(hello, "mode")), "cluster");
+    const char *objection = objection_to(r, hello, is_cluster);
+    if (objection) {
+        redis_link_close(&r->home, objection);
+    } else if (is_cluster) {
+        r->cluster = r->cluster ? r->cluster : redis_cluster_new(&r->home);
+        redis_cluster_renew(r->cluster);
+        send_home(r, RESP("EXISTS", r->absent_key), on_found_home);
+    } else {
+        on_found_home(r, hello);
+    }
+}
+
+/* Nothing long is sent yet: Redis hangs up on a long command from a stranger, and its refusal of
+ * the password would be lost. */
+static void greet(struct redis *r, const char *address, enum phase phase)
+{
+    r->phase = phase;
+    redis_link_open(&r->home, address);
+    redis_link_log_in(&r->home);
+    send_home(r, RESP("PING"), NULL);
+    send_home(r, RESP("HELLO", "2"), on_hello);
 }
 
 static void on_master_address(void *arg, const redisReply *reply)
 {
     struct redis *r = arg;
-    if (resp_count(reply) == 2) {
-        const char *host = resp_text(resp_at(reply, 0)), *port = resp_text(resp_at(reply, 1));
-        char *address = mem_printf(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
-        greet(r, address);
-        free(address);
-    } else if (reply) {
-        drop(r, "the sentinel knows no master of that name");
-    }
+    char *address = redis_node_address(resp_span(resp_at(reply, 0)), resp_int(resp_at(reply, 1), 0),
+                                       r->home.address);
+    if (address)
+        greet(r, address, GREETING_HOME);
+    else if (reply)
+        redis_link_close(&r->home, "the sentinel knows no master of that name");
+    free(address);
+}
+
+static void ask_sentinel(struct redis *r, const char *address)
+{
+    r->phase = ASKING_GUIDE;
+    redis_link_open(&r->home, address);
+    const char *password = getenv("REDIS_SENTINEL_PASSWORD");
+    if (password)
+        send_home(r, RESP("AUTH", password), NULL);
+    send_home(r, RESP("SENTINEL", "get-master-addr-by-name", r->url.master), on_master_address);
+}
+
+static size_t guide_count(const struct redis *r)
+{
+    return r->url.address_count + (r->cluster ? r->cluster->slots.node_count : 0);
 }
 
 static void connect_now(void *arg)
 {
     struct redis *r = arg;
-    const char *address = r->url.addresses[r->attempts++ % r->url.address_count];
-    if (!r->url.master) {
-        greet(r, address);
-        return;
-    }
-    open_channel(r, address, ASKING_SENTINEL);
-    const char *password = getenv("REDIS_SENTINEL_PASSWORD");
-    if (password)
-        send_command(r, RESP("AUTH", password), ignore_reply, r);
-    send_command(r, RESP("SENTINEL", "get-master-addr-by-name", r->url.master), on_master_address,
-                 r);
+    size_t guide = r->attempts++ % guide_count(r), given = r->url.address_count;
+    const char *address =
+        guide < given ? r->url.addresses[guide] : r->cluster->slots.nodes[guide - given];
+    if (r->url.master)
+        ask_sentinel(r, address);
+    else
+        greet(r, address, ASKING_GUIDE);
+    if (r->url.master || guide_count(r) > 1)
+        r->home.silence_limit_s = GUIDE_SILENCE_LIMIT_S;
 }
 
-struct redis *redis_new(const char *url, const char *const *scripts, struct error *err)
+static void on_home_closed(void *arg, const char *why)
+{
+    struct redis *r = arg;
+    char *owner = r->phase == GREETING_GUIDE ? redis_moved_address(why, r->home.address) : NULL;
+    if (owner) {
+        greet(r, owner, GREETING_HOME);
+        r->home.silence_limit_s = GUIDE_SILENCE_LIMIT_S;
+        free(owner);
+    } else if (r->phase == ASKING_GUIDE && ++r->silent_guides < guide_count(r)) {
+        timer_start(r->retry, 0, 0);
+    } else {
+        timer_start(r->retry, r->retry_ms, 0);
+        r->retry_ms = r->retry_ms < MAX_RETRY_MS / 2 ? 2 * r->retry_ms : MAX_RETRY_MS;
+        announce_change(r);
+    }
+}
+
+struct redis *redis_new(const char *url, const char *absent_key, const char *const *scripts,
+                        struct error *err)
 {
     struct redis *r = mem_new(1, sizeof *r);
     if (!redis_url_parse(&r->url, url, err)) {
         free(r);
         return NULL;
     }
+    r->absent_key = mem_strdup(absent_key ? absent_key : "");
     r->scripts = scripts;
     r->retry_ms = FIRST_RETRY_MS;
     r->retry = timer_new(connect_now, r);
-    r->watchdog = timer_new(check_silence, r);
-    list_init(&r->pending);
+    redis_link_init(&r->home, &r->url, on_home_closed, r);
     connect_now(r);
     return r;
 }
@@ -299,13 +210,19 @@ void redis_free(struct redis *r)
 {
     if (!r)
         return;
-    close_channel(r);
-    list_foreach (node, &r->pending)
-        free(CONTAINER_OF(node, struct pending, link));
+    redis_link_free(&r->home);
+    redis_cluster_free(r->cluster);
     timer_free(r->retry);
-    timer_free(r->watchdog);
     redis_url_free(&r->url);
+    free(r->absent_key);
     free(r);
+}
+
+void redis_require(struct redis *r, struct redis_confirmation confirmation)
+{
+    r->confirmation = confirmation;
+    if (redis_ready(r))
+        r->home.confirmation = confirmation;
 }
 
 void redis_watch(struct redis *r, void (*on_change)(void *arg), void *arg)
@@ -316,17 +233,29 @@ void redis_watch(struct redis *r, void (*on_change)(void *arg), void *arg)
 
 bool redis_ready(const struct redis *r)
 {
-    return r->phase == READY;
+    return r->home.is_ready;
 }
 
+/* Being shown the way is no problem, and nor is one guide's silence while others remain. */
 const struct error *redis_problem(const struct redis *r)
 {
-    return &r->problem;
+    static const struct error NONE = {0};
+    return r->has_tried ? &r->home.problem : &NONE;
 }
 
 const char *redis_location(const struct redis *r)
 {
     return r->url.shown;
+}
+
+size_t redis_primary_count(const struct redis *r)
+{
+    return r->cluster ? r->cluster->slots.primary_count : 0;
+}
+
+size_t redis_replica_count(const struct redis *r)
+{
+    return r->cluster ? r->cluster->slots.node_count - redis_primary_count(r) : 0;
 }
 
 struct resp_command redis_script(const struct redis *r, size_t script, const char *key)
@@ -337,8 +266,7 @@ struct resp_command redis_script(const struct redis *r, size_t script, const cha
 void redis_send_take(struct redis *r, struct resp_command *command, redis_reply_fn on_reply,
                      void *arg)
 {
-    assert(redis_ready(r));
-    send_command(r, *command, on_reply, arg);
+    redis_send_copy(r, *command, on_reply, arg, 0);
     *command = (struct resp_command){0};
 }
 
@@ -346,52 +274,85 @@ void redis_send_copy(struct redis *r, struct resp_command command, redis_reply_f
                      const void *arg, size_t size)
 {
     assert(redis_ready(r));
-    struct pending *p = mem_new(1, sizeof *p + size);
-    p->on_reply = on_reply;
-    p->arg = memcpy(p->copy, arg, size);
-    send_pending(r, command, p);
+    redis_link_send(&r->home, command, on_reply, arg, size);
+}
+
+void redis_send_to(struct redis *r, const char *key, struct resp_command command,
+                   redis_reply_fn on_reply, const void *arg, size_t size)
+{
+    assert(redis_ready(r));
+    struct redis_link *link = r->cluster ? redis_cluster_link(r->cluster, key) : &r->home;
+    if (r->cluster)
+        redis_cluster_open(r->cluster, link);
+    redis_link_send(link, command, on_reply, arg, size);
+}
+
+struct redis_node redis_node_of(struct redis *r, const char *key)
+{
+    struct redis_cluster *c = r->cluster;
+    if (!c)
+        return (struct redis_node){.is_home = true};
+    return (struct redis_node){
+        redis_slots_owner(&c->slots, key) == redis_slots_owner(&c->slots, r->absent_key),
+        redis_cluster_backlog(c, redis_cluster_link(c, key)),
+    };
+}
+
+const struct error *redis_problem_of(struct redis *r, const char *key)
+{
+    return r->cluster && redis_ready(r) ? &redis_cluster_link(r->cluster, key)->problem
+                                        : redis_problem(r);
 }
 
 bool redis_wait_ready(struct redis *r, struct error *err)
 {
-    r->changed = redis_ready(r);
-    loop_run_until(&r->changed);
-    if (!redis_ready(r))
-        *err = r->problem;
-    return redis_ready(r);
+    uint64_t deadline_ms = clock_ms() + REDIS_SETTLING_LIMIT_MS;
+    while (!redis_ready(r)) {
+        r->changed = false;
+        loop_run_until(&r->changed);
+        if (!redis_ready(r) && (!r->home.is_unsettled || clock_ms() > deadline_ms)) {
+            *err = *redis_problem(r);
+            return false;
+        }
+    }
+    return true;
 }
 
 struct call {
     struct redis *redis;
     redisReply *reply;
-    bool done;
+    bool done, was_redirected;
 };
 
 static void finish_call(void *arg, const redisReply *reply)
 {
     struct call *call = arg;
     call->done = true;
-    if (reply) {
-        call->reply = call->redis->delivering;
-        call->redis->delivering = NULL;
-    }
+    call->was_redirected = !reply && redis_loss() == REDIS_REDIRECTED;
+    if (reply)
+        call->reply = redis_link_take_reply(&call->redis->home);
 }
 
 redisReply *redis_call(struct redis *r, struct resp_command command, struct error *err)
 {
-    if (!redis_wait_ready(r, err)) {
-        buf_free(&command.arguments);
-        return NULL;
+    struct call call = {0};
+    uint64_t deadline_ms = clock_ms() + REDIS_SETTLING_LIMIT_MS;
+    while (redis_wait_ready(r, err)) {
+        struct resp_command copy = {0};
+        resp_add_command(&copy, &command);
+        call = (struct call){.redis = r};
+        redis_send_take(r, &copy, finish_call, &call);
+        loop_run_until(&call.done);
+        if (call.was_redirected && clock_ms() < deadline_ms)
+            continue;
+        if (!call.reply)
+            *err = *redis_problem(r);
+        break;
     }
-    struct call call = {.redis = r};
-    redis_send_take(r, &command, finish_call, &call);
-    loop_run_until(&call.done);
-    if (!call.reply) {
-        *err = r->problem;
-    } else if (resp_is_error(call.reply)) {
-        error_set(err, ERROR_FAILED, "Redis at %s says: %s", r->url.shown, call.reply->str);
-        freeReplyObject(call.reply);
-        call.reply = NULL;
-    }
-    return call.reply;
+    buf_free(&command.arguments);
+    if (!resp_is_error(call.reply))
+        return call.reply;
+    error_set(err, ERROR_FAILED, "Redis at %s says: %s", r->url.shown, call.reply->str);
+    freeReplyObject(call.reply);
+    return NULL;
 }

@@ -25,7 +25,7 @@ static bool read_address(struct redis_url *url, const char *text, const char *de
     const char *colon = strrchr(text, ':');
     bool has_port = colon && !strchr(colon, ']');
     int64_t port;
-    if (!*text || colon == text || url->address_count == REDIS_MAX_SENTINELS ||
+    if (!*text || colon == text || url->address_count == REDIS_MAX_HOSTS ||
         (has_port && !(text_to_int(span_of(colon + 1), &port) && port > 0 && port <= 65535)))
         return false;
     url->addresses[url->address_count++] = mem_printf("%s%s", text, has_port ? "" : default_port);
@@ -44,7 +44,7 @@ static bool read_location(struct redis_url *url, char *text, bool sentinel)
     if (text && *text && !(text_to_int(span_of(text), &database) && database >= 0))
         return false;
     url->database = (unsigned)database;
-    return sentinel ? url->master != NULL : url->address_count == 1;
+    return !sentinel || url->master;
 }
 
 static bool read_url(struct redis_url *url, char *text)
@@ -93,7 +93,8 @@ bool redis_url_parse(struct redis_url *url, const char *text, struct error *err)
     if (!ok) {
         redis_url_free(url);
         return error_invalid(err, "the Redis URL is not valid; write it like "
-                                  "redis://localhost:6379, rediss://USER:PASSWORD@HOST:PORT/DB or "
+                                  "redis://localhost:6379, rediss://USER:PASSWORD@HOST:PORT/DB, "
+                                  "redis://HOST:PORT,HOST:PORT for a cluster, or "
                                   "redis+sentinel://HOST:PORT,HOST:PORT/MASTER");
     }
     default_from(&url->user, "REDIS_USERNAME");

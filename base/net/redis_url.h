@@ -1,6 +1,7 @@
 /* Where Redis is, and how to log in.
  *
  *   redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]
+ *   redis://[[USER]:PASSWORD@]HOST[:PORT],HOST[:PORT]...      some nodes of a cluster
  *   redis+sentinel://[[USER]:PASSWORD@]HOST[:PORT],HOST[:PORT].../MASTER[/DB]
  *
  * `rediss` in place of `redis` means TLS, and `?ssl_ca_certs=FILE` names its authority.
@@ -9,11 +10,11 @@
 
 #include "base/error.h"
 
-enum { REDIS_MAX_SENTINELS = 16 };
+enum { REDIS_MAX_HOSTS = 16 };
 
 struct redis_url {
     char *shown; /* Without credentials: safe to log and to send to workers. */
-    char *addresses[REDIS_MAX_SENTINELS];
+    char *addresses[REDIS_MAX_HOSTS];
     size_t address_count;
     char *master; /* Set when `addresses` are sentinels. */
     char *user, *password, *ca_file;

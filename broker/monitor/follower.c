@@ -99,6 +99,7 @@ static void on_header(void *arg, const struct run_header *run)
     /* The entries that Redis lost are already in the curves. */
     if (run->lost_writes != f->run.lost_writes)
         restart_history(f);
+    history_skip(f->history, run->ledger_step);
     f->run = *run;
 }
 

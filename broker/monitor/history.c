@@ -93,6 +93,11 @@ void history_take_entry(struct history *h, const struct ledger_entry *entry)
         remember(&h->failures, entry, entry->reason);
 }
 
+void history_skip(struct history *h, int64_t step)
+{
+    h->filling_step = h->filling_step > step ? h->filling_step : step + 1;
+}
+
 /* Few digits keep the page's updates small. */
 static json_t *mean_of(double sum, uint64_t count)
 {

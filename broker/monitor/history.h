@@ -10,8 +10,11 @@ struct history;
 struct history *history_new(const struct settings *settings);
 void history_free(struct history *h);
 
-/* Entries come in order, from the first. */
+/* Entries come in order. */
 void history_take_entry(struct history *h, const struct ledger_entry *entry);
+
+/* The entries up to the end of `step` have been cut from the ledger. */
+void history_skip(struct history *h, int64_t step);
 
 json_t *history_curves(const struct history *h);
 

@@ -47,7 +47,7 @@ struct monitor *monitor_new(const struct monitor_options *options)
     m->options = *options;
     counters_begin(&m->counters, options->settings);
     struct error none; /* Only a bad URL fails, and the broker has connected with this one. */
-    m->redis = store_connect(options->redis_url, &none);
+    m->redis = store_connect(options->redis_url, options->settings->name, &none);
     m->follower = follower_new(m->redis, options->settings);
     m->site = site_new(m->redis, m->follower, exporter_is_local(exporter));
     exporter_set_source(exporter, &(struct exporter_source){write_metrics, unreadiness, serve, m});

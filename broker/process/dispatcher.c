@@ -5,7 +5,8 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 
-enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, FAREWELL_MS = 2000, POOL_LOG_MS = 300000 };
+enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, POOL_LOG_MS = 300000 };
+enum { FAREWELL_MS = 2000, LAST_UPKEEP_MS = 10000 }; /* After the run's end. */
 
 static uint64_t beat_ms(const struct dispatcher *d)
 {
@@ -239,14 +240,23 @@ static struct curriculum *load_curriculum(struct dispatcher *d, struct run_state
     return settings_has_pools(s) ? &d->curriculum : NULL;
 }
 
+static void close_side_connections(struct dispatcher *d)
+{
+    watch_free(d->watch);
+    upkeep_free(d->upkeep);
+    d->watch = NULL;
+    d->upkeep = NULL;
+}
+
 bool dispatcher_load(struct dispatcher *d, struct run_state *state, struct error *err)
 {
     d->standing_by = false;
     if (!d->pool && !open_pool(d, err))
         return false;
     watch_replicas(d);
-    /* The last one may still be connected to a primary that has been deposed. */
-    watch_free(d->watch);
+    /* The last ones may still be connected to a primary that has been deposed. */
+    close_side_connections(d);
+    d->upkeep = upkeep_new(d->options.redis_url, d->options.settings);
     d->watch = watch_new(d->options.redis_url, d->options.settings->name, on_run_change, d);
     series_keeper_reset(&d->series);
     const struct run_header *run = &state->header;
@@ -269,6 +279,7 @@ void dispatcher_stand_by(struct dispatcher *d)
 {
     d->standing_by = true;
     stop_watching(d);
+    close_side_connections(d);
     worker_pool_free(d->pool);
     d->pool = NULL;
 }
@@ -278,6 +289,23 @@ static bool keep_series(struct dispatcher *d, uint64_t now_ms)
     return series_keeper_tick(&d->series,
                               settings_full_step(d->options.settings, d->view.delivered),
                               d->phase == DISPATCHER_ENDED, now_ms);
+}
+
+static bool keep_up(struct dispatcher *d, bool is_ending, uint64_t now_ms)
+{
+    struct upkeep_view view = {d->owner.ledger.at.count, d->view.version, is_ending};
+    d->series.start_step = upkeep_series_start(d->upkeep);
+    return upkeep_tick(d->upkeep, view, now_ms);
+}
+
+/* The last upkeep waits for the workers to leave, as they may still be storing records. */
+static bool wind_up(struct dispatcher *d, uint64_t now_ms)
+{
+    uint64_t since_ms = now_ms - d->ended_ms;
+    bool is_alone = !worker_pool_size(d->pool) || since_ms > FAREWELL_MS;
+    bool has_series = keep_series(d, now_ms);
+    bool is_kept_up = has_series && is_alone && keep_up(d, true, now_ms);
+    return is_kept_up || (has_series && since_ms > LAST_UPKEEP_MS);
 }
 
 bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
@@ -297,6 +325,7 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
         d->view = scheduler_view(d->scheduler);
         progress_show(&d->progress, &d->view, worker_pool_set_aside(d->pool), now_ms);
         keep_series(d, now_ms);
+        keep_up(d, false, now_ms);
         if (now_ms >= d->next_beat_ms) {
             d->next_beat_ms = now_ms + beat_ms(d);
             worker_pool_beat(d->pool);
@@ -304,8 +333,7 @@ bool dispatcher_tick(struct dispatcher *d, uint64_t now_ms)
         }
         break;
     case DISPATCHER_ENDED:
-        if (keep_series(d, now_ms) && !d->options.stay &&
-            (!worker_pool_size(d->pool) || now_ms - d->ended_ms > FAREWELL_MS))
+        if (wind_up(d, now_ms) && !d->options.stay)
             return false;
         break;
     }
@@ -379,8 +407,7 @@ void dispatcher_close(struct dispatcher *d)
         log_warning("dropped %" PRIu64 " malformed messages in all",
                     worker_pool_malformed(d->pool));
     stop_watching(d);
-    watch_free(d->watch);
-    d->watch = NULL;
+    close_side_connections(d);
     forget_run(d);
     worker_pool_free(d->pool);
     d->pool = NULL;

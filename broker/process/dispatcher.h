@@ -9,6 +9,7 @@
 #include "broker/progress.h"
 #include "broker/worker_pool.h"
 #include "proto/store/owner.h"
+#include "proto/store/upkeep.h"
 #include "proto/store/watch.h"
 
 struct dispatcher_options {
@@ -25,7 +26,8 @@ struct dispatcher {
     struct dispatcher_options options;
     struct monitor *monitor; /* Is shown each ledger entry. May be NULL. */
     struct owner owner;
-    struct watch *watch; /* NULL until the run is first held. */
+    struct watch *watch; /* These two are NULL until the run is first held. */
+    struct upkeep *upkeep;
     enum {
         DISPATCHER_UNCLAIMED,
         DISPATCHER_LOADED, /* The scheduler is built, but the policy is not known yet. */

@@ -65,7 +65,9 @@ bool series_keeper_tick(struct series_keeper *k, int64_t full_step, bool hurry, 
         k->diagnosis_ms = now_ms + DIAGNOSIS_MS;
         k->needs_diagnosis = false;
         k->is_busy = true;
-        diagnosis_want(&k->rows, k->owner->settings, &k->owner->claimed, full_step);
+        struct run_header run = k->owner->claimed;
+        run.series_start = k->start_step > run.series_start ? k->start_step : run.series_start;
+        diagnosis_want(&k->rows, k->owner->settings, &run, full_step);
         owner_fetch_series(k->owner, &k->rows, on_rows, k);
     }
     return !k->is_busy && !k->has_news && !k->needs_diagnosis;

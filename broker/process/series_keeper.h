@@ -6,7 +6,8 @@
 /* Starts as {.owner = ...}. */
 struct series_keeper {
     struct owner *owner;
-    json_t *findings; /* As diagnosis_make gives them, or NULL. */
+    int64_t start_step; /* The series up to it have been trimmed. */
+    json_t *findings;   /* As diagnosis_make gives them, or NULL. */
 
     /* Private. */
     bool is_busy, has_news, needs_diagnosis;

@@ -1,62 +1,42 @@
 #include "cli/audit/audit.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+enum { MAX_READINGS = 10 };
 
-#include "base/rng.h"
-
-enum { MAX_SHOWN_FAULTS = 20 };
+/* Fails with no error if a broker cut the ledger meanwhile. */
+static bool read_ledger(struct audit *a, struct error *err)
+{
+    const struct run_header *before = &a->state.header;
+    const char *run = a->settings->name;
+    if (before->is_rewinding)
+        return error_fail(err, "the run is being rewound; if that was interrupted, a broker or "
+                               "`rollq rewind` finishes it");
+    if (!store_read_accounts(a->redis, &a->accounts, a->settings, before->next_seq, err))
+        return false;
+    struct run_header after;
+    return store_read_ledger(a->redis, run, &a->accounts.reader, a->state.ledger_length, err) &&
+           store_read_header(a->redis, run, &after, err) && after.ledger_cut == before->ledger_cut;
+}
 
 bool audit_open(struct audit *a, struct redis *redis, const char *run, struct error *err)
 {
-    *a = (struct audit){.redis = redis, .newest_position = -1};
-    if (!store_read_state(redis, run, &a->state, err))
-        return false;
-    a->settings = a->state.settings;
-    a->amendments = json_array();
-    a->next_seq = a->state.header.next_seq;
-    a->seen = mem_new(a->next_seq, sizeof *a->seen);
-    /* qsort and bsearch take no NULL, even for an empty array. */
-    a->evals.items = mem_grow(NULL, 0, &a->evals.capacity, sizeof *a->evals.items);
-    return true;
+    for (int reading = 0; reading < MAX_READINGS; reading++) {
+        *a = (struct audit){.redis = redis, .newest_position = -1};
+        if (!store_read_state(redis, run, &a->state, err))
+            return false;
+        a->settings = a->state.settings;
+        if (read_ledger(a, err))
+            return true;
+        audit_close(a);
+        if (err->kind)
+            return false;
+    }
+    return error_fail(err,
+                      "the ledger is cut faster than it can be read from here; stop the broker "
+                      "first, or raise max_ledger_entries under [redis]");
 }
 
 void audit_close(struct audit *a)
 {
-    for (size_t i = 0; i < a->settings->source_count; i++) {
-        free(a->owed[i]);
-        free(a->was_scored[i]);
-    }
-    json_decref(a->amendments);
-    free(a->seen);
-    free(a->groups.items);
-    free(a->evals.items);
+    accounts_close(&a->accounts);
     run_state_free(&a->state);
-}
-
-void audit_fault(struct audit *a, const char *format, ...)
-{
-    if (++a->faults > MAX_SHOWN_FAULTS)
-        return;
-    va_list args;
-    va_start(args, format);
-    fputs("FAULT: ", stdout);
-    vprintf(format, args);
-    putchar('\n');
-    va_end(args);
-}
-
-uint64_t hash_reward(uint64_t hash, double reward)
-{
-    uint64_t bits;
-    memcpy(&bits, &reward, sizeof bits);
-    return rng_mix(hash + bits + 1);
-}
-
-uint64_t hash_rewards(const char *list)
-{
-    uint64_t hash = 0;
-    for (double reward; ledger_next_reward(&list, &reward);)
-        hash = hash_reward(hash, reward);
-    return hash;
 }

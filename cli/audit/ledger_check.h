@@ -1,8 +1,7 @@
-/* Checks that every task has one outcome, that examples were used as the schedule drew them, and
- * that deliveries fill the steps in order, within the staleness bound. */
+/* Checks that every task has one outcome, and that examples were used as the schedule drew them. */
 #pragma once
 
 #include "cli/audit/audit.h"
 
-/* Faults are counted in the audit. Fails only if the ledger cannot be read. */
-bool check_ledger(struct audit *a, struct error *err);
+/* Faults are counted in the audit. */
+void check_ledger(struct audit *a);

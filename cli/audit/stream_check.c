@@ -25,6 +25,8 @@ static void check_entry(struct audit *a, const struct group_entry *e, struct del
     if (!d || d->found)
         audit_fault(a, "%sentry %s has no delivery of its own in the ledger",
                     d ? "duplicate: " : "", e->id);
+    else if (e->is_lost)
+        audit_fault(a, "gap: Redis has lost the record of entry %s", e->id);
     else if (!record)
         audit_fault(a, "entry %s: %s", e->id, why.text);
     else if (!record_matches(a, record, d) || e->seq != (int64_t)d->seq ||
@@ -42,12 +44,16 @@ static bool take_group(void *arg, const struct group_entry *entry, struct error 
 {
     (void)err;
     struct audit *a = arg;
-    if (entry->position >= (int64_t)a->groups.count) {
+    struct deliveries *groups = &a->accounts.groups;
+    int64_t index = entry->position - a->accounts.cut_groups;
+    if (entry->position < 0) {
+        check_entry(a, entry, NULL);
+    } else if (index >= (int64_t)groups->count) {
         a->newest_position = entry->position;
-        return true;
+    } else if (index >= 0) {
+        a->in_stream++;
+        check_entry(a, entry, &groups->items[index]);
     }
-    a->in_stream++;
-    check_entry(a, entry, entry->position < 0 ? NULL : &a->groups.items[entry->position]);
     return true;
 }
 
@@ -61,25 +67,28 @@ static bool take_eval(void *arg, const struct group_entry *entry, struct error *
 {
     (void)err;
     struct audit *a = arg;
+    struct deliveries *evals = &a->accounts.evals;
     struct delivery key = {.seq = (uint64_t)entry->seq};
-    if (entry->has_record)
-        check_entry(a, entry, bsearch(&key, a->evals.items, a->evals.count, sizeof key, by_seq));
+    struct delivery *d = bsearch(&key, evals->items, evals->count, sizeof key, by_seq);
+    if (entry->has_record && (d || key.seq > a->accounts.cut_seq))
+        check_entry(a, entry, d);
     return true;
 }
 
 /* `now` was read after the streams, so it allows for what was trimmed or added meanwhile. */
 static void check_for_gaps(struct audit *a, const struct run_header *now)
 {
-    int64_t trimmed = now->trimmed, per_step = a->settings->groups_per_step;
-    for (size_t i = 0; i < a->groups.count; i++)
-        if (!a->groups.items[i].found && a->groups.items[i].step > trimmed)
+    int64_t per_step = a->settings->groups_per_step;
+    const struct deliveries *groups = &a->accounts.groups, *evals = &a->accounts.evals;
+    for (size_t i = 0; i < groups->count; i++)
+        if (!groups->items[i].found && groups->items[i].step > now->trimmed)
             audit_fault(a, "gap: group %" PRId64 "-%" PRId64 " is missing from the stream",
-                        a->groups.items[i].step, (int64_t)i % per_step);
-    for (size_t i = 0; i < a->evals.count; i++)
-        if (!a->evals.items[i].found)
+                        groups->items[i].step, (int64_t)i % per_step);
+    for (size_t i = 0; i < evals->count; i++)
+        if (!evals->items[i].found && evals->items[i].step > now->evals_trimmed)
             audit_fault(a,
                         "gap: the evaluation group of task %" PRIu64 " is missing from its stream",
-                        a->evals.items[i].seq);
+                        evals->items[i].seq);
     if (a->newest_position >= now->delivered)
         audit_fault(a, "entry %" PRId64 "-%" PRId64 " has no delivery of its own in the ledger",
                     settings_full_step(a->settings, a->newest_position) + 1,
@@ -88,13 +97,12 @@ static void check_for_gaps(struct audit *a, const struct run_header *now)
 
 bool check_streams(struct audit *a, struct error *err)
 {
-    qsort(a->evals.items, a->evals.count, sizeof *a->evals.items, by_seq);
+    qsort(a->accounts.evals.items, a->accounts.evals.count, sizeof(struct delivery), by_seq);
     struct group_reader groups = {a->settings, .on_entry = take_group, .arg = a};
     struct group_reader evals = {a->settings, .stream = STREAM_EVALS, .on_entry = take_eval,
-                                 .arg = a};
+                                 .arg = a, .last_id = a->state.last_eval_id};
     struct run_header now;
-    if (!store_read_groups(a->redis, &groups, INT64_MAX, err) ||
-        !store_read_groups(a->redis, &evals, a->state.evals_length, err) ||
+    if (!store_read_groups(a->redis, &groups, err) || !store_read_groups(a->redis, &evals, err) ||
         !store_read_header(a->redis, a->settings->name, &now, err))
         return false;
     if (now.generation != a->state.header.generation ||

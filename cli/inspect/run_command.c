@@ -23,7 +23,7 @@ static bool connect_to_run(struct run_connection *c, const char *url, struct pri
         url = has_own ? private->url : DEFAULT_REDIS_URL;
     c->is_private = has_own;
     c->started_redis = private->pid != 0;
-    c->redis = store_connect(url, err);
+    c->redis = store_connect(url, c->run, err);
     if (!c->redis || redis_wait_ready(c->redis, err))
         return c->redis != NULL;
     if (!named && !has_own)

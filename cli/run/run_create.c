@@ -5,11 +5,12 @@
 #include "base/log.h"
 #include "cli/run/run_resume.h"
 #include "proto/store/create.h"
+#include "proto/store/store.h"
 
 static const int64_t DEFAULT_STREAM_BYTES = 8LL << 30;
 
 /* Warns of settings that weaken the guarantee, and returns `maxmemory`, or 0. */
-static int64_t inspect_redis(struct redis *redis)
+static int64_t inspect_redis(struct redis *redis, bool waits_for_replicas)
 {
     struct store_server server = store_describe_server(redis);
     if (server.lacks_persistence)
@@ -19,6 +20,9 @@ static int64_t inspect_redis(struct redis *redis)
         log_warning("Redis eviction is on (%s), which can delete parts of the run; set "
                     "`maxmemory-policy noeviction`",
                     server.eviction_policy);
+    if (server.has_cluster_replicas && !waits_for_replicas)
+        log_warning("a failover in the cluster can lose its last records, which stops the trainer "
+                    "until the run is rewound; set `wait_replicas = 1` under [redis]");
     return server.max_memory;
 }
 
@@ -78,9 +82,18 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
 {
     const char *name = json_text_at(file->settings, "name");
     struct stored_run found = {0};
-    if (!redis_wait_ready(redis, err) || !settle_budget(file->tuning, inspect_redis(redis), err) ||
-        !store_find_run(redis, name, &found, err))
+    /* So a server that cannot confirm writes is found before anything is stored. */
+    struct redis_confirmation confirmation = {
+        json_integer_value(json_object_get(file->tuning, "wait_replicas")),
+        json_is_true(json_object_get(file->tuning, "wait_aof"))};
+    redis_require(redis, confirmation);
+    if (!store_find_run(redis, name, &found, err))
         return NULL;
+    if (!settle_budget(file->tuning, inspect_redis(redis, confirmation.replicas), err) ||
+        (found.header.is_rewinding && !store_rewind(redis, found.settings, NULL, err))) {
+        settings_free(found.settings);
+        return NULL;
+    }
     struct run_data data = {0};
     struct settings *stored = found.settings ? found.settings : create(&data, file, redis, err);
     bool is_loaded = stored != NULL;

@@ -70,7 +70,7 @@ static bool launch(struct private_redis *r, struct error *err)
 static bool await_answer(struct private_redis *r, struct error *err)
 {
     uint64_t deadline_ms = clock_ms() + START_LIMIT_MS;
-    struct redis *client = redis_new(r->url, NULL, err);
+    struct redis *client = redis_new(r->url, NULL, NULL, err);
     struct error why;
     int status;
     while (r->pid && !redis_wait_ready(client, &why) && clock_ms() < deadline_ms)

@@ -7,30 +7,116 @@ from urllib.parse import unquote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.cluster import ClusterNode, RedisCluster
 from redis.connection import parse_url
 from redis.credentials import UsernamePasswordCredentialProvider
+from redis.exceptions import NoPermissionError, RedisClusterException
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 CONNECT_TIMEOUT_S = 5
 REPLY_TIMEOUT_S = 60
+NODE_TIMEOUT_S = 15  # By then a cluster has usually replaced a silent primary.
 SENTINEL_TIMEOUT_S = 2
 SENTINEL_PORT = 26379
-MAX_SENTINELS = 16
+REDIS_PORT = 6379
+MAX_HOSTS = 16
 SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://(.*@)?([^/@]+)/([^/?@]+)([^@]*)")
+LIST_URL = re.compile(r"(rediss?)://(.*@)?([^/?@]+)([^@]*)")
+
+Address = tuple[str, int]
 
 
-def connect(url: str) -> Any:
-    """Connects on first use. Errors never quote the URL, which may hold a password."""
+class Connection:
+    """Connects on first use, and again after `close`. Errors never quote the URL, which may hold a
+    password."""
+
+    def __init__(self, url: str, home_key: str) -> None:
+        self._home_key = home_key
+        self._server: Any = None  # The only one, once that is known.
+        self._cluster: Any = None
+        self._home: Any = None
+        self._nodes: list[Address] = []  # The cluster's, as last seen.
+        try:
+            if "+sentinel://" in url:
+                self._server = _through_sentinels(url)
+            elif found := LIST_URL.fullmatch(url):
+                scheme, credentials, hosts, rest = found.groups("")
+                self._given = _addresses(hosts, REDIS_PORT)
+                self._options = _client_options(f"{scheme}://{credentials}{rest}")
+            else:
+                self._server = redis.Redis(connection_pool=redis.ConnectionPool(**_options(url)))
+        except ValueError:
+            raise ValueError(
+                "The Redis URL is not valid. Write it like redis://USER:PASSWORD@HOST:PORT/DB, "
+                "redis://HOST:PORT,HOST:PORT for a cluster, or "
+                "redis+sentinel://HOST:PORT,HOST:PORT/MASTER, with the password percent-encoded."
+            ) from None
+
+    def home(self) -> Any:
+        """The server that has the home key. It follows no redirection, so its pipelines keep their
+        order."""
+        client = self.any_node()
+        if self._cluster and not self._home:
+            self._home = client.get_redis_connection(client.get_node_from_key(self._home_key))
+        return self._home or client
+
+    def any_node(self) -> Any:
+        """A client for any key."""
+        if not (self._server or self._nodes) and len(self._given) == 1:
+            self._server = _unless_in_cluster(redis.Redis(*self._given[0], **self._options))
+        if not (self._server or self._cluster):
+            self._cluster = _open_cluster([*self._nodes, *self._given], self._options)
+            self._nodes = [(node.host, node.port) for node in self._cluster.get_nodes()]
+        return self._server or self._cluster
+
+    def close(self) -> None:
+        if self._server:
+            self._server.connection_pool.disconnect()
+        if self._cluster:
+            self._cluster.disconnect_connection_pools()
+        self._cluster = self._home = None
+
+
+def _unless_in_cluster(server: Any) -> Any:
     try:
-        if "+sentinel://" in url:
-            return _through_sentinels(url)
-        return redis.Redis(connection_pool=redis.ConnectionPool(**_options(url)))
-    except ValueError:
-        raise ValueError(
-            "The Redis URL is not valid. Write it like redis://USER:PASSWORD@HOST:PORT/DB or "
-            "redis+sentinel://HOST:PORT,HOST:PORT/MASTER, with the password percent-encoded."
-        ) from None
+        is_cluster = b"cluster" in server.execute_command("HELLO", 2)
+    except NoPermissionError:
+        return server
+    if is_cluster:
+        server.close()
+    return None if is_cluster else server
+
+
+def _open_cluster(addresses: list[Address], options: dict[str, Any]) -> Any:
+    if options.get("db"):
+        raise ValueError("The Redis URL is a cluster's, so it must name no database.")
+    if options["socket_timeout"] == REPLY_TIMEOUT_S:
+        options = options | {"socket_timeout": NODE_TIMEOUT_S}
+    try:
+        return RedisCluster(
+            startup_nodes=[ClusterNode(*address) for address in addresses],
+            require_full_coverage=False,
+            **{name: value for name, value in options.items() if name != "db"},
+        )
+    except RedisClusterException as error:
+        if "mode is not enabled" in str(error):
+            raise ValueError("That Redis is no cluster, so the URL must name one host.") from None
+        raise
+
+
+def _addresses(hosts: str, default_port: int) -> list[Address]:
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    if len(places) > MAX_HOSTS or not all(place.hostname for place in places):
+        raise ValueError
+    return [(unquote(place.hostname or ""), place.port or default_port) for place in places]
+
+
+def _client_options(url: str) -> dict[str, Any]:
+    options = _options(url)
+    if options.pop("connection_class", None):
+        options |= {"ssl": True, "ssl_check_hostname": True}
+    return options
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -58,17 +144,12 @@ def _through_sentinels(url: str) -> Any:
     if not found:
         raise ValueError
     scheme, credentials, hosts, master, rest = found.groups("")
-    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    if len(places) > MAX_SENTINELS or not all(place.hostname for place in places):
-        raise ValueError
-    options = _options(f"{scheme}://{credentials}{rest}")
-    if options.pop("connection_class", None):
-        options |= {"ssl": True, "ssl_check_hostname": True}
+    addresses = _addresses(hosts, SENTINEL_PORT)
+    options = _client_options(f"{scheme}://{credentials}{rest}")
     shared = {k: v for k, v in options.items() if k.startswith("ssl") or k in ("protocol", "retry")}
     if password := os.environ.get("REDIS_SENTINEL_PASSWORD"):
         # Some releases of redis-py quote a plain password in their errors.
         shared["credential_provider"] = UsernamePasswordCredentialProvider(password=password)
     shared |= {"socket_timeout": SENTINEL_TIMEOUT_S, "socket_connect_timeout": SENTINEL_TIMEOUT_S}
-    addresses = [(place.hostname, place.port or SENTINEL_PORT) for place in places]
     sentinel: Any = Sentinel(addresses, sentinel_kwargs=shared)  # type: ignore[no-untyped-call]
     return sentinel.master_for(unquote(master), **options)

@@ -25,6 +25,10 @@ class StepTrimmed(Error):
     """The step was announced and has since been removed from the stream."""
 
 
+class StepLost(Error):
+    """A node of the cluster has lost part of the step. A rewind has it made again."""
+
+
 class UnsupportedFormat(Error):
     """A newer rollq wrote the run."""
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from .records import Fields, Group, decode_group
+from .store import log
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,21 @@ class RoundCollector:
     """Rounds overlap in the stream, so groups are held until their round's closing entry."""
 
     def __init__(self) -> None:
-        self._open: dict[tuple[str, int], list[Group]] = {}
+        self._open: dict[tuple[str, int], list[Group | None]] = {}
 
     def add(self, entry: Fields) -> EvalRound | None:
         kind, step = entry[b"kind"].decode(), int(entry[b"step"])
-        if b"group" in entry:
-            self._open.setdefault((kind, step), []).append(decode_group(entry))
+        if b"expected" not in entry:
+            group = decode_group(entry) if b"group" in entry else None
+            self._open.setdefault((kind, step), []).append(group)
             return None
         # A round that a rewind cut short leaves groups behind, ahead of those counted in `done`.
-        groups = self._open.pop((kind, step), [])
+        found = self._open.pop((kind, step), [])
         done = int(entry[b"done"])
+        groups = [group for group in found[-done:] if group] if done else []
+        if len(groups) < done:
+            log.warning("The %s round of step %d is left out: it was trimmed or lost.", kind, step)
+            return None
         return EvalRound(
             kind=kind,
             step=step,
@@ -50,5 +56,5 @@ class RoundCollector:
             failed=int(entry[b"failed"]),
             min_version=int(entry[b"min_version"]),
             max_version=int(entry[b"max_version"]),
-            groups=groups[-done:] if done else [],
+            groups=groups,
         )

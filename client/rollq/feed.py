@@ -9,7 +9,16 @@ from functools import partial
 from typing import NamedTuple
 
 from .batch import Batch
-from .errors import BadStep, BadVersion, Rewound, RunFailed, StepTrimmed, Timeout, UnevenShares
+from .errors import (
+    BadStep,
+    BadVersion,
+    Rewound,
+    RunFailed,
+    StepLost,
+    StepTrimmed,
+    Timeout,
+    UnevenShares,
+)
 from .evals import EvalRound, RoundCollector
 from .records import RunInfo, decode_group
 from .store import Store, log
@@ -84,20 +93,31 @@ class Feed:
             raise BadStep(
                 f'Run "{self.run}" has steps {info.start_step + 1} to {info.max_steps}, not {step}.'
             )
+        incomplete = None
         while True:
-            self._wait(deadline, f"step {step}", lambda info: info.last_full_step >= step)
+            self._wait(deadline, f"step {step}", lambda info: info.ready_step >= step)
             found, entries = self._store.read(
                 deadline, (f"{step}-{share[0]}", f"{step}-{share[-1]}")
             )
             info = self._check_generation(found)
-            if info.last_full_step < step:
+            if info.ready_step < step:
                 continue  # A failover lost the end of the step, which will be made again.
             if len(entries) < len(share):
                 raise StepTrimmed(
                     f'Step {step} of run "{self.run}" has been trimmed. To restart from a '
                     f"checkpoint, call rewind({step - 1}); to look back further, raise keep_steps."
                 )
-            return Batch(step, [decode_group(entry) for entry in entries])
+            whole = self._store.with_records(deadline, entries)
+            if all(b"group" in entry for entry in whole):
+                return Batch(step, [decode_group(entry) for entry in whole])
+            # Records go once their entries have, so only a second reading proves a loss.
+            if entries == incomplete:
+                raise StepLost(
+                    f'Redis has lost part of step {step} of run "{self.run}". Call '
+                    f"rewind({step - 1}) or run `rollq rewind {self.run} {step - 1}`, and announce "
+                    f"{step - 1}. `wait_replicas = 1` under [redis] prevents this."
+                )
+            incomplete = entries
 
     def steps(
         self,
@@ -161,7 +181,7 @@ class Feed:
         One rank calls this, and the others then call `rejoin`. The run waits for `announce(step)`.
         """
         joined = self._joined or self.info()
-        self._store.call_script(math.inf, "rewind", joined.id, int(step))
+        self._store.rewind(joined.id, int(step))
         return self.rejoin().generation
 
     def rejoin(self) -> RunInfo:
@@ -175,7 +195,8 @@ class Feed:
         self.info()
         rounds = []
         while entries := self._store.read_evals(math.inf, self._last_eval_id, EVALS_PER_READ):
-            rounds += [ended for _, entry in entries if (ended := self._rounds.add(entry))]
+            whole = self._store.with_records(math.inf, [entry for _, entry in entries])
+            rounds += [ended for entry in whole if (ended := self._rounds.add(entry))]
             self._last_eval_id = entries[-1][0].decode()
         return rounds
 
@@ -243,10 +264,13 @@ class Feed:
                 raise RunFailed(f'Run "{self.run}" has failed: {info.reason}')
             if time.monotonic() >= deadline:
                 announced = "none" if info.version is None else info.version
+                awaited = "announce()"
+                if info.ready_step < info.last_full_step:
+                    awaited = "a broker to confirm the step under wait_replicas or wait_aof"
                 raise Timeout(
                     f'Run "{self.run}" did not reach {goal} in time (last full step: '
                     f"{info.last_full_step}, version announced: {announced}). It may be waiting "
-                    f"for announce(); see `rollq status {self.run}`."
+                    f"for {awaited}; see `rollq status {self.run}`."
                 )
             self._store.wait_for_news(deadline)
 
@@ -258,9 +282,8 @@ class Feed:
 
     def _announce(self, deadline: float, info: RunInfo, news: Announcement) -> None:
         arguments = info.generation, news.version, news.model or ""
-        self._store.call_script(
-            deadline, "announce", info.id, *arguments, is_labelled=news.is_labelled
-        )
+        options = [1] if news.is_labelled else []
+        self._store.call_script(deadline, "announce", info.id, arguments, options)
 
     def _repeat_lost_announcement(self, deadline: float, info: RunInfo) -> None:
         """Otherwise each side would wait for the other. If steps were lost too, it announces each

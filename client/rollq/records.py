@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from .errors import UnsupportedFormat
 
-FORMAT = 1
+FORMAT = 2
+RECORD_FORMAT = 1
 
 Fields = Mapping[bytes, bytes]
 """A stream entry or a hash, as redis-py returns it."""
@@ -80,10 +81,18 @@ class RunInfo:
     set_aside: frozenset[str] = frozenset()  # The URLs of upstreams that get no work.
     model: str | None = None  # The name that was announced for requests, if any.
     is_labelled: bool = False  # Whether replies must bear the label of `version`.
+    confirmed_step: int | None = None  # Under wait_replicas or wait_aof, the last that is safe.
 
     @property
     def last_full_step(self) -> int:
         return self.start_step + self.delivered // self.groups_per_step
+
+    @property
+    def ready_step(self) -> int:
+        """The last that a trainer may take."""
+        if self.confirmed_step is None:
+            return self.last_full_step
+        return min(self.last_full_step, self.confirmed_step)
 
     @property
     def trained_step(self) -> int:
@@ -91,10 +100,10 @@ class RunInfo:
         return self.restart_step if self.version is None else self.version
 
 
-def check_format(number: int) -> None:
-    if number > FORMAT:
+def check_format(number: int, known: int = FORMAT) -> None:
+    if number > known:
         raise UnsupportedFormat(
-            f"The run is in format {number}, and this client reads up to format {FORMAT}. "
+            f"The run is in format {number}, and this client reads up to format {known}. "
             "Upgrade the Python package rollq."
         )
 
@@ -119,6 +128,7 @@ def decode_run(
         set_aside=frozenset(entry["url"] for entry in json.loads(run.get(b"set_aside", b"[]"))),
         model=model.decode(errors="replace") if model else None,
         is_labelled=bool(labelled) and labelled == version,
+        confirmed_step=int(run[b"confirmed_step"]) if b"confirmed_step" in run else None,
     )
 
 
@@ -149,7 +159,7 @@ def decode_rollout(rollout: Mapping[str, Any]) -> Rollout:
 
 def decode_group(entry: Fields) -> Group:
     record = msgpack.unpackb(entry[b"group"], unicode_errors="replace")
-    check_format(record["format"])
+    check_format(record["format"], RECORD_FORMAT)
     return Group(
         seq=record["seq"],
         generation=int(entry[b"generation"]),

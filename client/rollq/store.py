@@ -1,15 +1,23 @@
 """One run's keys in Redis. Every call rides out an outage, until its deadline."""
 
 import logging
+import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import redis
-from redis.exceptions import MasterDownError, NoPermissionError
+from redis.exceptions import (
+    AskError,
+    ClusterError,
+    MasterDownError,
+    NoPermissionError,
+    RedisClusterException,
+    TryAgainError,
+)
 
-from .connection import connect
+from .connection import Connection
 from .errors import BadStep, BadVersion, Error, Rewound, Unreachable
 from .records import Fields, RunInfo, decode_run
 
@@ -19,6 +27,8 @@ POLL_S = 0.02
 RETRY_PAUSE_S = 0.25
 # A replica that was the primary a moment ago answers READONLY or MASTERDOWN.
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, MasterDownError)
+CLUSTER_CHANGES = (AskError, TryAgainError, ClusterError, RedisClusterException)
+REWIND_BEGUN = -1
 SCRIPT_ERRORS: dict[str, type[Error]] = {
     "NORUN": Rewound,
     "REWOUND": Rewound,
@@ -30,12 +40,17 @@ T = TypeVar("T")
 log = logging.getLogger("rollq")
 
 
-def is_outage(error: redis.RedisError) -> bool:
-    """Redis is BUSY during a slow script, such as a big rewind, and a primary that is demoted
-    answers a wait with UNBLOCKED. redis-py has no class for those, nor always for MASTERDOWN."""
-    return isinstance(error, OUTAGES) or bool(
-        re.search(r"(^|: )(BUSY|MASTERDOWN|UNBLOCKED) ", str(error))
+def is_outage(error: Exception) -> bool:
+    """Redis is BUSY during a slow script, and a primary that is demoted answers a wait with
+    UNBLOCKED. redis-py has no class for those, nor always for the others."""
+    return isinstance(error, OUTAGES + CLUSTER_CHANGES) or bool(
+        re.search(r"(^|: )(BUSY|MASTERDOWN|UNBLOCKED|MOVED|ASK|TRYAGAIN|CLUSTERDOWN) ", str(error))
     )
+
+
+def root_of(error: BaseException) -> BaseException:
+    """redis-py's cluster client wraps what it met while reading the map."""
+    return (isinstance(error, RedisClusterException) and error.__cause__) or error
 
 
 class Store:
@@ -44,12 +59,16 @@ class Store:
             raise ValueError(f"{run!r} is not a run's name: use letters, digits, '.', '_' and '-'.")
         self._prefix = f"rollq:{{{run}}}:"
         self._max_outage_s = max_outage_s
-        self._redis = connect(url)
+        self._connection = Connection(url, self._prefix + "run")
         self._news_id: bytes | None = None  # The last, as of the last read.
         self._may_block = True
 
+    @property
+    def _redis(self) -> Any:
+        return self._connection.home()
+
     def close(self) -> None:
-        self._redis.connection_pool.disconnect()
+        self._connection.close()
 
     def wait_for_news(self, deadline: float) -> None:
         """Returns when the run may have changed since it was last read."""
@@ -90,6 +109,26 @@ class Store:
         entries = [fields for _, fields in found[0]] if span else []
         return decode_run(run, *policy) if run else None, entries
 
+    def with_records(self, deadline: float, entries: list[Fields]) -> list[Fields]:
+        """Gives each entry that points to its record a `group`, unless the record is gone."""
+        places = [(e[b"record_key"], e[b"record_field"]) for e in entries if b"record_key" in e]
+        if not places:
+            return entries
+
+        def fetch() -> Any:
+            pipeline = self._connection.any_node().pipeline(transaction=False)
+            for place in places:
+                pipeline.hget(*place)
+            return pipeline.execute()
+
+        records = iter(self._persist(fetch, deadline))
+        return [
+            {**entry, b"group": record}
+            if b"record_key" in entry and (record := next(records))
+            else entry
+            for entry in entries
+        ]
+
     def read_evals(self, deadline: float, after: str, count: int) -> list[tuple[bytes, Fields]]:
         key = self._prefix + "evals"
         return self._persist(
@@ -100,21 +139,31 @@ class Store:
         key = self._prefix + "scripts"
         return self._persist(lambda: bool(self._redis.hexists(key, "take_labels")), deadline)
 
+    def rewind(self, run_id: str, step: int) -> None:
+        """In short calls, so that Redis serves others meanwhile."""
+        mode = "begin"
+        while (answer := self.call_script(math.inf, "rewind", run_id, [step], [mode])) <= 0:
+            mode = "go on" if answer == REWIND_BEGUN else mode
+
     def call_script(
-        self, deadline: float, name: str, run_id: str, *args: int | str, is_labelled: bool = False
+        self,
+        deadline: float,
+        name: str,
+        run_id: str,
+        args: Sequence[int | str],
+        options: Sequence[int | str],
     ) -> int:
         """The scripts come from the run, so that they always match the broker's.
 
-        They take all of `args` and then `run_id`. Those of the first release take neither an id
-        nor an empty argument, so the id is checked here too.
+        They take `args`, `run_id` and `options`. Those of the first release take only `args`, and
+        no empty one, so the id is checked here too.
         """
 
         def call() -> int:
             source, take_id = self._redis.hmget(self._prefix + "scripts", name, "take_id")
             if source is None or self._redis.hget(self._prefix + "run", "id") != run_id.encode():
                 raise Rewound("The run has been deleted or created anew. Restart the trainer.")
-            given = [*args, run_id] if take_id else [arg for arg in args if arg != ""]
-            given += [1] if take_id and is_labelled else []
+            given = [*args, run_id, *options] if take_id else [arg for arg in args if arg != ""]
             return int(self._redis.eval(source, 1, self._prefix + "run", *given))
 
         try:
@@ -130,18 +179,20 @@ class Store:
         while True:
             try:
                 return call()
-            except (redis.AuthenticationError, NoPermissionError) as error:
-                raise Unreachable(f"Redis refused the credentials: {error}") from None
-            except redis.RedisError as error:
+            except (redis.RedisError, RedisClusterException) as error:
+                if isinstance(root_of(error), redis.AuthenticationError | NoPermissionError):
+                    raise Unreachable(f"Redis refused the credentials: {root_of(error)}") from None
                 if not is_outage(error):
                     raise
                 now = time.monotonic()
+                is_moving = isinstance(error, AskError | TryAgainError)
+                cause = "The cluster is moving keys." if is_moving else error
                 if give_up_at is None:
                     give_up_at = min(deadline, now + self._max_outage_s)
-                    log.warning("Redis is away; trying again. %s", error)
+                    log.warning("Redis is away; trying again. %s", cause)
                 if now >= give_up_at:
                     raise Unreachable(
-                        f"Cannot reach Redis; check the URL and that it is running. {error}"
+                        f"Cannot reach Redis; check the URL and that it is running. {cause}"
                     ) from None
-                self._redis.connection_pool.disconnect()
+                self._connection.close()
                 time.sleep(RETRY_PAUSE_S)

@@ -25,6 +25,7 @@ const char *const *store_script_texts(void)
         [STORE_SERIES] = {READ_ONLY, series_lua},
         [STORE_SEARCH] = {READ_ONLY, search_lua},
         [STORE_AMEND] = {REFUSED_WHEN_FULL, discard_lua, amend_lua},
+        [STORE_UPKEEP] = {ALLOWED_WHEN_FULL, upkeep_lua},
     };
     static const char *texts[COUNT_OF(PARTS) + 1];
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
@@ -63,14 +64,22 @@ struct resp_command store_script(const struct redis *redis, enum store_script sc
 }
 
 redisReply *store_call_script(struct redis *redis, enum store_script script, const char *run,
-                              const char *argument, struct error *err)
+                              const char *const *arguments, struct error *err)
 {
     /* The script's digest is not known until then. */
     if (!redis_wait_ready(redis, err))
         return NULL;
     struct resp_command command = store_script(redis, script, run);
-    resp_add_all(&command, (const char *[]){argument, NULL});
+    resp_add_all(&command, arguments);
     return redis_call(redis, command, err);
+}
+
+struct resp_command store_upkeep(const struct redis *redis, const struct settings *s,
+                                 const char *operation)
+{
+    struct resp_command command = store_script(redis, STORE_UPKEEP, s->name);
+    resp_add_all(&command, (const char *[]){operation, s->origin.run_id, NULL});
+    return command;
 }
 
 struct resp_command store_get_hash(const char *run, const char *name)
@@ -122,11 +131,11 @@ bool store_check_format(const char *run, const redisReply *hash, struct error *e
     if (format == 0)
         return error_invalid(
             err, "there is no run \"%s\" in this Redis; check its name and the Redis URL", run);
-    return format == STORE_FORMAT ||
+    return format == RUN_FORMAT_INLINE || format == RUN_FORMAT_SPREAD ||
            error_invalid(err,
-                         "the run \"%s\" has format %" PRId64 ", and this rollq reads format %d; "
-                         "upgrade rollq",
-                         run, format, STORE_FORMAT);
+                         "the run \"%s\" has format %" PRId64 ", and this rollq reads up to "
+                         "format %d; upgrade rollq",
+                         run, format, RUN_FORMAT_SPREAD);
 }
 
 struct settings *store_parse_settings(const char *run, const redisReply *hash, struct error *err)
@@ -139,6 +148,8 @@ struct settings *store_parse_settings(const char *run, const redisReply *hash, s
     struct settings_origin *origin = &s->origin;
     text_copy_printable(origin->run_id, sizeof origin->run_id, resp_span(resp_field(hash, "id")));
     origin->has_first_defaults = !resp_field(hash, "defaults");
+    origin->is_bounded = resp_field(hash, "bounded") != NULL;
+    origin->is_spread = resp_int(resp_field(hash, "format"), 0) == RUN_FORMAT_SPREAD;
     origin->amendments = resp_int(resp_field(hash, "amendments"), 0);
     return s;
 }

@@ -16,6 +16,7 @@ enum store_script {
     STORE_SERIES,
     STORE_SEARCH,
     STORE_AMEND,
+    STORE_UPKEEP,
 };
 
 /* Numbered as above, and ending with NULL. */
@@ -36,9 +37,16 @@ struct store_key store_examples_key(const char *run, const struct source *source
 struct resp_command store_script(const struct redis *redis, enum store_script script,
                                  const char *run);
 
-/* Blocks, as redis_call does. `argument` may be NULL. */
+/* Blocks, as redis_call does. `arguments` ends with NULL. */
 redisReply *store_call_script(struct redis *redis, enum store_script script, const char *run,
-                              const char *argument, struct error *err);
+                              const char *const *arguments, struct error *err);
+
+/* The start of a call to upkeep.lua. */
+struct resp_command store_upkeep(const struct redis *redis, const struct settings *s,
+                                 const char *operation);
+
+/* What rewind.lua answers while it has more to do. Otherwise it gives the generation. */
+enum { REWIND_BEGUN = -1, REWIND_AFTER_ANOTHER = 0 };
 
 struct resp_command store_get_hash(const char *run, const char *name);
 

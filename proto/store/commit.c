@@ -1,8 +1,17 @@
 #include "proto/store/commit.h"
 
 #include "proto/store/calls.h"
+#include "proto/store/spread.h"
+#include "proto/store/store.h"
 
 enum { FRAMING_BYTES = 32 };
+
+void commit_prepare(struct redis *redis, const struct settings *s)
+{
+    store_require(redis, s);
+    for (size_t shard = 0; s->origin.is_spread && shard < SPREAD_SHARDS; shard++)
+        redis_node_of(redis, spread_key(s->name, shard).text);
+}
 
 static void add_outcome(struct packed_commit *p, const struct commit *commit)
 {
@@ -24,6 +33,8 @@ struct packed_commit commit_pack(struct commit *commit)
     resp_add_int(&p.task, commit->source);
     resp_add_int(&p.task, commit->example);
     add_outcome(&p, commit);
+    if (commit->is_spread && commit->ending == ENDING_DELIVERED)
+        spread_name_record(p.record_field, sizeof p.record_field, commit->run_id, commit->seq);
     struct buf amount = {0};
     for (const struct counter *counter = commit->counters; counter->name; counter++) {
         if (counter->amount == 0)
@@ -59,29 +70,97 @@ void packed_commit_fail(struct packed_commit *packed, const char *reason)
 }
 
 struct sending {
+    struct redis *redis;
+    const char *run;
+    struct packed_commit *packed;
     commit_answer_fn on_answer;
     void *arg;
 };
 
-static void on_reply(void *arg, const redisReply *reply)
+/* For a reply that is missing, or a refusal. */
+static void answer_failure(const struct sending *s, const redisReply *reply)
 {
-    static const char *const ANSWERS[] = {"", "ended", "gone", "wait", "ready"};
-    const struct sending *sending = arg;
-    sending->on_answer(sending->arg,
-                       (enum commit_answer)store_choice(reply, ANSWERS, COUNT_OF(ANSWERS)),
-                       store_refusal(reply));
+    s->on_answer(s->arg, reply || redis_loss() == REDIS_CUT ? COMMIT_UNANSWERED : COMMIT_WAIT,
+                 store_refusal(reply));
 }
 
-void commit_send(struct redis *redis, const char *run, const struct packed_commit *packed,
+static void on_record_deleted(void *arg, const redisReply *reply)
+{
+    (void)reply;
+    const struct sending *s = arg;
+    s->on_answer(s->arg, COMMIT_GONE, NULL);
+}
+
+static void on_script_reply(void *arg, const redisReply *reply)
+{
+    static const char *const ANSWERS[] = {"", "ended", "gone", "wait", "ready"};
+    const struct sending *s = arg;
+    struct packed_commit *p = s->packed;
+    enum commit_answer answer = (enum commit_answer)store_choice(reply, ANSWERS, COUNT_OF(ANSWERS));
+    p->may_be_published |= !reply && redis_loss() != REDIS_REDIRECTED;
+    if (answer == COMMIT_UNANSWERED) {
+        answer_failure(s, reply);
+    } else if (answer == COMMIT_GONE && p->is_stored && !p->may_be_published) {
+        /* The run may be over, with no broker left to sweep. */
+        struct store_key key = spread_key(s->run, p->shard);
+        redis_send_to(s->redis, key.text, RESP("HDEL", key.text, p->record_field),
+                      on_record_deleted, s, sizeof *s);
+    } else {
+        s->on_answer(s->arg, answer, NULL);
+    }
+}
+
+static void call_script(const struct sending *s, struct span group)
+{
+    const struct packed_commit *p = s->packed;
+    struct resp_command command = store_script(s->redis, STORE_COMMIT, s->run);
+    resp_add_command(&command, &p->task);
+    resp_add_command(&command, &p->before);
+    buf_reserve(&command.arguments, group.size + p->after.arguments.size + FRAMING_BYTES);
+    resp_add(&command, group);
+    resp_add_command(&command, &p->after);
+    redis_send_copy(s->redis, command, on_script_reply, s, sizeof *s);
+}
+
+static void publish_place(const struct sending *s)
+{
+    char *place =
+        mem_printf("%s %s", spread_key(s->run, s->packed->shard).text, s->packed->record_field);
+    call_script(s, span_of(place));
+    free(place);
+}
+
+static void on_record_stored(void *arg, const redisReply *reply)
+{
+    const struct sending *s = arg;
+    s->packed->is_stored = reply && !resp_is_error(reply);
+    if (!s->packed->is_stored)
+        answer_failure(s, reply);
+    else if (redis_ready(s->redis))
+        publish_place(s);
+    else
+        s->on_answer(s->arg, COMMIT_WAIT, NULL);
+}
+
+/* The record comes first, so that no entry points to nothing. */
+static void store_record(const struct sending *s)
+{
+    struct packed_commit *p = s->packed;
+    p->shard = spread_choose(s->redis, s->run);
+    struct store_key key = spread_key(s->run, p->shard);
+    struct resp_command command = RESP("HSET", key.text, p->record_field);
+    resp_add(&command, buf_span(&p->group));
+    redis_send_to(s->redis, key.text, command, on_record_stored, s, sizeof *s);
+}
+
+void commit_send(struct redis *redis, const char *run, struct packed_commit *packed,
                  bool with_group, commit_answer_fn on_answer, void *arg)
 {
-    struct resp_command command = store_script(redis, STORE_COMMIT, run);
-    resp_add_command(&command, &packed->task);
-    resp_add_command(&command, &packed->before);
-    struct span group = with_group ? buf_span(&packed->group) : span_of("");
-    buf_reserve(&command.arguments, group.size + packed->after.arguments.size + FRAMING_BYTES);
-    resp_add(&command, group);
-    resp_add_command(&command, &packed->after);
-    struct sending sending = {on_answer, arg};
-    redis_send_copy(redis, command, on_reply, &sending, sizeof sending);
+    struct sending s = {redis, run, packed, on_answer, arg};
+    if (packed->is_stored)
+        publish_place(&s);
+    else if (with_group && packed->record_field[0])
+        store_record(&s);
+    else
+        call_script(&s, with_group ? buf_span(&packed->group) : span_of(""));
 }

@@ -6,6 +6,7 @@
 
 struct commit {
     const char *run_id; /* Keeps it out of any later run of the same name. */
+    bool is_spread;     /* As the run is. */
     uint64_t seq;
     uint32_t source, example;
     enum ending ending;
@@ -27,7 +28,14 @@ struct packed_commit {
     /* Private. The script's arguments are these, with the group before `after`. */
     struct resp_command task, before, after;
     int64_t version;
+    /* Only for a record that is stored apart. */
+    char record_field[96];
+    size_t shard;
+    bool is_stored, may_be_published;
 };
+
+/* Readies a client for the run's commits, with the confirmations that it asks for. */
+void commit_prepare(struct redis *redis, const struct settings *s);
 
 /* Takes `commit->group`. */
 struct packed_commit commit_pack(struct commit *commit);
@@ -40,13 +48,14 @@ enum commit_answer {
     COMMIT_UNANSWERED, /* The connection was lost, or Redis refused. */
     COMMIT_ENDED,
     COMMIT_GONE,  /* The task had ended before. */
-    COMMIT_WAIT,  /* Its step has no room yet. */
+    COMMIT_WAIT,  /* Its step has no room yet, or Redis is not ready for it. */
     COMMIT_READY, /* Send it again, with its group. */
 };
 
 /* `refusal` is Redis's words if it refused, otherwise NULL. */
 typedef void (*commit_answer_fn)(void *arg, enum commit_answer answer, const char *refusal);
 
-/* The client must be ready. Without its group, a delivery only asks whether it would go through. */
-void commit_send(struct redis *redis, const char *run, const struct packed_commit *packed,
+/* The client must be ready, and `run` and `packed` must last until the answer. Without its group, a
+ * delivery may only ask whether it would go through. */
+void commit_send(struct redis *redis, const char *run, struct packed_commit *packed,
                  bool with_group, commit_answer_fn on_answer, void *arg);

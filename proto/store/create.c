@@ -5,6 +5,7 @@
 #include "base/rng.h"
 #include "base/text.h"
 #include "proto/store/calls.h"
+#include "proto/store/spread.h"
 
 enum { UPLOAD_BYTES = 4 << 20 };
 
@@ -26,6 +27,8 @@ struct store_server store_describe_server(struct redis *redis)
     struct store_server server = {.lacks_persistence =
                                       span_is(info_field(info, "aof_enabled"), "0")};
     text_to_int(info_field(info, "maxmemory"), &server.max_memory);
+    server.max_memory = spread_capacity(redis, server.max_memory);
+    server.has_cluster_replicas = redis_replica_count(redis) > 0;
     if (!span_is(policy, "noeviction"))
         text_copy_printable(server.eviction_policy, sizeof server.eviction_policy, policy);
     freeReplyObject(reply);
@@ -125,13 +128,14 @@ static void add_plan(struct resp_command *command, const struct settings *s)
     }
 }
 
-static void add_beginning(struct resp_command *command, const struct settings *s)
+static void add_beginning(struct resp_command *command, const struct settings *s, int format)
 {
     resp_add_all(command, (const char *[]){"state", "running", "reason", "", "generation", "0",
                                            "delivered", "0", "trimmed", "0", "stream_bytes", "0",
                                            "next_seq", "1", "id", NULL});
     add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
-    add_field(command, "format", STORE_FORMAT);
+    add_field(command, "format", format);
+    add_field(command, "bounded", 1);
     add_field(command, "groups_per_step", s->groups_per_step);
     add_field(command, "start_step", s->start_step);
     add_field(command, "restart_step", s->start_step);
@@ -158,7 +162,7 @@ struct settings *store_create_run(struct redis *redis, const struct settings *s,
 {
     struct resp_command create = store_clients_scripts(redis, s->name);
     add_plan(&create, s);
-    add_beginning(&create, s);
+    add_beginning(&create, s, redis_primary_count(redis) ? RUN_FORMAT_SPREAD : RUN_FORMAT_INLINE);
     redisReply *reply = redis_call(redis, create, err);
     struct settings *standing = reply ? store_parse_settings(s->name, reply, err) : NULL;
     freeReplyObject(reply);

@@ -5,10 +5,10 @@
 #include "proto/settings_change.h"
 #include "proto/store/state.h"
 
-/* An ACL may forbid INFO, and then all of this is zero. */
+/* An ACL may forbid INFO, and then what it tells is zero. */
 struct store_server {
-    int64_t max_memory; /* 0 for no limit. */
-    bool lacks_persistence;
+    int64_t max_memory; /* 0 for no limit. Of a cluster, if its nodes are like the run's. */
+    bool lacks_persistence, has_cluster_replicas;
     char eviction_policy[32]; /* Empty if it evicts nothing. */
 };
 

@@ -111,6 +111,7 @@ bool ledger_entry_parse(struct ledger_entry *entry, const redisReply *reply)
     const redisReply *fields = resp_at(reply, 1);
     *entry = (struct ledger_entry){
         .id = resp_text(resp_at(reply, 0)),
+        .generation = resp_int(resp_field(fields, "generation"), 0),
         .seq = (uint64_t)resp_int(resp_field(fields, "seq"), 0),
         .source = (uint32_t)resp_int(resp_field(fields, "source"), UINT32_MAX),
         .example = (uint32_t)resp_int(resp_field(fields, "example"), UINT32_MAX),

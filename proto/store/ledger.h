@@ -60,9 +60,11 @@ const char *ending_words(enum ending ending);
 /* The strings are borrowed from the reply. */
 struct ledger_entry {
     const char *id;
-    /* A marker has only `kept`, and for an amendment `reason`, which has a change on each line. */
+    /* A marker has `generation`, `kept`, and for an amendment `reason`, which has a change on each
+     * line. */
     enum { MARKER_NONE, MARKER_REWIND, MARKER_AMEND } marker;
     int64_t kept[SOURCE_KINDS]; /* By kind: the groups of later steps were discarded. */
+    int64_t generation;
     uint64_t seq;
     enum outcome outcome;
     enum ending ending; /* The cause if there is one, or else the outcome again. */

@@ -103,7 +103,7 @@ static int64_t shortfall(const struct owner *o, const struct run_state *found)
 {
     int64_t admissions = (int64_t)(o->next_seq - found->header.next_seq);
     int64_t outcomes = o->ledger.at.count - found->ledger_length;
-    if (o->last_entry_lost && outcomes < 1)
+    if (o->last_entry_lost && o->ledger.at.count > found->header.ledger_cut && outcomes < 1)
         outcomes = 1;
     bool policy_lost = found->header.generation == o->generation
                            ? o->session && found->header.version < o->version
@@ -135,11 +135,31 @@ static void take_run(struct owner *o, const redisReply *reply, struct claim_answ
     }
 }
 
+static void go_on_rewinding(struct owner *o);
+
+static void on_rewind_reply(void *arg, const redisReply *reply)
+{
+    if (accept_reply(arg, reply) && resp_int(reply, 1) == REWIND_BEGUN)
+        go_on_rewinding(arg);
+}
+
+/* Whoever began it may be gone. */
+static void go_on_rewinding(struct owner *o)
+{
+    struct resp_command command = store_script(o->redis, STORE_REWIND, o->settings->name);
+    resp_add_all(&command, (const char *[]){"", o->settings->origin.run_id, "go on", NULL});
+    call(o, command, on_rewind_reply);
+}
+
 static void on_claim_reply(void *arg, const redisReply *reply)
 {
     struct owner *o = arg;
     if (!accept_reply(o, reply))
         return;
+    if (span_is(resp_span(reply), "rewinding")) {
+        go_on_rewinding(o);
+        return;
+    }
     struct claim_answer answer = {.verdict = CLAIM_WON};
     if (resp_count(reply))
         take_run(o, reply, &answer);
@@ -176,6 +196,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_ans
     resp_add_int(&command, !o->claimed_before);
     resp_add_text(&command, o->settings->origin.run_id);
     resp_add_int(&command, o->settings->origin.amendments);
+    resp_add_int(&command, o->settings->wait_replicas || o->settings->wait_aof);
     store_add_tuning(&command, o->settings);
     o->claimed_before = true;
     call(o, command, on_claim_reply);
@@ -184,10 +205,17 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_ans
 
 static void on_poll_reply(void *arg, const redisReply *reply)
 {
-    enum { PHASE, REASON, VERSION, MODEL, ENTRIES, LABELLED, NEWS_ID, IS_MUTE };
+    enum { PHASE, REASON, VERSION, MODEL, ENTRIES, LABELLED, NEWS_ID, IS_MUTE, UNCONFIRMED_STEP };
     struct owner *o = arg;
     if (!accept_reply(o, reply) || !o->held)
         return;
+    /* A poll is a write, so all that it saw was confirmed before its reply was passed on. */
+    int64_t step = resp_int(resp_at(reply, UNCONFIRMED_STEP), 0);
+    if (step) {
+        struct resp_command command = operation(o, "confirm");
+        resp_add_int(&command, step);
+        call(o, command, on_acknowledged);
+    }
     ledger_reader_take(&o->ledger, resp_at(reply, ENTRIES));
     o->version = resp_int(resp_at(reply, VERSION), -1);
     struct poll_answer answer = {

@@ -51,8 +51,9 @@ struct owner {
     uint64_t session; /* A hash of the run's identity and settings; 0 until it is first held. */
     int64_t generation;
     struct run_header claimed; /* As the run stood then. */
-    struct error trouble;      /* What is wrong with Redis, if anything. */
-    uint64_t heard_ms;         /* When it last answered. */
+    struct ledger_reader ledger;
+    struct error trouble; /* What is wrong with Redis, if anything. */
+    uint64_t heard_ms;    /* When it last answered. */
     /* The latest, and how long they have recurred. Each new claim may succeed in between. */
     struct error refusal;
     uint64_t refusing_ms;
@@ -74,7 +75,6 @@ struct owner {
     } series;
     uint64_t refused_ms;
     uint64_t next_seq;
-    struct ledger_reader ledger;
     struct resp_command admissions;
     json_t *set_aside;
 };
@@ -87,8 +87,8 @@ void owner_open(struct owner *o, struct redis *redis, const struct settings *set
 void owner_close(struct owner *o);
 
 /* Returns false, having done nothing, unless Redis is ready and has answered every earlier call:
- * so no reply is ever stale. `on_claimed` is not called if Redis fails. An owner's first claim
- * reopens a run that has ended. */
+ * so no reply is ever stale. `on_claimed` is not called if Redis fails, or a rewind has to be
+ * finished first. An owner's first claim reopens a run that has ended. */
 bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_answer *answer),
                  void *arg);
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "proto/store/calls.h"
 
-enum { STATE_TOTALS = STATE_SCORES + 1, STATE_HAS_BROKER, STATE_EVALS_LENGTH };
+enum { STATE_TOTALS = STATE_SCORES + 1, STATE_HAS_BROKER, STATE_EVALS_ID };
 
 const char *const RUN_PHASE_NAMES[] = {"", "running", "complete", "failed"};
 
@@ -21,6 +21,10 @@ struct run_header run_header_parse(const redisReply *hash)
         .lost_writes = resp_int(resp_field(hash, "lost_writes"), 0),
         .version = resp_int(resp_field(hash, "version"), 0),
         .amendments = resp_int(resp_field(hash, "amendments"), 0),
+        .ledger_cut = resp_int(resp_field(hash, "ledger_cut"), 0),
+        .ledger_step = resp_int(resp_field(hash, "ledger_step"), 0),
+        .evals_trimmed = resp_int(resp_field(hash, "evals_trimmed"), -1),
+        .is_rewinding = resp_field(hash, "rewinding") != NULL,
         .next_seq = (uint64_t)resp_int(resp_field(hash, "next_seq"), 0),
     };
     for (int kind = 0; kind < SOURCE_KINDS; kind++) {
@@ -93,7 +97,7 @@ struct run_state run_state_parse(const redisReply *parts, const struct settings 
 bool store_read_state(struct redis *redis, const char *run, struct run_state *state,
                       struct error *err)
 {
-    redisReply *parts = store_call_script(redis, STORE_INSPECT, run, NULL, err);
+    redisReply *parts = store_call_script(redis, STORE_INSPECT, run, (const char *[]){NULL}, err);
     const redisReply *hash = resp_at(parts, STATE_RUN);
     struct settings *settings = parts ? store_parse_settings(run, hash, err) : NULL;
     if (settings) {
@@ -101,7 +105,8 @@ bool store_read_state(struct redis *redis, const char *run, struct run_state *st
         state->settings = settings;
         state->totals = parse_totals(resp_at(parts, STATE_TOTALS));
         state->has_broker = resp_int(resp_at(parts, STATE_HAS_BROKER), 0);
-        state->evals_length = resp_int(resp_at(parts, STATE_EVALS_LENGTH), 0);
+        text_copy_printable(state->last_eval_id, sizeof state->last_eval_id,
+                            resp_span(resp_at(parts, STATE_EVALS_ID)));
         json_t *list = json_parse_quickly(resp_span(resp_field(hash, "set_aside")));
         state->set_aside = json_array();
         if (state->has_broker)

@@ -18,6 +18,9 @@ struct run_header {
     int64_t version;      /* -1 while the trainer's first announcement is awaited. */
     int64_t series_start; /* The step after which it has series. */
     int64_t amendments;
+    int64_t ledger_cut, ledger_step; /* Its oldest entries that are gone, and the step they end. */
+    int64_t evals_trimmed;           /* The rounds up to this step may be gone. */
+    bool is_rewinding;
     /* By kind, the last step from before its latest amendment, or INT64_MIN; and that amendment's
      * number. */
     int64_t kept[SOURCE_KINDS], kept_by[SOURCE_KINDS];
@@ -41,7 +44,7 @@ struct run_state {
     struct run_header header;
     struct cursor cursor; /* A counter that was never stored is -1. */
     struct stored_tasks open, queued;
-    int64_t ledger_length;
+    int64_t ledger_length; /* With what has been cut. */
     struct example_scores scores;
 
     /* Only store_read_state fills these. */
@@ -49,7 +52,7 @@ struct run_state {
     json_t *totals;    /* Numbers by name. */
     json_t *set_aside; /* What the live broker gave owner_set_aside; otherwise an empty list. */
     bool has_broker;
-    int64_t evals_length;
+    char last_eval_id[48];
 };
 
 /* These two block, and fail if there is no such run. On failure there is nothing to free. */

@@ -3,10 +3,16 @@
 #include <inttypes.h>
 
 #include "proto/store/calls.h"
+#include "proto/store/spread.h"
 
-struct redis *store_connect(const char *url, struct error *err)
+struct redis *store_connect(const char *url, const char *run, struct error *err)
 {
-    return redis_new(url, store_script_texts(), err);
+    return redis_new(url, store_key(run, "absent").text, store_script_texts(), err);
+}
+
+void store_require(struct redis *redis, const struct settings *s)
+{
+    redis_require(redis, (struct redis_confirmation){s->wait_replicas, s->wait_aof});
 }
 
 struct store_shown_keys store_shown_keys(const char *run)
@@ -18,6 +24,7 @@ struct store_shown_keys store_shown_keys(const char *run)
 }
 
 struct bytes_fetch {
+    struct redis *redis;
     store_bytes_fn on_bytes;
     void *arg;
 };
@@ -26,8 +33,13 @@ struct bytes_fetch {
 static void on_bytes_reply(void *arg, const redisReply *reply)
 {
     const struct bytes_fetch *fetch = arg;
-    struct span bytes =
-        resp_span(resp_count(reply) ? resp_field(resp_at(resp_at(reply, 0), 1), "group") : reply);
+    const redisReply *fields = resp_at(resp_at(reply, 0), 1);
+    struct record_place place;
+    if (spread_place_of(fields, &place)) {
+        spread_fetch(fetch->redis, place, on_bytes_reply, fetch, sizeof *fetch);
+        return;
+    }
+    struct span bytes = resp_span(fields ? resp_field(fields, "group") : reply);
     fetch->on_bytes(fetch->arg, reply && !resp_is_error(reply) ? &bytes : NULL,
                     store_refusal(reply));
 }
@@ -35,7 +47,7 @@ static void on_bytes_reply(void *arg, const redisReply *reply)
 static void fetch_bytes(struct redis *redis, struct resp_command command, store_bytes_fn on_bytes,
                         void *arg)
 {
-    struct bytes_fetch fetch = {on_bytes, arg};
+    struct bytes_fetch fetch = {redis, on_bytes, arg};
     redis_send_copy(redis, command, on_bytes_reply, &fetch, sizeof fetch);
 }
 
@@ -96,14 +108,22 @@ void store_fetch_settings(struct redis *redis, const char *run, store_settings_f
     redis_send_copy(redis, store_get_hash(run, "run"), on_settings_reply, &fetch, sizeof fetch);
 }
 
-int64_t store_rewind(struct redis *redis, const char *run, const char *step, struct error *err)
+int64_t store_rewind(struct redis *redis, const struct settings *s, const char *step,
+                     struct error *err)
 {
     static const char BAD_STEP[] = "BADSTEP ";
-    redisReply *reply = store_call_script(redis, STORE_REWIND, run, step, err);
-    const char *code = reply ? NULL : strstr(err->text, BAD_STEP);
-    if (code)
-        error_set(err, ERROR_INVALID, "%s", code + strlen(BAD_STEP));
-    int64_t generation = resp_int(reply, 0);
-    freeReplyObject(reply);
-    return generation;
+    for (;;) {
+        const char *arguments[] = {step ? step : "", s->origin.run_id, step ? "begin" : "go on",
+                                   NULL};
+        redisReply *reply = store_call_script(redis, STORE_REWIND, s->name, arguments, err);
+        const char *code = reply ? NULL : strstr(err->text, BAD_STEP);
+        if (code)
+            error_set(err, ERROR_INVALID, "%s", code + strlen(BAD_STEP));
+        int64_t answer = resp_int(reply, 0);
+        freeReplyObject(reply);
+        if (!reply || answer > 0)
+            return answer;
+        if (answer == REWIND_BEGUN)
+            step = NULL;
+    }
 }

@@ -5,6 +5,7 @@
  *   owner.h    what a broker does to it  streams.h  its groups and its ledger
  *   commit.h   how a worker ends a task  series.h   its figures, and diagnosis.h their findings
  *   search.h   finding its groups        watch.h    waiting for it to change
+ *   upkeep.h   keeping it bounded        accounts.h what its ledger adds up to
  *   here       connecting, a worker's reads, and rewinding
  *
  * A `store_read_` call blocks, so it is for commands. A `store_fetch_` call needs a ready client
@@ -13,8 +14,11 @@
 
 #include "proto/store/streams.h"
 
-/* A client that every call in this folder can use. Fails on a bad URL only. */
-struct redis *store_connect(const char *url, struct error *err);
+/* A client that every call in this folder can use for `run`. Fails on a bad URL only. */
+struct redis *store_connect(const char *url, const char *run, struct error *err);
+
+/* Makes the client wait for the confirmations that the run asks for. */
+void store_require(struct redis *redis, const struct settings *s);
 
 /* The keys that a trainer uses, to show to the user. */
 struct store_shown_keys {
@@ -46,5 +50,7 @@ typedef void (*store_settings_fn)(void *arg, struct settings *settings, const st
 void store_fetch_settings(struct redis *redis, const char *run, store_settings_fn on_settings,
                           void *arg);
 
-/* Blocks. `step` is as the user typed it. Returns the new generation, or 0 on failure. */
-int64_t store_rewind(struct redis *redis, const char *run, const char *step, struct error *err);
+/* Blocks. `step` is as the user typed it, or NULL to finish a rewind that was interrupted. Returns
+ * the new generation, or 0 on failure. */
+int64_t store_rewind(struct redis *redis, const struct settings *s, const char *step,
+                     struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "proto/store/calls.h"
+#include "proto/store/spread.h"
 
 enum { GROUP_PAGE = 32, LEDGER_PAGE = 2048 };
 
@@ -15,18 +16,20 @@ const char *stream_bookmark_id(const struct stream_bookmark *at)
     return at->id[0] ? at->id : "0-0";
 }
 
-static void advance(struct stream_bookmark *at, const redisReply *entry)
+void stream_bookmark_advance(struct stream_bookmark *at, const redisReply *entry)
 {
     text_copy_printable(at->id, sizeof at->id, resp_span(resp_at(entry, 0)));
     at->count++;
 }
 
-static struct resp_command next_page(const char *run, const char *stream,
-                                     const struct stream_bookmark *at, int64_t size)
+struct resp_command stream_next_page(const char *run, const char *stream,
+                                     const struct stream_bookmark *at, const char *last_id,
+                                     int64_t size)
 {
     char after[sizeof at->id + 1];
     snprintf(after, sizeof after, "(%s", stream_bookmark_id(at));
-    struct resp_command command = RESP("XRANGE", store_key(run, stream).text, after, "+", "COUNT");
+    struct resp_command command =
+        RESP("XRANGE", store_key(run, stream).text, after, last_id ? last_id : "+", "COUNT");
     resp_add_int(&command, size);
     return command;
 }
@@ -59,20 +62,54 @@ static struct group_entry parse_group(const struct group_reader *reader, const r
     return e;
 }
 
-bool store_read_groups(struct redis *redis, struct group_reader *reader, int64_t limit,
-                       struct error *err)
+/* A record is swept once its entry is gone, so only one whose entry is still there is lost. */
+static bool check_loss(struct redis *redis, const struct group_reader *reader,
+                       struct group_entry *e, struct record_place place, struct error *err)
+{
+    struct store_key stream = store_key(reader->settings->name, STREAM_NAMES[reader->stream]);
+    redisReply *now = redis_call(redis, RESP("XRANGE", stream.text, e->id, e->id), err);
+    struct record_place present;
+    e->is_lost = spread_place_of(resp_at(resp_at(now, 0), 1), &present) &&
+                 strcmp(present.field, place.field) == 0;
+    freeReplyObject(now);
+    return now != NULL;
+}
+
+static bool take_groups(struct redis *redis, struct group_reader *reader, const redisReply *page,
+                        struct error *err)
+{
+    struct spread_record records[GROUP_PAGE] = {0};
+    size_t count = resp_count(page) < GROUP_PAGE ? resp_count(page) : GROUP_PAGE;
+    for (size_t i = 0; i < count; i++)
+        records[i].is_wanted = spread_place_of(resp_at(resp_at(page, i), 1), &records[i].place);
+    bool ok = spread_read(redis, records, count, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        struct group_entry entry = parse_group(reader, resp_at(page, i));
+        if (records[i].place.key) {
+            entry.has_record = true;
+            entry.record = buf_span(&records[i].bytes);
+        }
+        bool is_missing = records[i].place.key && !entry.record.size;
+        if (is_missing && !(ok = check_loss(redis, reader, &entry, records[i].place, err)))
+            break;
+        if (!is_missing || entry.is_lost)
+            ok = reader->on_entry(reader->arg, &entry, err);
+        stream_bookmark_advance(&reader->at, resp_at(page, i));
+    }
+    for (size_t i = 0; i < count; i++)
+        buf_free(&records[i].bytes);
+    return ok;
+}
+
+bool store_read_groups(struct redis *redis, struct group_reader *reader, struct error *err)
 {
     const char *run = reader->settings->name, *stream = STREAM_NAMES[reader->stream];
     bool ok = true;
-    for (size_t count = GROUP_PAGE; ok && count == GROUP_PAGE && reader->at.count < limit;) {
-        redisReply *page = redis_call(redis, next_page(run, stream, &reader->at, GROUP_PAGE), err);
-        ok = page != NULL;
+    for (size_t count = GROUP_PAGE; ok && count == GROUP_PAGE;) {
+        redisReply *page = redis_call(
+            redis, stream_next_page(run, stream, &reader->at, reader->last_id, GROUP_PAGE), err);
         count = resp_count(page);
-        for (size_t i = 0; ok && i < count && reader->at.count < limit; i++) {
-            struct group_entry entry = parse_group(reader, resp_at(page, i));
-            ok = reader->on_entry(reader->arg, &entry, err);
-            advance(&reader->at, resp_at(page, i));
-        }
+        ok = page && take_groups(redis, reader, page, err);
         freeReplyObject(page);
     }
     return ok;
@@ -86,7 +123,7 @@ void ledger_reader_take(struct ledger_reader *reader, const redisReply *page)
             reader->on_entry(reader->arg, &entry);
         else if (reader->on_unreadable)
             reader->on_unreadable(reader->arg, entry.id);
-        advance(&reader->at, resp_at(page, i));
+        stream_bookmark_advance(&reader->at, resp_at(page, i));
     }
 }
 
@@ -95,7 +132,8 @@ bool store_read_ledger(struct redis *redis, const char *run, struct ledger_reade
 {
     for (size_t count = 1; count && reader->at.count < limit;) {
         int64_t left = limit - reader->at.count, size = left < LEDGER_PAGE ? left : LEDGER_PAGE;
-        redisReply *page = redis_call(redis, next_page(run, "ledger", &reader->at, size), err);
+        redisReply *page =
+            redis_call(redis, stream_next_page(run, "ledger", &reader->at, NULL, size), err);
         if (!page)
             return false;
         ledger_reader_take(reader, page);
@@ -122,6 +160,6 @@ void store_fetch_ledger(struct redis *redis, const char *run, struct ledger_read
                         int64_t limit, void (*on_page)(void *arg, int64_t count))
 {
     struct ledger_fetch fetch = {reader, on_page};
-    redis_send_copy(redis, next_page(run, "ledger", &reader->at, limit), on_ledger_reply, &fetch,
-                    sizeof fetch);
+    redis_send_copy(redis, stream_next_page(run, "ledger", &reader->at, NULL, limit),
+                    on_ledger_reply, &fetch, sizeof fetch);
 }

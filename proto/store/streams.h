@@ -32,6 +32,7 @@ struct group_entry {
     int64_t seq, example, numbers[ENTRY_NUMBERS];
     int64_t position; /* Among the run's training groups, or -1 if the run has no such place. */
     bool has_record;
+    bool is_lost; /* It points to a record that Redis does not have. */
     struct span record;
 };
 
@@ -46,6 +47,7 @@ struct group_reader {
     bool (*on_entry)(void *arg, const struct group_entry *entry, struct error *err);
     void *arg;
     struct stream_bookmark at;
+    const char *last_id; /* NULL to read to the end. */
 };
 
 struct ledger_reader {
@@ -55,9 +57,9 @@ struct ledger_reader {
     struct stream_bookmark at;
 };
 
-/* These pass on the entries after `at`, until the stream ends or `at.count` reaches `limit`. */
-bool store_read_groups(struct redis *redis, struct group_reader *reader, int64_t limit,
-                       struct error *err);
+/* These pass on the entries after `at`, the second until `at.count` reaches `limit`. A node of a
+ * cluster that stays away makes the error `is_absent`. */
+bool store_read_groups(struct redis *redis, struct group_reader *reader, struct error *err);
 bool store_read_ledger(struct redis *redis, const char *run, struct ledger_reader *reader,
                        int64_t limit, struct error *err);
 
@@ -68,4 +70,8 @@ void store_fetch_ledger(struct redis *redis, const char *run, struct ledger_read
 
 /* For this folder. The first is the ID to read after. */
 const char *stream_bookmark_id(const struct stream_bookmark *at);
+void stream_bookmark_advance(struct stream_bookmark *at, const redisReply *entry);
+struct resp_command stream_next_page(const char *run, const char *stream,
+                                     const struct stream_bookmark *at, const char *last_id,
+                                     int64_t size);
 void ledger_reader_take(struct ledger_reader *reader, const redisReply *page);

@@ -20,10 +20,8 @@ struct watch *watch_new(const char *url, const char *run, void (*on_change)(void
 {
     struct error impossible;
     struct watch *w = mem_new(1, sizeof *w);
-    *w = (struct watch){.redis = mem_check(redis_new(url, NULL, &impossible)),
-                        .run = run,
-                        .on_change = on_change,
-                        .arg = arg};
+    struct redis *redis = redis_new(url, store_key(run, "absent").text, NULL, &impossible);
+    *w = (struct watch){.redis = mem_check(redis), .run = run, .on_change = on_change, .arg = arg};
     return w;
 }
 

@@ -110,7 +110,7 @@ int main(int argc, char **argv)
         return ERROR_INVALID;
     loop_raise_file_limit();
     struct error err = {0};
-    struct redis *redis = store_connect(argv[2], &err);
+    struct redis *redis = store_connect(argv[2], argv[3], &err);
     if (!redis)
         return log_failure(&err);
     struct outbox *outbox = outbox_new(redis, argv[3]);

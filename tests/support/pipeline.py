@@ -8,6 +8,7 @@ import msgpack
 import redis
 
 from harness import free_port, tcp_address, wait_until
+from redis_cluster import cluster_client
 
 SAMPLE = {"id": "ai2-arc", "args": {"data": "sample"}}
 BIO_SAMPLE = {"id": "bio-search-l2", "args": {"data": "sample"}}
@@ -69,7 +70,10 @@ class Run:
 
     def __init__(self, rollq, redis_url, base_url, name="test", **settings):
         self.rollq, self.redis_url, self.base_url, self.name = rollq, redis_url, base_url, name
-        self.redis = redis.Redis.from_url(redis_url, protocol=2)
+        if "," in redis_url:
+            self.redis = cluster_client(redis_url)
+        else:
+            self.redis = redis.Redis.from_url(redis_url, protocol=2)
         self.address = tcp_address(free_port())
         self.settings = {}
         self.configure(**settings)
@@ -110,7 +114,12 @@ class Run:
         return (self.redis.hget(self.key("run"), name) or b"").decode()
 
     def entries(self, stream, first="-", last="+"):
-        return [decode_entry(*entry) for entry in self.redis.xrange(self.key(stream), first, last)]
+        entries = self.redis.xrange(self.key(stream), first, last)
+        for _, fields in entries:
+            if b"record_key" in fields:
+                record = self.redis.hget(fields[b"record_key"], fields[b"record_field"])
+                fields |= {b"group": record} if record else {}
+        return [decode_entry(*entry) for entry in entries]
 
     def groups(self, step=None):
         return self.entries("groups", step or "-", step or "+")
@@ -131,7 +140,8 @@ class Run:
 
     def is_full(self, step):
         last = f"{step}-{self.groups_per_step - 1}"
-        return bool(self.redis.xrange(self.key("groups"), last, last))
+        is_confirmed = int(self.field("confirmed_step") or step) >= step
+        return is_confirmed and bool(self.redis.xrange(self.key("groups"), last, last))
 
     def take(self, step):
         wait_until(lambda: self.is_full(step), f"step {step}")

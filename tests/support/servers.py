@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import redis
 
-from harness import Process, free_port
+from harness import Process, free_port, wait_until
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -43,6 +43,26 @@ class RedisServer:
         self.client.connection_pool.disconnect()
         if self.process:
             self.process.kill()
+
+
+def wait_for_replica(primary, replica):
+    primary.client.incr("marker")
+    marker = primary.client.get("marker")
+
+    def has_caught_up():
+        try:
+            return replica.client.get("marker") == marker
+        except redis.BusyLoadingError:
+            return False
+
+    wait_until(has_caught_up, "the replica")
+
+
+def start_pair(start_redis):
+    primary = start_redis("--repl-diskless-sync-delay", 0)
+    replica = start_redis("--replicaof", "127.0.0.1", primary.port)
+    wait_for_replica(primary, replica)
+    return primary, replica
 
 
 class Sim:

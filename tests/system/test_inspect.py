@@ -108,7 +108,7 @@ def test_export_follows_a_run_that_is_trimmed_behind_it(run):
 @pytest.mark.parametrize("command", ["status", "audit", "export"])
 def test_an_unknown_run_or_a_newer_format_is_named(run, command):
     assert 'no run "test"' in run.command(command, status=2).stderr
-    run.redis.hset(run.key("run"), "format", 2)
+    run.redis.hset(run.key("run"), "format", 3)
     assert "upgrade rollq" in run.command(command, status=2).stderr
 
 

@@ -4,13 +4,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import redis
 
 from harness import TIMEOUT, Process, free_port, wait_until
 from pipeline import Run, question_number
 from proxy import RedisProxy, SlowProxy
 from rollq import Feed
-from servers import DURABLE, redis_program
+from servers import DURABLE, redis_program, start_pair, wait_for_replica
 from trouble import RIGHT, answer_right, assert_each_delivered_once, one_step, reasons
 
 PATIENT = {"lease_seconds": 8}
@@ -61,26 +60,6 @@ def start_sentinel(tmp_path):
     yield start
     for process in processes:
         process.kill()
-
-
-def wait_for_replica(primary, replica):
-    primary.client.incr("marker")
-    marker = primary.client.get("marker")
-
-    def has_caught_up():
-        try:
-            return replica.client.get("marker") == marker
-        except redis.BusyLoadingError:
-            return False
-
-    wait_until(has_caught_up, "the replica")
-
-
-def start_pair(start_redis):
-    primary = start_redis("--repl-diskless-sync-delay", 0)
-    replica = start_redis("--replicaof", "127.0.0.1", primary.port)
-    wait_for_replica(primary, replica)
-    return primary, replica
 
 
 def test_the_run_follows_a_sentinel_failover(rollq, start_redis, start_sentinel, held):

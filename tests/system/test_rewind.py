@@ -1,7 +1,6 @@
 """Trainers that restart from a checkpoint."""
 
 import json
-import os
 from collections import Counter
 
 import pytest
@@ -9,16 +8,13 @@ import pytest
 from harness import wait_until
 from pipeline import Gate, Run, numbered_env, question_number
 from rollq import Feed
+from servers import wait_for_replica
 
 
-@pytest.fixture(params=["default", "redis-7"])
-def any_redis(request, start_redis):
+@pytest.fixture
+def any_redis(any_server, start_redis):
     """Servers differ in what they allow on a stream whose newest entries were deleted."""
-    if request.param == "default":
-        return start_redis()
-    if "ROLLQ_TEST_REDIS_7" not in os.environ:
-        pytest.skip("ROLLQ_TEST_REDIS_7 is not set")
-    return start_redis(program=os.environ["ROLLQ_TEST_REDIS_7"])
+    return start_redis(program=any_server)
 
 
 def examples(groups):
@@ -116,3 +112,103 @@ def test_a_feed_goes_on_from_the_rewind_and_can_mend_a_malformed_version(
         feed.rewind(2)
         run.complete()
         assert [batch.step for batch in feed] == [3, 4, 5]
+
+
+@pytest.fixture
+def large_run(rollq, any_redis, start_sim):
+    """Has ended, with 3,000 groups to take back after step 1."""
+    run = Run(rollq, any_redis.url, start_sim("--tokens", 1).url, max_steps=4, batch_size=1000)
+    run.configure(env=[numbered_env(rollq.cwd, 4000)], rollouts_per_example=1)
+    run.configure(inference={"tokens": False})
+    run.complete("-w", 1)
+    return run
+
+
+def call_rewind(run, *arguments):
+    script = run.redis.hget(run.key("scripts"), "rewind")
+    return run.redis.eval(script, 1, run.key("run"), *arguments)
+
+
+def assert_sound_after_refilling(run, rewinds):
+    run.complete("-w", 1)
+    assert examples(run.groups()) == dict.fromkeys(range(4000), 1)
+    sizes = sum(len(fields[b"group"]) for _, fields in run.redis.xrange(run.key("groups")))
+    assert int(run.field("stream_bytes")) == sizes
+    assert f"3000 discarded by {rewinds} rewind" in run.command("audit").stdout
+
+
+def test_a_long_rewind_goes_in_slices_and_copies_no_kept_group(large_run, any_redis):
+    run = large_run
+    any_redis.client.config_resetstat()
+    with Feed(run.redis_url, run.name) as feed:
+        assert feed.rewind(1) == 1
+    calls = {name: row["calls"] for name, row in any_redis.client.info("commandstats").items()}
+    assert calls["cmdstat_eval"] >= 4 and calls["cmdstat_xadd"] == 2
+    assert not run.redis.exists(run.key("lock")) and not run.groups(2)
+    assert_sound_after_refilling(run, 1)
+
+
+@pytest.mark.parametrize("finisher", ["a standing broker", "a new broker", "another rewind"])
+def test_a_rewind_whose_caller_is_gone_is_finished_by_the_next(large_run, any_server, finisher):
+    if any_server:
+        pytest.skip("one kind of server is enough")
+    run = large_run
+    if finisher == "a standing broker":
+        broker = run.start_broker("--no-trainer", "--stay")
+        broker.wait_for_log("staying")
+    assert (
+        call_rewind(run, 2 if finisher == "another rewind" else 1, run.field("id"), "begin") == -1
+    )
+    if finisher == "a standing broker":
+        broker.wait_for_log("rewound to step 1")
+        broker.stop()
+    else:
+        assert "being rewound" in run.command("audit", status=1).stderr
+    if finisher == "another rewind":
+        assert "generation 2" in run.command("rewind", 1).stdout
+    assert_sound_after_refilling(run, 2 if finisher == "another rewind" else 1)
+
+
+def test_a_rewound_stream_survives_trimming_saving_and_replication(
+    rollq, start_redis, any_server, start_sim
+):
+    """Small entries share a node of the stream, where deleted ones stay between those that live."""
+    strict = ("--sanitize-dump-payload", "yes", "--stream-node-max-bytes", "1mb")
+    server = start_redis(*strict, "--repl-diskless-sync-delay", 0, program=any_server)
+    replica = start_redis(*strict, "--replicaof", "127.0.0.1", server.port, program=any_server)
+    wait_for_replica(server, replica)
+    run = Run(rollq, server.url, start_sim().url, max_steps=9, redis={"keep_steps": 3})
+    process = run.start("-w", 1)
+    history = run.train(last=5)
+    run.take(7)
+    run.command("rewind", 4)
+    run.announce(4)
+    history = history[:16] + run.train(5, 6)
+    run.take(8)
+    process.stop(None)
+    wait_for_replica(server, replica)
+    entries = run.redis.xrange(run.key("groups"))
+    assert replica.client.xrange(run.key("groups")) == entries
+    server.client.save()
+    server.kill()
+    server.start()
+    assert run.redis.xrange(run.key("groups")) == entries
+    assert run.entries("groups", 4, 6) == history[12:]
+    process = run.start("-w", 1)
+    run.train(7)
+    process.wait()
+    assert [group["id"] for group in run.groups()][-12:] == [
+        f"{step}-{index}" for step in (7, 8, 9) for index in range(4)
+    ]
+    run.command("audit")
+
+
+def test_a_user_that_may_not_call_xsetid_can_rewind(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url, max_steps=12)
+    run.complete()
+    kept = run.entries("groups", 1, 10)
+    redis_server.client.execute_command("ACL SETUSER default -xsetid")
+    run.command("rewind", 10)
+    assert run.groups() == kept
+    run.complete()
+    run.command("audit")

@@ -33,7 +33,7 @@ TEST(a_wrong_url_is_refused_without_being_quoted)
 {
     const char *refused[] = {
         "secret:6379", "http://secret",    "redis://:secret",    "redis://a:99999",
-        "redis://a,b", "redis://a/secret", "redis+sentinel://a", "redis://a?password=secret"};
+        "redis://a,",  "redis://a/secret", "redis+sentinel://a", "redis://a?password=secret"};
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         struct error err = {0};
         assert_false(redis_url_check(refused[i], &err));

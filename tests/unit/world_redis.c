@@ -44,7 +44,7 @@ static void close_owner(void)
 int db_start(void **state)
 {
     if (scratch_enter(state) == 0 && private_redis_start(&db.server, "world", 0, &db.err))
-        db.redis = store_connect(db.server.url, &db.err);
+        db.redis = store_connect(db.server.url, "world", &db.err);
     if (!db.redis)
         print_error("%s\n", db.err.text);
     return !db.redis;
@@ -220,7 +220,7 @@ void db_rewind(int64_t step)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRId64, step);
-    expect(store_rewind(db.redis, db.settings->name, text, &db.err) > 0);
+    expect(store_rewind(db.redis, db.settings, text, &db.err) > 0);
 }
 
 struct run_header db_header(void)
@@ -257,6 +257,6 @@ const struct remains *db_remains(void)
     struct ledger_reader ledger = {.on_entry = keep_entry, .arg = &r->ledger};
     struct group_reader groups = {.settings = db.settings, .on_entry = keep_group, .arg = r};
     expect(store_read_ledger(db.redis, db.settings->name, &ledger, INT64_MAX, &db.err));
-    expect(store_read_groups(db.redis, &groups, INT64_MAX, &db.err));
+    expect(store_read_groups(db.redis, &groups, &db.err));
     return r;
 }

@@ -16,8 +16,8 @@ local plan = cjson.decode(ARGV[6])
 catch_up_with_trainer(run)
 
 local function last_finished_round(kind)
-  local last = -1
-  walk_back(EVALS, function(entry)
+  local last = tonumber(redis.call('HGET', RUN, 'evals_trimmed')) or -1
+  walk_back({}, EVALS, function(entry)
     if entry.kind == kind and entry.expected then
       last = math.max(last, entry.step + 0)
     end
@@ -50,29 +50,32 @@ end
 
 local function discard_series(kept)
   local limits = {}
-  local function is_void(step, source)
+  local function is_late(step, source)
     limits[source] = limits[source] or kept[(describe_source(source))] or math.huge
     return step + 0 > limits[source]
   end
   for _, field in ipairs(redis.call('HKEYS', SERIES)) do
-    if is_void(string.match(field, '^(%d+):(%d+)$')) then
+    if is_late(string.match(field, '^(%d+):(%d+)$')) then
       redis.call('HDEL', SERIES, field)
     end
   end
-  walk_back(FIGURES, function(entry, id)
-    if is_void(string.match(entry.task, '^%d+ (%d+) (%d+)')) then
+  walk_back({}, FIGURES, function(entry, id)
+    if is_late(string.match(entry.task, '^%d+ (%d+) (%d+)')) then
       redis.call('XDEL', FIGURES, id)
     end
   end)
 end
 
-cancel_open_tasks(run, 'the run was amended')
-discard_steps(run, run.full_step)
+local job = begin_discarding(run, run.full_step)
+cancel_tasks(run, 'the run was amended')
+take_back_examples(job, run)
+discard_groups(job, run)
 local kept = { train = run.full_step }
 for kind in pairs(plan.first_rounds) do
   kept[kind] = last_kept_round(kind)
 end
-discard_rounds(kept)
+forget_rounds(kept)
+discard_evals(job, kept)
 discard_series(kept)
 for _, source in ipairs(plan.unscored) do
   redis.call('DEL', SCORES .. source)

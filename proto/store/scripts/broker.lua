@@ -12,8 +12,7 @@ local function snapshot()
   local newest = redis.call('XREVRANGE', LEDGER, '+', '-', 'COUNT', 1)[1]
   return {
     redis.call('HGETALL', RUN), redis.call('HGETALL', CURSOR), redis.call('HGETALL', TASKS),
-    redis.call('HGETALL', AGAIN), newest and newest[1] or '0-0', redis.call('XLEN', LEDGER),
-    read_scores(),
+    redis.call('HGETALL', AGAIN), newest and newest[1] or '0-0', ledger_length(), read_scores(),
   }
 end
 
@@ -29,21 +28,29 @@ local function drop_rewound_series()
     'series_start', int(math.min(start, run.full_step)))
 end
 
--- ARGV: lock_ms, whether to reopen a run that has ended, the run's id and number of amendments, then
--- fields of the run to update. Returns the snapshot, "taken", "amended" or "missing".
+-- ARGV: lock_ms, whether to reopen a run that has ended, the run's id and number of amendments,
+-- whether steps need confirming, then fields of the run to update. Returns the snapshot, "taken",
+-- "rewinding", "amended" or "missing".
 local function claim()
   if not read_run(ARGV[6]) then
     return 'missing'
   elseif (redis.call('HGET', RUN, 'amendments') or '0') ~= ARGV[7] then
     return 'amended'
+  elseif redis.call('HGET', RUN, 'rewinding') then
+    return 'rewinding'
   elseif (redis.call('GET', LOCK) or token) ~= token then
     return 'taken'
   end
   redis.call('SET', LOCK, token, 'PX', ARGV[4])
   redis.call('SET', OWNER, token)
   redis.call('HDEL', RUN, 'set_aside')
-  redis.call('HSET', RUN, unpack(ARGV, 8))
+  redis.call('HSET', RUN, unpack(ARGV, 9))
   run = read_run()
+  if ARGV[8] == '0' then
+    redis.call('HDEL', RUN, 'confirmed_step')
+  elseif not redis.call('HGET', RUN, 'confirmed_step') then
+    redis.call('HSET', RUN, 'confirmed_step', int(run.full_step))
+  end
   drop_rewound_series()
   if ARGV[5] == '1' and (run.state == 'failed' or run.full_step < run.max_steps) then
     redis.call('HSET', RUN, 'state', 'running', 'reason', '')
@@ -92,13 +99,23 @@ function operations.poll()
     close_run(run, 'failed', problem)
   end
   local news = redis.call('XREVRANGE', NEWS, '+', '-', 'COUNT', 1)[1]
-  local is_told = policy[1] and policy[1] == redis.call('HGET', RUN, 'told_version')
+  local reason, told, confirmed =
+    unpack(redis.call('HMGET', RUN, 'reason', 'told_version', 'confirmed_step'))
+  local is_told = policy[1] and policy[1] == told
   return {
-    run.state, redis.call('HGET', RUN, 'reason'), run.version, policy[2] or '',
+    run.state, reason, run.version, policy[2] or '',
     redis.call('XRANGE', LEDGER, '(' .. ARGV[5], '+', 'COUNT', ARGV[6]),
     policy[3] and policy[3] == policy[1] and 1 or 0,
     news and news[1] or '0-0', run.paced and not is_told and 1 or 0,
+    confirmed and confirmed + 0 < run.full_step and run.full_step or 0,
   }
+end
+
+-- ARGV: the last step whose writes are confirmed.
+function operations.confirm()
+  redis.call('HSET', RUN, 'confirmed_step', ARGV[4])
+  tell('confirmed')
+  return 1
 end
 
 -- ARGV: the next seq after these; how many cursor fields follow, each with its value; then for

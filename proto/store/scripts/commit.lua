@@ -2,7 +2,7 @@
 --
 -- ARGV: the run's id, seq, source, example, ending, version, reason, rewards, stops, figures, size,
 -- group, then pairs of a counter and what to add to it. An empty `group` asks whether a delivery would go
--- through.
+-- through. In format 2, that of a delivery is its record's key and field, with a space between.
 --
 -- Returns "ended", "gone" (it had ended, or its run is no more), "wait" (try later)
 -- or "ready".
@@ -49,8 +49,16 @@ end
 
 local function append(stream, id, ...)
   redis.call('XADD', stream, id, 'seq', seq, 'generation', run.generation, 'env', task.env,
-    'example', task.example, 'version', task.version, 'rewards', rewards, 'stops', stops,
-    'group', group, ...)
+    'example', task.example, 'version', task.version, 'rewards', rewards, 'stops', stops, ...)
+end
+
+local function deliver(stream, id, ...)
+  if run.is_spread then
+    local key, field = string.match(group, '^(%S+) (%S+)$')
+    append(stream, id, 'record_key', key, 'record_field', field, ...)
+  else
+    append(stream, id, 'group', group, ...)
+  end
 end
 
 local function note_score()
@@ -66,7 +74,7 @@ if ending ~= 'delivered' then
   end
   if group ~= '' then
     local stream = is_filtered and FILTERED or FAILURES
-    append(stream, '*', 'kind', task.kind, 'reason', reason,
+    append(stream, '*', 'group', group, 'kind', task.kind, 'reason', reason,
       'step', int(task.kind == 'train' and run.full_step + 1 or task.step))
     redis.call('XTRIM', stream, 'MAXLEN', is_filtered and KEPT_FILTERED or KEPT_FAILURES)
   end
@@ -75,7 +83,8 @@ elseif task.kind ~= 'train' then
   if group == '' then
     return 'ready'
   end
-  append(EVALS, '*', 'kind', task.kind, 'step', task.step)
+  deliver(EVALS, '*', 'kind', task.kind, 'step', task.step, 'size', size)
+  redis.call('HINCRBY', RUN, 'eval_bytes', size)
   end_task(run, seq, task, { outcome = 'delivered', rewards = rewards })
   return ended()
 end
@@ -105,7 +114,7 @@ elseif group == '' then
 end
 
 note_score()
-append(GROUPS, int(step) .. '-' .. index)
+deliver(GROUPS, int(step) .. '-' .. index)
 end_task(run, seq, task,
   { outcome = 'delivered', step = int(step), index = index, rewards = rewards })
 redis.call('HSET', RUN, 'delivered', int(run.delivered + 1), 'stream_bytes', int(run.bytes + size))

@@ -13,6 +13,14 @@ local FILTERED, FIGURES, SERIES = PREFIX .. 'filtered', PREFIX .. 'figures', PRE
 local NEWS = PREFIX .. 'news'
 local SCORES = PREFIX .. 'scores:' -- And a source.
 
+-- While a cluster moves the run's slot, its keys are on two nodes, and a script would fail halfway.
+-- A key that never exists makes it fail here.
+local probe = redis.pcall('EXISTS', RUN, PREFIX .. 'absent')
+if type(probe) == 'table' then
+  local is_moving = string.find(probe.err, 'cluster') or string.find(probe.err, 'slot')
+  return is_moving and redis.error_reply('TRYAGAIN the slot of the run is being moved') or probe
+end
+
 local MAX_ATTEMPTS = 4
 local MAX_UNFOLDED = '100000' -- A broker of the first release folds none.
 
@@ -38,7 +46,7 @@ end
 local function read_run(id)
   local v = redis.call('HMGET', RUN, 'state', 'generation', 'groups_per_step', 'start_step',
     'max_steps', 'delivered', 'version', 'paced', 'max_async_level', 'max_off_policy_steps',
-    'stream_bytes', 'max_stream_bytes', 'id', 'pools')
+    'stream_bytes', 'max_stream_bytes', 'id', 'pools', 'format')
   if not v[1] or (id and id ~= v[13]) then
     return nil
   end
@@ -46,7 +54,7 @@ local function read_run(id)
     state = v[1], generation = v[2], groups_per_step = v[3] + 0, start_step = v[4] + 0,
     max_steps = v[5] + 0, delivered = v[6] + 0, version = v[7] + 0, paced = v[8] == '1',
     async_level = v[9] + 0, bound = v[10] + 0, bytes = v[11] + 0, max_bytes = v[12] + 0,
-    has_pools = v[14] == '1',
+    has_pools = v[14] == '1', is_spread = v[15] == '2',
   }
   run.full_step = run.start_step + math.floor(run.delivered / run.groups_per_step)
   return run
@@ -90,6 +98,19 @@ local function write_ledger(e)
     'step', e.step or '', 'index', e.index or '', 'rewards', e.rewards or '[]',
     'reason', e.reason or '', 'outcome', e.outcome or '', 'source', e.source or '',
     'again', e.again or '', 'cause', e.cause or '')
+end
+
+-- With the entries that have been cut.
+local function ledger_length()
+  return redis.call('XLEN', LEDGER) + (redis.call('HGET', RUN, 'ledger_cut') or 0)
+end
+
+-- `entry` holds its fields. Earlier releases did not count their groups.
+local function delete_eval(id, entry)
+  redis.call('XDEL', EVALS, id)
+  if entry.size then
+    redis.call('HINCRBY', RUN, 'eval_bytes', '-' .. entry.size)
+  end
 end
 
 local function count_in_round(run, task, outcome)

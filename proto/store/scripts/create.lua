@@ -6,7 +6,7 @@
 if ARGV[3] and redis.call('EXISTS', RUN) == 0 then
   -- Deleting a run key by key can leave some behind, as its workers write until the last moment.
   for _, key in ipairs({ GROUPS, EVALS, FAILURES, LEDGER, TASKS, AGAIN, HELD, CURSOR, ROUNDS, SIZES,
-    TOTALS, FILTERED, FIGURES, SERIES }) do
+    TOTALS, FILTERED, FIGURES, SERIES, PREFIX .. 'accounts', PREFIX .. 'cancelling' }) do
     if redis.call('EXISTS', key) == 1 then
       return redis.error_reply('LEFTOVER ' .. key .. ' is left from an earlier run; delete every ' ..
         'key that begins with ' .. PREFIX .. ', or choose another name with --name')

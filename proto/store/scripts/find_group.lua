@@ -1,4 +1,4 @@
--- Returns an evaluation group's record, or nil. ARGV: the time of its ledger entry, and its seq.
+-- Returns an evaluation group's entry in a list, or nil. ARGV: the time of its ledger entry, and its seq.
 --
 -- One script wrote the group and then the ledger entry, so the search goes backwards.
 
@@ -10,9 +10,8 @@ for _ = 1, MAX_LOOKS do
   if not entry then
     return nil
   end
-  local fields = fields_of(entry[2])
-  if fields.seq == seq then
-    return fields.group
+  if fields_of(entry[2]).seq == seq then
+    return { entry }
   end
   before = '(' .. entry[1]
 end

@@ -20,7 +20,7 @@ local function has_reward(rewards)
 end
 
 local function fits(group)
-  return group.group and (env == '' or group.env == env) and
+  return group.seq and (env == '' or group.env == env) and
     (step == '' or group.step == step) and has_reward(group.rewards) and
     (stop == '' or string.find(group.stops or '', stop, 1, true))
 end

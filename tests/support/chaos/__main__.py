@@ -12,7 +12,7 @@ import chaos
 from harness import Rollq
 
 from .cluster import MAX_STALENESS
-from .faults import FAULTS
+from .faults import CLUSTER_FAULTS, FAULTS
 from .random_run import run_chaos
 from .trial import TARGET_RATIO, run_trial
 
@@ -37,7 +37,9 @@ def log(text):
 
 
 def random_faults(rollq, options):
-    report = run_chaos(rollq, options.seed, options.faults, options.steps, 256, log=log)
+    kinds = CLUSTER_FAULTS if options.cluster else FAULTS
+    count = options.faults or (6 if options.cluster else 10) * len(kinds)
+    report = run_chaos(rollq, options.seed, count, options.steps, 256, kinds, log=log)
     print_report(report)
     return report.passed
 
@@ -63,7 +65,8 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="./run chaos", description=chaos.__doc__)
     add = parser.add_argument
     add("--seed", type=int, default=1)
-    add("--faults", type=int, default=10 * len(FAULTS), help="default: %(default)s")
+    add("--faults", type=int, help="default: 10 of each kind, or 6 with --cluster")
+    add("--cluster", action="store_true", help="on three primaries with replicas")
     add("--steps", type=int, default=400, help="of 256 rollouts; default: %(default)s")
     add("--trial", type=int, nargs="?", const=100_000, metavar="ROLLOUTS", help="default: 100000")
     add("--spell", type=float, default=15, help="seconds of each sickness in a trial; default: 15")

@@ -3,6 +3,7 @@
 import itertools
 
 from .cluster import MAX_STALENESS, WORKERS
+from .node_faults import NODE_FAULTS
 from .victims import MISCONFIGURATIONS, REPLICA_SICKNESSES, SERVICE_SICKNESSES
 
 
@@ -72,6 +73,9 @@ FAULTS = {
         for victim, (choose, sicknesses) in VICTIMS.items()
         for sickness in sicknesses
     },
+}
+CLUSTER_FAULTS = NODE_FAULTS | {
+    name: fault for name, fault in FAULTS.items() if name not in ("redis_down", "commit_reply_lost")
 }
 
 
