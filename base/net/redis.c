@@ -225,6 +225,12 @@ void redis_require(struct redis *r, struct redis_confirmation confirmation)
         r->home.confirmation = confirmation;
 }
 
+void redis_require_of_nodes(struct redis *r, struct redis_confirmation confirmation)
+{
+    if (r->cluster)
+        r->cluster->confirmation = confirmation;
+}
+
 void redis_watch(struct redis *r, void (*on_change)(void *arg), void *arg)
 {
     r->on_change = on_change;

@@ -21,9 +21,12 @@ struct redis *redis_new(const char *url, const char *absent_key, const char *con
 /* Outstanding callbacks are dropped. Not for use inside one of this client's callbacks. */
 void redis_free(struct redis *r);
 
-/* From now on a reply is passed on only once the writes before it are confirmed. A server that
- * cannot confirm them counts as away. It is asked for once, before any call of redis_send_to. */
+/* From now on, home's replies are passed on only once the writes before them are confirmed. A
+ * server that cannot confirm them counts as away. */
 void redis_require(struct redis *r, struct redis_confirmation confirmation);
+
+/* The same for a cluster's replies to redis_send_to, before the first. */
+void redis_require_of_nodes(struct redis *r, struct redis_confirmation confirmation);
 
 /* Calls back whenever the client becomes ready, and whenever a connection or attempt fails. */
 void redis_watch(struct redis *r, void (*on_change)(void *arg), void *arg);

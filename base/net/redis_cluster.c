@@ -85,7 +85,7 @@ void redis_cluster_open(struct redis_cluster *c, struct redis_link *link)
     if (link->is_open)
         return;
     redis_link_open(link, CONTAINER_OF(link, struct peer, link)->address);
-    link->confirmation = c->home->confirmation;
+    link->confirmation = c->confirmation;
     redis_link_log_in(link);
     redis_link_send(link, RESP("PING"), on_greeted, link, 0);
 }

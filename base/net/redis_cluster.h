@@ -9,6 +9,7 @@
 
 struct redis_cluster {
     struct redis_slots slots;
+    struct redis_confirmation confirmation; /* For the links that are opened from now on. */
 
     /* Private. */
     struct redis_link *home;

@@ -2,13 +2,12 @@
 
 #include "proto/store/calls.h"
 #include "proto/store/spread.h"
-#include "proto/store/store.h"
 
 enum { FRAMING_BYTES = 32 };
 
 void commit_prepare(struct redis *redis, const struct settings *s)
 {
-    store_require(redis, s);
+    redis_require_of_nodes(redis, (struct redis_confirmation){s->wait_replicas, s->wait_aof});
     for (size_t shard = 0; s->origin.is_spread && shard < SPREAD_SHARDS; shard++)
         redis_node_of(redis, spread_key(s->name, shard).text);
 }

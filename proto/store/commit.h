@@ -34,7 +34,9 @@ struct packed_commit {
     bool is_stored, may_be_published;
 };
 
-/* Readies a client for the run's commits, with the confirmations that it asks for. */
+/* Readies a client that has connected for the run's commits. Only records that are stored apart
+ * wait for the run's confirmations: a commit that is lost before the broker sees it is served
+ * again. */
 void commit_prepare(struct redis *redis, const struct settings *s);
 
 /* Takes `commit->group`. */

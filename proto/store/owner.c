@@ -10,7 +10,7 @@
 #include "proto/store/calls.h"
 #include "proto/store/fold.h"
 
-enum { REFUSALS_APART_MS = 10000 };
+enum { REFUSALS_APART_MS = 10000, RENEWALS_PER_LEASE = 16 };
 
 /* The start of a call to broker.lua; add its arguments. */
 static struct resp_command operation(const struct owner *o, const char *name)
@@ -21,9 +21,15 @@ static struct resp_command operation(const struct owner *o, const char *name)
     return command;
 }
 
-static void add_lock_time(struct resp_command *command, const struct owner *o)
+static void add_lock_time(struct resp_command *command, struct owner *o)
 {
     resp_add_int(command, (int64_t)o->settings->lease_ms / 2);
+    o->renewed_ms = clock_ms();
+}
+
+static bool needs_confirming(const struct owner *o)
+{
+    return o->settings->wait_replicas || o->settings->wait_aof;
 }
 
 static void call(struct owner *o, struct resp_command command, redis_reply_fn on_reply)
@@ -196,7 +202,7 @@ bool owner_claim(struct owner *o, void (*on_claimed)(void *arg, struct claim_ans
     resp_add_int(&command, !o->claimed_before);
     resp_add_text(&command, o->settings->origin.run_id);
     resp_add_int(&command, o->settings->origin.amendments);
-    resp_add_int(&command, o->settings->wait_replicas || o->settings->wait_aof);
+    resp_add_int(&command, needs_confirming(o));
     store_add_tuning(&command, o->settings);
     o->claimed_before = true;
     call(o, command, on_claim_reply);
@@ -209,7 +215,7 @@ static void on_poll_reply(void *arg, const redisReply *reply)
     struct owner *o = arg;
     if (!accept_reply(o, reply) || !o->held)
         return;
-    /* A poll is a write, so all that it saw was confirmed before its reply was passed on. */
+    /* This poll was a write, so all that it saw was confirmed before its reply was passed on. */
     int64_t step = resp_int(resp_at(reply, UNCONFIRMED_STEP), 0);
     if (step) {
         struct resp_command command = operation(o, "confirm");
@@ -236,7 +242,12 @@ static void on_poll_reply(void *arg, const redisReply *reply)
 void owner_poll(struct owner *o)
 {
     struct resp_command command = operation(o, "poll");
-    add_lock_time(&command, o);
+    /* Renewing the lock costs a write to disk, but a poll that is to be confirmed needs a write. */
+    if (needs_confirming(o) ||
+        clock_ms() - o->renewed_ms >= o->settings->lease_ms / RENEWALS_PER_LEASE)
+        add_lock_time(&command, o);
+    else
+        resp_add_int(&command, 0);
     resp_add_text(&command, stream_bookmark_id(&o->ledger.at));
     resp_add_int(&command, OWNER_ENTRIES_PER_POLL);
     call(o, command, on_poll_reply);

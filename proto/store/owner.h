@@ -73,7 +73,7 @@ struct owner {
         void (*on_done)(void *arg, bool has_more);
         void *arg;
     } series;
-    uint64_t refused_ms;
+    uint64_t refused_ms, renewed_ms;
     uint64_t next_seq;
     struct resp_command admissions;
     json_t *set_aside;

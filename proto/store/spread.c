@@ -9,6 +9,7 @@
 
 enum {
     STRIDE = 97, /* Odd, so it visits every shard, and large, so it soon changes node. */
+    HOME_TAKES_ONE_IN = 3,
     RETRY_MS = 100,
     USUAL_BACKLOG_BYTES = 1 << 20,
 };
@@ -39,20 +40,18 @@ struct store_key spread_key(const char *run, size_t shard)
 
 size_t spread_choose(struct redis *redis, const char *run)
 {
-    static uint64_t turn;
-    static bool skips_home;
+    static uint64_t turn, home_turn;
     turn = turn ? turn : rng_entropy() >> 16;
     size_t best = ++turn * STRIDE % SPREAD_SHARDS;
     uint64_t least = UINT64_MAX;
     for (size_t tries = 0; tries < SPREAD_SHARDS; tries++, turn++) {
         size_t shard = turn * STRIDE % SPREAD_SHARDS;
         struct redis_node node = redis_node_of(redis, spread_key(run, shard).text);
-        skips_home ^= node.is_home;
         /* The run's node is known to be up, even before this link to it is. */
         uint64_t load = !node.is_home                ? node.backlog
                         : node.backlog == UINT64_MAX ? UINT64_MAX - 1
-                                                     : 2 * node.backlog;
-        if (load < USUAL_BACKLOG_BYTES && !(node.is_home && skips_home))
+                                                     : HOME_TAKES_ONE_IN * node.backlog;
+        if (load < USUAL_BACKLOG_BYTES && (!node.is_home || ++home_turn % HOME_TAKES_ONE_IN == 0))
             return shard;
         best = load < least ? shard : best;
         least = load < least ? load : least;
@@ -63,7 +62,7 @@ size_t spread_choose(struct redis *redis, const char *run)
 int64_t spread_capacity(const struct redis *redis, int64_t bytes)
 {
     int64_t primaries = (int64_t)redis_primary_count(redis);
-    return primaries > 1 ? bytes * primaries - bytes / 2 : bytes;
+    return primaries > 1 ? bytes * (primaries - 1) + bytes / HOME_TAKES_ONE_IN : bytes;
 }
 
 void spread_name_record(char *field, size_t size, const char *run_id, uint64_t seq)

@@ -70,7 +70,7 @@ def train(rollq, url, nodes, simulator, steps, batch=BATCH, **settings):
 
 def spreading():
     loads = {
-        "500 rollouts a second": (DURABLE, SLOW_SERVER, 16, BATCH),
+        "Replies one by one": (DURABLE, SLOW_SERVER, 16, BATCH),
         "As fast as possible": (DURABLE, ["--tokens", 1000], 48, BATCH),
     }
     rows = []
@@ -105,6 +105,7 @@ def confirming():
             settings = {"max_async_level": 0, "max_steps": 2 * steps, "redis": waits}
             run = Run(rollq, url, Sim(rollq, []).url, batch_size=2, **settings)
             run.start("-w", 1)
+            wait_until(lambda run=run: run.field("id"), "the run")
             times = []
             with Feed(url, run.name) as feed:
                 for batch in feed:

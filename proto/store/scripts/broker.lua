@@ -85,9 +85,11 @@ local function accept_version(announced)
   end
 end
 
--- ARGV: lock_ms, the last ledger entry seen, how many more to return.
+-- ARGV: lock_ms or 0, the last ledger entry seen, how many more to return.
 function operations.poll()
-  redis.call('SET', LOCK, token, 'PX', ARGV[4])
+  if ARGV[4] ~= '0' then
+    redis.call('SET', LOCK, token, 'PX', ARGV[4])
+  end
   local policy = redis.pcall('HMGET', POLICY, 'version', 'model', 'labelled')
   local problem = policy[1] and version_problem(run, policy[1])
   if policy.err then
