@@ -104,7 +104,20 @@ int64_t schedule_first_round(const struct settings *s, enum source_kind kind)
 void cursor_start(struct cursor *cursor, const struct settings *s)
 {
     *cursor = (struct cursor){0};
-    for (int64_t i = 0; i < s->start_step * s->groups_per_step; i++)
+    int64_t left = s->start_step * s->groups_per_step;
+    double all_ratios = 0;
+    for (size_t i = 0; i < s->source_count; i++)
+        all_ratios += source_serves(&s->sources[i], SOURCE_TRAIN) ? s->sources[i].ratio : 0;
+    /* Each source is sure of nearly its share, so only the last few draws need replaying. */
+    double sure = (double)left - 2 * (double)s->source_count;
+    for (size_t i = 0; i < s->source_count; i++) {
+        double share = source_serves(&s->sources[i], SOURCE_TRAIN)
+                           ? sure * s->sources[i].ratio / all_ratios
+                           : 0;
+        cursor->drawn[i] = share > 2 ? (int64_t)share - 1 : 0;
+        left -= cursor->drawn[i];
+    }
+    for (; left > 0; left--)
         cursor->drawn[schedule_next_source(cursor, s)]++;
     memcpy(cursor->first, cursor->drawn, sizeof cursor->first);
     for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)

@@ -18,6 +18,7 @@ enum { FOLLOW_POLL_MS = 50 };
 struct export {
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
+    int64_t last_round;    /* The highest step of a round that has been read to its end. */
     int64_t lost;
 };
 
@@ -32,6 +33,8 @@ static void note_place(struct export *x, const struct group_entry *entry)
                     x->follow
                         ? "start the export before the run, or raise keep_steps under [redis]"
                         : "start `rollq export --follow` before the run to save them in time");
+    if (!entry->has_record && entry->numbers[ENTRY_STEP] > x->last_round)
+        x->last_round = entry->numbers[ENTRY_STEP];
     if (entry->position >= 0)
         x->next_position = entry->position + 1;
 }
@@ -77,7 +80,7 @@ static bool print_entry(void *arg, const struct group_entry *entry, struct error
 static bool export_more(const struct run_connection *c, struct group_reader *reader,
                         const struct run_header *first, bool *again, struct error *err)
 {
-    const struct export *x = reader->arg;
+    struct export *x = reader->arg;
     struct run_header now;
     if (!store_read_header(c->redis, c->run, &now, err))
         return false;
@@ -91,6 +94,14 @@ static bool export_more(const struct run_connection *c, struct group_reader *rea
                           "the run was amended after step %" PRId64 ", so later lines are void; "
                           "export it again",
                           now.kept[SOURCE_TRAIN]);
+    if (!run_header_is_settled(&now, err))
+        return false;
+    if (reader->stream == STREAM_EVALS && now.evals_trimmed > x->last_round) {
+        x->last_round = now.evals_trimmed;
+        log_warning("the rounds up to step %" PRId64 " were trimmed; --follow saves them in time, "
+                    "and max_eval_bytes under [redis] keeps more",
+                    now.evals_trimmed);
+    }
     if (!store_read_groups(c->redis, reader, err))
         return false;
     if (x->follow && now.phase == RUN_FAILED)
@@ -149,10 +160,6 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
         uv_sleep(FOLLOW_POLL_MS);
     if (ok && reader.stream == STREAM_GROUPS && !reader.at.count && first.header.delivered)
         log_warning("every group was trimmed behind the trainer; --follow saves them in time");
-    if (ok && reader.stream == STREAM_EVALS && first.header.evals_trimmed >= 0)
-        log_warning("the rounds up to step %" PRId64 " were trimmed; --follow saves them in time, "
-                    "and max_eval_bytes under [redis] keeps more",
-                    first.header.evals_trimmed);
     if (ok && x->lost)
         error_set(err, ERROR_FAILED,
                   "%" PRId64 " group%s left out; rewind to a step before the first to have them "
@@ -163,7 +170,7 @@ static void export_run(const struct run_connection *c, void *arg, struct error *
 
 int command_export(int argc, char **argv)
 {
-    struct export x = {0};
+    struct export x = {.last_round = -1};
     const struct flag flags[] = {
         {'f', "follow", NULL, "Keep printing until the run ends", .on = &x.follow},
         {0, "evals", NULL, "The evaluation groups instead of the training groups", .on = &x.evals},

@@ -17,11 +17,12 @@ static void rewind_run(const struct run_connection *c, void *arg, struct error *
         return;
     store_require(c->redis, state.settings);
     int64_t generation = store_rewind(c->redis, state.settings, step, err);
-    if (generation && state.settings->origin.is_spread && !store_sweep(c->redis, state.settings))
+    if (generation > 0 && state.settings->origin.is_spread &&
+        !store_sweep(c->redis, state.settings))
         log_warning("a node is away, so its discarded records stay until a broker serves the run");
-    if (generation)
+    if (generation > 0)
         printf("Run %s is back at step %s, in generation %" PRId64 ".\n", c->run, step, generation);
-    if (generation && state.settings->paced)
+    if (generation > 0 && state.settings->paced)
         printf("Once that checkpoint is live, announce it: HSET %s version %s\n",
                store_shown_keys(c->run).policy, step);
     run_state_free(&state);

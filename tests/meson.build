@@ -20,6 +20,7 @@ unit_tests = {
   'ledger': [proto],
   'load': [broker],
   'parser': [envs],
+  'redis_slots': [proto],
   'redis_url': [base],
   'reply': [worker],
   'request': [worker],

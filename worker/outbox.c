@@ -25,7 +25,8 @@ struct outbox {
     size_t bytes, sent_bytes;
     char refusal[256];
     uint64_t next_warning_ms;
-    bool was_cut; /* And nothing has been answered since. */
+    struct error node_problem; /* Since the last task that ended. */
+    bool was_cut;              /* And nothing has been answered since. */
 };
 
 struct pending_commit {
@@ -97,6 +98,16 @@ static void note_refusal(struct outbox *outbox, enum commit_answer answer, const
         outbox->refusal[0] = '\0';
 }
 
+static void note_node_problem(struct pending_commit *p, enum commit_answer answer)
+{
+    struct outbox *outbox = p->outbox;
+    const struct error *problem = commit_problem(outbox->redis, outbox->run, &p->commit);
+    if (problem)
+        outbox->node_problem = *problem;
+    else if (answer == COMMIT_ENDED || answer == COMMIT_GONE)
+        outbox->node_problem.kind = ERROR_NONE;
+}
+
 /* Redis takes commands in order, so the first that goes unanswered is the one that it hung up on.
  */
 static void note_hang_up(struct pending_commit *p, enum commit_answer answer, const char *refusal)
@@ -122,6 +133,7 @@ static void on_answer(void *arg, enum commit_answer answer, const char *refusal)
     p->in_flight = false;
     outbox->sent_bytes -= p->sent_bytes;
     note_refusal(outbox, answer, refusal);
+    note_node_problem(p, answer);
     note_hang_up(p, answer, refusal);
     if (!p->on_done) {
         free_pending(p);
@@ -176,10 +188,20 @@ size_t outbox_bytes(const struct outbox *outbox)
     return outbox->bytes;
 }
 
+static bool is_holding(const struct outbox *outbox)
+{
+    return !list_empty(&outbox->held) || !list_empty(&outbox->sent);
+}
+
 const char *outbox_refusal(const struct outbox *outbox)
 {
-    bool holding = !list_empty(&outbox->held) || !list_empty(&outbox->sent);
-    return holding && outbox->refusal[0] ? outbox->refusal : NULL;
+    return is_holding(outbox) && outbox->refusal[0] ? outbox->refusal : NULL;
+}
+
+const struct error *outbox_problem(const struct outbox *outbox)
+{
+    bool lacks_node = redis_ready(outbox->redis) && is_holding(outbox) && outbox->node_problem.kind;
+    return lacks_node ? &outbox->node_problem : redis_problem(outbox->redis);
 }
 
 struct outbox *outbox_new(struct redis *redis, const char *run)

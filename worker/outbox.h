@@ -30,3 +30,7 @@ size_t outbox_bytes(const struct outbox *outbox);
 
 /* Redis's words if it is refusing commits, otherwise NULL. */
 const char *outbox_refusal(const struct outbox *outbox);
+
+/* Why Redis, or every node of a cluster that has been tried, is out of reach. Clear if it is not.
+ */
+const struct error *outbox_problem(const struct outbox *outbox);

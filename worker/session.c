@@ -305,9 +305,9 @@ void session_status(struct session *s, struct wire_message *status)
     const struct upstreams *upstreams = session_upstreams(s);
     const struct upstream *outage = upstreams ? upstreams_outage(upstreams) : NULL;
     const char *refusal = outbox_refusal(s->outbox);
-    if (redis_problem(s->redis)->kind) {
+    if (outbox_problem(s->outbox)->kind) {
         status->trouble = TROUBLE_REDIS;
-        status->text = span_of(redis_problem(s->redis)->text);
+        status->text = span_of(outbox_problem(s->outbox)->text);
     } else if (refusal) {
         status->trouble = TROUBLE_REFUSED;
         status->text = span_of(refusal);

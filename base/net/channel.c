@@ -134,6 +134,11 @@ struct channel *channel_open(const char *address, bool tls, const char *ca_file,
     curl_easy_setopt(c->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(c->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(c->easy, CURLOPT_ERRORBUFFER, c->failure);
+    /* Otherwise freeing the channel would wait for a name server that is slow. */
+    curl_easy_setopt(c->easy, CURLOPT_QUICK_EXIT, 1L);
+#if CURL_AT_LEAST_VERSION(8, 20, 0)
+    curl_multi_setopt(c->multi, CURLMOPT_QUICK_EXIT, 1L);
+#endif
     trust_set(c->easy, ca_file);
     curl_multi_add_handle(c->multi, c->easy);
     /* Connecting is rare and brief, so it is polled. */

@@ -93,6 +93,8 @@ static const char *objection_to(const struct redis *r, const redisReply *hello, 
         return "rollq needs Redis 7 or later, or Valkey";
     if (is_cluster)
         return r->url.database ? "it is a cluster, so the URL must name no database" : NULL;
+    if (r->cluster)
+        return "it is no longer part of the cluster";
     if (r->url.address_count > 1 && !r->url.master)
         return "it is no cluster, so the URL must name one host";
     if (span_is(resp_span(resp_field(hello, "role")), "replica"))

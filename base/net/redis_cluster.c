@@ -1,13 +1,16 @@
 #include "base/net/redis_cluster.h"
 
+#include "base/log.h"
 #include "base/net/loop.h"
 
-enum { REST_MS = 500 };
+enum { REST_MS = 500, WARNING_MS = 60000 };
 
 struct peer {
     struct list node;
     struct redis_link link;
     char *address;
+    struct redis_cluster *cluster;
+    uint64_t next_warning_ms;
 };
 
 static void free_peer(struct peer *peer)
@@ -37,6 +40,7 @@ static void on_map(void *arg, const redisReply *reply)
         if (is_primary(&c->slots, peer->address))
             continue;
         list_remove(node);
+        peer->next_warning_ms = UINT64_MAX;
         if (peer->link.is_open)
             redis_link_close(&peer->link, "it is no longer a primary");
         free_peer(peer);
@@ -55,9 +59,14 @@ void redis_cluster_renew(struct redis_cluster *c)
 static void on_peer_closed(void *arg, const char *why)
 {
     (void)why;
-    struct redis_cluster *c = arg;
-    if (c->home->is_ready)
-        redis_cluster_renew(c);
+    struct peer *peer = arg;
+    if (!peer->cluster->home->is_ready)
+        return;
+    redis_cluster_renew(peer->cluster);
+    if (!peer->link.is_unsettled && clock_ms() >= peer->next_warning_ms) {
+        peer->next_warning_ms = clock_ms() + WARNING_MS;
+        log_warning("%s", peer->link.problem.text);
+    }
 }
 
 struct redis_link *redis_cluster_link(struct redis_cluster *c, const char *key)
@@ -69,7 +78,8 @@ struct redis_link *redis_cluster_link(struct redis_cluster *c, const char *key)
             return &CONTAINER_OF(node, struct peer, node)->link;
     struct peer *peer = mem_new(1, sizeof *peer);
     peer->address = mem_strdup(address);
-    redis_link_init(&peer->link, c->home->url, on_peer_closed, c);
+    redis_link_init(&peer->link, c->home->url, on_peer_closed, peer);
+    peer->cluster = c;
     list_append(&c->peers, &peer->node);
     return &peer->link;
 }

@@ -73,7 +73,8 @@ static const char *remedy_for_settings(const char *why)
         {"NOAUTH", PASSWORD},
         {"NOPERM", GRANT},
         {UNCONFIRMED "NOPERM", GRANT},
-        {UNCONFIRMED "ERR", "wait_aof needs `appendonly yes`, and Redis 7.2 or Valkey"},
+        {UNCONFIRMED "ERR unknown command", "wait_aof needs Redis 7.2 or later, or Valkey"},
+        {UNCONFIRMED "ERR WAITAOF cannot be used when", "wait_aof needs `appendonly yes`"},
         {CHANNEL_UNTRUSTED, "check the host's name, and name its authority in REDIS_CA_FILE"},
     };
     for (size_t i = 0; i < COUNT_OF(REMEDIES); i++)

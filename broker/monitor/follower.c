@@ -97,8 +97,13 @@ static void on_header(void *arg, const struct run_header *run)
     if (!run)
         return;
     /* The entries that Redis lost are already in the curves. */
-    if (run->lost_writes != f->run.lost_writes)
+    bool has_lost = run->lost_writes != f->run.lost_writes;
+    /* And those that were cut unread may have held a rewind. */
+    bool has_gap = run->ledger_cut > f->history_start + f->ledger.at.count;
+    if (has_lost || has_gap) {
         restart_history(f);
+        f->history_start = run->ledger_cut;
+    }
     history_skip(f->history, run->ledger_step);
     f->run = *run;
 }

@@ -20,6 +20,7 @@ struct follower {
     uint64_t series_due_ms;
     uint64_t watched_until_ms;
     struct ledger_reader ledger;
+    int64_t history_start; /* The entries that had been cut when it began. */
 
     struct run_header run; /* {0} until read. */
     json_t *totals;        /* Numbers by name. NULL until read. */

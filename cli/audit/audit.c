@@ -7,11 +7,12 @@ static bool read_ledger(struct audit *a, struct error *err)
 {
     const struct run_header *before = &a->state.header;
     const char *run = a->settings->name;
-    if (before->is_rewinding)
-        return error_fail(err, "the run is being rewound; if that was interrupted, a broker or "
-                               "`rollq rewind` finishes it");
-    if (!store_read_accounts(a->redis, &a->accounts, a->settings, before->next_seq, err))
+    if (!run_header_is_settled(before, err) ||
+        !store_read_accounts(a->redis, &a->accounts, a->settings, before->next_seq, err))
         return false;
+    if (a->accounts.reader.at.count < before->ledger_cut)
+        return error_fail(err, "Redis has lost the accounts of the ledger's oldest entries, so the "
+                               "run cannot be audited; check that eviction is off");
     struct run_header after;
     return store_read_ledger(a->redis, run, &a->accounts.reader, a->state.ledger_length, err) &&
            store_read_header(a->redis, run, &after, err) && after.ledger_cut == before->ledger_cut;
@@ -24,6 +25,8 @@ bool audit_open(struct audit *a, struct redis *redis, const char *run, struct er
         if (!store_read_state(redis, run, &a->state, err))
             return false;
         a->settings = a->state.settings;
+        a->rounds = json_object();
+        a->short_rounds = json_object();
         if (read_ledger(a, err))
             return true;
         audit_close(a);
@@ -37,6 +40,8 @@ bool audit_open(struct audit *a, struct redis *redis, const char *run, struct er
 
 void audit_close(struct audit *a)
 {
+    json_decref(a->rounds);
+    json_decref(a->short_rounds);
     accounts_close(&a->accounts);
     run_state_free(&a->state);
 }

@@ -11,6 +11,7 @@ struct audit {
     const struct settings *settings;
     struct accounts accounts;
     int64_t newest_position; /* Of a stream entry past the end of the ledger's groups, or -1. */
+    json_t *rounds, *short_rounds; /* By name: its groups so far; its step. */
     int64_t skipped, in_stream;
 };
 

@@ -63,6 +63,34 @@ static int by_seq(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+/* With its ledger entry gone, a group can only be compared with its own entry. */
+static void check_alone(struct audit *a, const struct group_entry *e)
+{
+    const struct settings *s = a->settings;
+    struct delivery d = {.seq = (uint64_t)e->seq,
+                         .example = (uint32_t)e->example,
+                         .version = e->numbers[ENTRY_VERSION],
+                         .rewards_hash = hash_rewards(e->rewards)};
+    size_t size = ledger_sum_rewards(e->rewards, &(double){0});
+    for (uint32_t i = 0; i < s->source_count; i++)
+        if (strcmp(s->sources[i].name, e->env) == 0 && s->sources[i].group_size == size)
+            d.source = i;
+    check_entry(a, e, &d);
+}
+
+/* The ledger cannot show that a group is missing from a round of its cut part. */
+static void count_in_round(struct audit *a, const struct group_entry *e)
+{
+    int64_t step = e->numbers[ENTRY_STEP];
+    char name[64];
+    snprintf(name, sizeof name, "%.8s round of step %" PRId64, e->kind, step);
+    int64_t count = json_integer_value(json_object_get(a->rounds, name));
+    if (e->has_record)
+        json_object_set_new(a->rounds, name, json_integer(count + 1));
+    else if (count < e->numbers[ENTRY_DONE] && step <= a->state.header.ledger_step)
+        json_object_set_new(a->short_rounds, name, json_integer(step));
+}
+
 static bool take_eval(void *arg, const struct group_entry *entry, struct error *err)
 {
     (void)err;
@@ -72,6 +100,10 @@ static bool take_eval(void *arg, const struct group_entry *entry, struct error *
     struct delivery *d = bsearch(&key, evals->items, evals->count, sizeof key, by_seq);
     if (entry->has_record && (d || key.seq > a->accounts.cut_seq))
         check_entry(a, entry, d);
+    else if (entry->has_record)
+        check_alone(a, entry);
+    if (a->state.header.ledger_cut)
+        count_in_round(a, entry);
     return true;
 }
 
@@ -89,6 +121,11 @@ static void check_for_gaps(struct audit *a, const struct run_header *now)
             audit_fault(a,
                         "gap: the evaluation group of task %" PRIu64 " is missing from its stream",
                         evals->items[i].seq);
+    const char *round;
+    const json_t *step;
+    json_object_foreach (a->short_rounds, round, step)
+        if (json_integer_value(step) > now->evals_trimmed)
+            audit_fault(a, "gap: a group of the %s is missing from its stream", round);
     if (a->newest_position >= now->delivered)
         audit_fault(a, "entry %" PRId64 "-%" PRId64 " has no delivery of its own in the ledger",
                     settings_full_step(a->settings, a->newest_position) + 1,

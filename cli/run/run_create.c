@@ -90,7 +90,7 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
     if (!store_find_run(redis, name, &found, err))
         return NULL;
     if (!settle_budget(file->tuning, inspect_redis(redis, confirmation.replicas), err) ||
-        (found.header.is_rewinding && !store_rewind(redis, found.settings, NULL, err))) {
+        (found.header.is_rewinding && store_rewind(redis, found.settings, NULL, err) < 0)) {
         settings_free(found.settings);
         return NULL;
     }
@@ -98,14 +98,14 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
     struct settings *stored = found.settings ? found.settings : create(&data, file, redis, err);
     bool is_loaded = stored != NULL;
     if (found.settings)
-        is_loaded = may_amend ? load(&data, file, err) : reload(&data, file, stored, redis, err);
+        is_loaded =
+            (may_amend ? load(&data, file, err) : reload(&data, file, stored, redis, err)) &&
+            store_renew_scripts(redis, stored, err);
     struct settings *s = is_loaded ? run_resume(&data, file, may_amend, redis, err) : NULL;
-    if (s && found.settings) {
-        store_renew_scripts(redis, name);
+    if (s && found.settings)
         log_info("the run \"%s\" exists, and goes on from where it stands; another --name would "
                  "start afresh",
                  name);
-    }
     settings_free(stored);
     run_data_free(&data);
     return s;

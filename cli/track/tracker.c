@@ -40,6 +40,6 @@ void tracker_finish(pid_t pid)
         return;
     kill(pid, SIGTERM);
     if (child_wait(pid, FINISH_MS) != 0)
-        log_warning(
-            "Weights & Biases may lack some steps; `rollq track RUN --wandb` logs them all");
+        log_warning("Weights & Biases may lack some steps; `rollq track RUN --wandb` logs all that "
+                    "Redis has");
 }

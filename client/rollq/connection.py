@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections import defaultdict
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.cluster import ClusterNode, RedisCluster
+from redis.cluster import REDIS_ALLOWED_KEYS, ClusterNode, RedisCluster
 from redis.connection import parse_url
 from redis.credentials import UsernamePasswordCredentialProvider
-from redis.exceptions import NoPermissionError, RedisClusterException
+from redis.exceptions import AskError, NoPermissionError, RedisClusterException
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
@@ -35,7 +36,6 @@ class Connection:
         self._home_key = home_key
         self._server: Any = None  # The only one, once that is known.
         self._cluster: Any = None
-        self._home: Any = None
         self._nodes: list[Address] = []  # The cluster's, as last seen.
         try:
             if "+sentinel://" in url:
@@ -54,28 +54,47 @@ class Connection:
             ) from None
 
     def home(self) -> Any:
-        """The server that has the home key. It follows no redirection, so its pipelines keep their
-        order."""
-        client = self.any_node()
-        if self._cluster and not self._home:
-            self._home = client.get_redis_connection(client.get_node_from_key(self._home_key))
-        return self._home or client
+        """The server that has the home key."""
+        return self._node_of(self._home_key)
 
-    def any_node(self) -> Any:
-        """A client for any key."""
+    def get_fields(self, places: list[tuple[bytes, bytes]]) -> dict[Any, bytes | None]:
+        """By hash and field, from whichever nodes have them."""
+        by_node = defaultdict(list)
+        for place in places:
+            by_node[self._node_of(place[0])].append(place)
+        found: dict[Any, bytes | None] = {}
+        for node, wanted in by_node.items():
+            try:
+                found |= _get_fields(node, wanted)
+            except AskError:
+                found |= _get_fields(self._cluster, wanted)
+        return found
+
+    def _node_of(self, key: str | bytes) -> Any:
+        """Unlike the cluster's client, it neither follows a redirection nor tries again. So its
+        pipelines keep their order, and fail at the first silence."""
         if not (self._server or self._nodes) and len(self._given) == 1:
             self._server = _unless_in_cluster(redis.Redis(*self._given[0], **self._options))
-        if not (self._server or self._cluster):
+        if self._server:
+            return self._server
+        if not self._cluster:
             self._cluster = _open_cluster([*self._nodes, *self._given], self._options)
             self._nodes = [(node.host, node.port) for node in self._cluster.get_nodes()]
-        return self._server or self._cluster
+        return self._cluster.get_redis_connection(self._cluster.get_node_from_key(key))
 
     def close(self) -> None:
         if self._server:
             self._server.connection_pool.disconnect()
         if self._cluster:
             self._cluster.disconnect_connection_pools()
-        self._cluster = self._home = None
+        self._cluster = None
+
+
+def _get_fields(client: Any, places: list[tuple[bytes, bytes]]) -> dict[Any, bytes | None]:
+    pipeline = client.pipeline(transaction=False)
+    for place in places:
+        pipeline.hget(*place)
+    return dict(zip(places, pipeline.execute(), strict=True))
 
 
 def _unless_in_cluster(server: Any) -> Any:
@@ -91,6 +110,8 @@ def _unless_in_cluster(server: Any) -> Any:
 def _open_cluster(addresses: list[Address], options: dict[str, Any]) -> Any:
     if options.get("db"):
         raise ValueError("The Redis URL is a cluster's, so it must name no database.")
+    if options.get("ssl_check_hostname") and "ssl_check_hostname" not in REDIS_ALLOWED_KEYS:
+        raise ValueError("This redis-py would not verify a cluster's host names. Upgrade it.")
     if options["socket_timeout"] == REPLY_TIMEOUT_S:
         options = options | {"socket_timeout": NODE_TIMEOUT_S}
     try:
@@ -100,9 +121,12 @@ def _open_cluster(addresses: list[Address], options: dict[str, Any]) -> Any:
             **{name: value for name, value in options.items() if name != "db"},
         )
     except RedisClusterException as error:
-        if "mode is not enabled" in str(error):
+        # redis-py calls any refusal of CLUSTER SLOTS a sign that the server is in no cluster.
+        cause: Any = error.__cause__
+        cause = cause.__context__ if isinstance(cause, RedisClusterException) else cause
+        if "cluster support disabled" in str(cause):
             raise ValueError("That Redis is no cluster, so the URL must name one host.") from None
-        raise
+        raise (cause if isinstance(cause, redis.RedisError) else error) from None
 
 
 def _addresses(hosts: str, default_port: int) -> list[Address]:
@@ -115,7 +139,8 @@ def _addresses(hosts: str, default_port: int) -> list[Address]:
 def _client_options(url: str) -> dict[str, Any]:
     options = _options(url)
     if options.pop("connection_class", None):
-        options |= {"ssl": True, "ssl_check_hostname": True}
+        is_verified = options.get("ssl_cert_reqs") != "none"
+        options = {"ssl": True, "ssl_check_hostname": is_verified} | options
     return options
 
 

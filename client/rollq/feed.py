@@ -58,6 +58,7 @@ class Feed:
         self._warned_of_step = 0
         self._rounds = RoundCollector()
         self._last_eval_id = "0"
+        self._last_round = -1  # The highest step.
 
     def __enter__(self) -> "Feed":
         return self
@@ -192,12 +193,18 @@ class Feed:
 
     def evals(self) -> list[EvalRound]:
         """The evaluation rounds that have ended since the last call. Does not wait for any."""
-        self.info()
+        info = self.info()
+        if info.is_rewinding:
+            return []
+        if info.evals_trimmed > self._last_round:
+            self._last_round = info.evals_trimmed
+            log.warning("The evaluations up to step %d have been trimmed.", info.evals_trimmed)
         rounds = []
         while entries := self._store.read_evals(math.inf, self._last_eval_id, EVALS_PER_READ):
             whole = self._store.with_records(math.inf, [entry for _, entry in entries])
             rounds += [ended for entry in whole if (ended := self._rounds.add(entry))]
             self._last_eval_id = entries[-1][0].decode()
+        self._last_round = max([self._last_round, *(ended.step for ended in rounds)])
         return rounds
 
     def wait_until_complete(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> None:
@@ -260,7 +267,7 @@ class Feed:
             self._repeat_lost_announcement(deadline, info)
             if reached(info):
                 return
-            if info.state == "failed":
+            if info.state == "failed" and not self._may_yet_confirm(deadline, info):
                 raise RunFailed(f'Run "{self.run}" has failed: {info.reason}')
             if time.monotonic() >= deadline:
                 announced = "none" if info.version is None else info.version
@@ -273,6 +280,10 @@ class Feed:
                     f"for {awaited}; see `rollq status {self.run}`."
                 )
             self._store.wait_for_news(deadline)
+
+    def _may_yet_confirm(self, deadline: float, info: RunInfo) -> bool:
+        """The broker of a run that has failed confirms its last full step before it leaves."""
+        return info.ready_step < info.last_full_step and self._store.has_broker(deadline)
 
     def _announce_once_full(self, deadline: float, news: Announcement) -> None:
         patience = min(deadline, deadline_after(DEFAULT_TIMEOUT_S))

@@ -82,6 +82,8 @@ class RunInfo:
     model: str | None = None  # The name that was announced for requests, if any.
     is_labelled: bool = False  # Whether replies must bear the label of `version`.
     confirmed_step: int | None = None  # Under wait_replicas or wait_aof, the last that is safe.
+    evals_trimmed: int = -1  # The rounds up to this step may be gone.
+    is_rewinding: bool = False
 
     @property
     def last_full_step(self) -> int:
@@ -129,6 +131,8 @@ def decode_run(
         model=model.decode(errors="replace") if model else None,
         is_labelled=bool(labelled) and labelled == version,
         confirmed_step=int(run[b"confirmed_step"]) if b"confirmed_step" in run else None,
+        evals_trimmed=int(run.get(b"evals_trimmed", -1)),
+        is_rewinding=b"rewinding" in run,
     )
 
 

@@ -28,7 +28,9 @@ RETRY_PAUSE_S = 0.25
 # A replica that was the primary a moment ago answers READONLY or MASTERDOWN.
 OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, MasterDownError)
 CLUSTER_CHANGES = (AskError, TryAgainError, ClusterError, RedisClusterException)
-REWIND_BEGUN = -1
+PASSING_REFUSAL = (
+    r"(^|: )(BUSY|MASTERDOWN|UNBLOCKED|NOREPLICAS|MISCONF|MOVED|ASK|TRYAGAIN|CLUSTERDOWN) "
+)
 SCRIPT_ERRORS: dict[str, type[Error]] = {
     "NORUN": Rewound,
     "REWOUND": Rewound,
@@ -41,16 +43,11 @@ log = logging.getLogger("rollq")
 
 
 def is_outage(error: Exception) -> bool:
-    """Redis is BUSY during a slow script, and a primary that is demoted answers a wait with
-    UNBLOCKED. redis-py has no class for those, nor always for the others."""
+    """Redis is BUSY during a slow script, a primary that is demoted answers a wait with UNBLOCKED,
+    and one that lacks replicas or disk space refuses writes. redis-py has no class for those."""
     return isinstance(error, OUTAGES + CLUSTER_CHANGES) or bool(
-        re.search(r"(^|: )(BUSY|MASTERDOWN|UNBLOCKED|MOVED|ASK|TRYAGAIN|CLUSTERDOWN) ", str(error))
+        re.search(PASSING_REFUSAL, str(error))
     )
-
-
-def root_of(error: BaseException) -> BaseException:
-    """redis-py's cluster client wraps what it met while reading the map."""
-    return (isinstance(error, RedisClusterException) and error.__cause__) or error
 
 
 class Store:
@@ -112,19 +109,10 @@ class Store:
     def with_records(self, deadline: float, entries: list[Fields]) -> list[Fields]:
         """Gives each entry that points to its record a `group`, unless the record is gone."""
         places = [(e[b"record_key"], e[b"record_field"]) for e in entries if b"record_key" in e]
-        if not places:
-            return entries
-
-        def fetch() -> Any:
-            pipeline = self._connection.any_node().pipeline(transaction=False)
-            for place in places:
-                pipeline.hget(*place)
-            return pipeline.execute()
-
-        records = iter(self._persist(fetch, deadline))
+        records = self._persist(lambda: self._connection.get_fields(places), deadline)
         return [
             {**entry, b"group": record}
-            if b"record_key" in entry and (record := next(records))
+            if (record := records.get((entry.get(b"record_key"), entry.get(b"record_field"))))
             else entry
             for entry in entries
         ]
@@ -135,15 +123,19 @@ class Store:
             lambda: list(self._redis.xrange(key, f"({after}", "+", count)), deadline
         )
 
+    def has_broker(self, deadline: float) -> bool:
+        return self._persist(lambda: bool(self._redis.exists(self._prefix + "lock")), deadline)
+
     def takes_labels(self, deadline: float) -> bool:
         key = self._prefix + "scripts"
-        return self._persist(lambda: bool(self._redis.hexists(key, "take_labels")), deadline)
+        return self._persist(lambda: bool(self._redis.hget(key, "take_labels")), deadline)
 
     def rewind(self, run_id: str, step: int) -> None:
         """In short calls, so that Redis serves others meanwhile."""
-        mode = "begin"
-        while (answer := self.call_script(math.inf, "rewind", run_id, [step], [mode])) <= 0:
-            mode = "go on" if answer == REWIND_BEGUN else mode
+        answer = 0
+        while answer <= 0:
+            argument, mode = (-answer, "go on") if answer else (step, "begin")
+            answer = self.call_script(math.inf, "rewind", run_id, [argument], [mode])
 
     def call_script(
         self,
@@ -179,11 +171,12 @@ class Store:
         while True:
             try:
                 return call()
+            except (redis.AuthenticationError, NoPermissionError) as error:
+                raise Unreachable(f"Redis refused the credentials: {error}") from None
             except (redis.RedisError, RedisClusterException) as error:
-                if isinstance(root_of(error), redis.AuthenticationError | NoPermissionError):
-                    raise Unreachable(f"Redis refused the credentials: {root_of(error)}") from None
                 if not is_outage(error):
                     raise
+                self._connection.close()
                 now = time.monotonic()
                 is_moving = isinstance(error, AskError | TryAgainError)
                 cause = "The cluster is moving keys." if is_moving else error
@@ -194,5 +187,4 @@ class Store:
                     raise Unreachable(
                         f"Cannot reach Redis; check the URL and that it is running. {cause}"
                     ) from None
-                self._connection.close()
                 time.sleep(RETRY_PAUSE_S)

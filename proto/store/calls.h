@@ -45,9 +45,6 @@ redisReply *store_call_script(struct redis *redis, enum store_script script, con
 struct resp_command store_upkeep(const struct redis *redis, const struct settings *s,
                                  const char *operation);
 
-/* What rewind.lua answers while it has more to do. Otherwise it gives the generation. */
-enum { REWIND_BEGUN = -1, REWIND_AFTER_ANOTHER = 0 };
-
 struct resp_command store_get_hash(const char *run, const char *name);
 
 /* The index of the name that `reply` holds, or 0. */

@@ -96,7 +96,7 @@ static void on_script_reply(void *arg, const redisReply *reply)
     const struct sending *s = arg;
     struct packed_commit *p = s->packed;
     enum commit_answer answer = (enum commit_answer)store_choice(reply, ANSWERS, COUNT_OF(ANSWERS));
-    p->may_be_published |= !reply && redis_loss() != REDIS_REDIRECTED;
+    p->may_be_published |= reply ? resp_is_error(reply) : redis_loss() != REDIS_REDIRECTED;
     if (answer == COMMIT_UNANSWERED) {
         answer_failure(s, reply);
     } else if (answer == COMMIT_GONE && p->is_stored && !p->may_be_published) {
@@ -133,6 +133,7 @@ static void on_record_stored(void *arg, const redisReply *reply)
 {
     const struct sending *s = arg;
     s->packed->is_stored = reply && !resp_is_error(reply);
+    s->packed->is_unstorable = !reply;
     if (!s->packed->is_stored)
         answer_failure(s, reply);
     else if (redis_ready(s->redis))
@@ -156,10 +157,18 @@ void commit_send(struct redis *redis, const char *run, struct packed_commit *pac
                  bool with_group, commit_answer_fn on_answer, void *arg)
 {
     struct sending s = {redis, run, packed, on_answer, arg};
+    packed->is_unstorable = false;
     if (packed->is_stored)
         publish_place(&s);
     else if (with_group && packed->record_field[0])
         store_record(&s);
     else
         call_script(&s, with_group ? buf_span(&packed->group) : span_of(""));
+}
+
+const struct error *commit_problem(struct redis *redis, const char *run,
+                                   const struct packed_commit *packed)
+{
+    return packed->is_unstorable ? redis_problem_of(redis, spread_key(run, packed->shard).text)
+                                 : NULL;
 }

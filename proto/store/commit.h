@@ -31,7 +31,7 @@ struct packed_commit {
     /* Only for a record that is stored apart. */
     char record_field[96];
     size_t shard;
-    bool is_stored, may_be_published;
+    bool is_stored, is_unstorable, may_be_published;
 };
 
 /* Readies a client that has connected for the run's commits. Only records that are stored apart
@@ -61,3 +61,7 @@ typedef void (*commit_answer_fn)(void *arg, enum commit_answer answer, const cha
  * delivery may only ask whether it would go through. */
 void commit_send(struct redis *redis, const char *run, struct packed_commit *packed,
                  bool with_group, commit_answer_fn on_answer, void *arg);
+
+/* Why its record could not be stored, if the last try failed for want of a node. Otherwise NULL. */
+const struct error *commit_problem(struct redis *redis, const char *run,
+                                   const struct packed_commit *packed);

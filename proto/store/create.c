@@ -144,23 +144,24 @@ static void add_beginning(struct resp_command *command, const struct settings *s
     add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
 }
 
-static struct resp_command store_clients_scripts(const struct redis *redis, const char *run)
+static struct resp_command with_clients_scripts(struct resp_command command)
 {
-    struct resp_command command = store_script(redis, STORE_CREATE, run);
     resp_add_text(&command, store_script_texts()[STORE_ANNOUNCE]);
     resp_add_text(&command, store_script_texts()[STORE_REWIND]);
     return command;
 }
 
-void store_renew_scripts(struct redis *redis, const char *run)
+bool store_renew_scripts(struct redis *redis, const struct settings *s, struct error *err)
 {
-    struct error ignored;
-    freeReplyObject(redis_call(redis, store_clients_scripts(redis, run), &ignored));
+    redisReply *reply =
+        redis_call(redis, with_clients_scripts(store_upkeep(redis, s, "renew_scripts")), err);
+    freeReplyObject(reply);
+    return reply != NULL;
 }
 
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err)
 {
-    struct resp_command create = store_clients_scripts(redis, s->name);
+    struct resp_command create = with_clients_scripts(store_script(redis, STORE_CREATE, s->name));
     add_plan(&create, s);
     add_beginning(&create, s, redis_primary_count(redis) ? RUN_FORMAT_SPREAD : RUN_FORMAT_INLINE);
     redisReply *reply = redis_call(redis, create, err);

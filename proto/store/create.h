@@ -37,8 +37,8 @@ bool store_download_env(struct redis *redis, const char *run, const struct sourc
  * another's if that was created first. The caller frees them. */
 struct settings *store_create_run(struct redis *redis, const struct settings *s, struct error *err);
 
-/* Gives the trainers of an older run today's scripts. A full Redis keeps the old, which work. */
-void store_renew_scripts(struct redis *redis, const char *run);
+/* Gives the trainers of an older run today's scripts. */
+bool store_renew_scripts(struct redis *redis, const struct settings *s, struct error *err);
 
 struct amendment {
     const struct run_state *seen; /* What `change` and `cursor` were worked out from. */

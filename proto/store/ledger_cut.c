@@ -20,8 +20,9 @@ struct ledger_cut {
     } *ends;
     size_t end_count, end_capacity;
     size_t next_end; /* Of the cut that is being made. */
+    const char *failure;
 
-    void (*on_done)(void *arg);
+    void (*on_done)(void *arg, const char *failure);
     void *arg;
 };
 
@@ -30,7 +31,7 @@ static bool can_go_on(struct ledger_cut *c, bool ok)
 {
     if (ok && redis_ready(c->redis))
         return true;
-    c->on_done(c->arg);
+    c->on_done(c->arg, c->failure);
     return false;
 }
 
@@ -40,6 +41,7 @@ static void on_cut(void *arg, const redisReply *reply)
 {
     struct ledger_cut *c = arg;
     c->run.ledger_cut = c->accounts.reader.at.count;
+    c->failure = store_refusal(reply);
     if (can_go_on(c, resp_int(reply, 0) && ++c->next_end < c->end_count))
         plan_next_cut(c);
 }
@@ -111,12 +113,14 @@ static void on_accounts(void *arg, const redisReply *hash)
     accounts_open(&c->accounts, c->settings, c->run.next_seq, hash);
     c->scout =
         (struct ledger_reader){.on_entry = scout_entry, .arg = c, .at = c->accounts.reader.at};
+    if (hash && c->scout.at.count < c->run.ledger_cut)
+        c->failure = "the accounts of the ledger's oldest entries are lost";
     on_scouted(c, hash && !resp_is_error(hash) && c->scout.at.count == c->run.ledger_cut);
 }
 
 struct ledger_cut *ledger_cut_start(struct redis *redis, const struct settings *s,
                                     const struct run_header *run, int64_t last,
-                                    void (*on_done)(void *arg), void *arg)
+                                    void (*on_done)(void *arg, const char *failure), void *arg)
 {
     struct ledger_cut *c = mem_new(1, sizeof *c);
     *c = (struct ledger_cut){

@@ -145,7 +145,7 @@ static void go_on_rewinding(struct owner *o);
 
 static void on_rewind_reply(void *arg, const redisReply *reply)
 {
-    if (accept_reply(arg, reply) && resp_int(reply, 1) == REWIND_BEGUN)
+    if (accept_reply(arg, reply) && resp_int(reply, 0) < 0)
         go_on_rewinding(arg);
 }
 
@@ -153,7 +153,7 @@ static void on_rewind_reply(void *arg, const redisReply *reply)
 static void go_on_rewinding(struct owner *o)
 {
     struct resp_command command = store_script(o->redis, STORE_REWIND, o->settings->name);
-    resp_add_all(&command, (const char *[]){"", o->settings->origin.run_id, "go on", NULL});
+    resp_add_all(&command, (const char *[]){"0", o->settings->origin.run_id, "go on", NULL});
     call(o, command, on_rewind_reply);
 }
 

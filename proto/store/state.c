@@ -38,6 +38,13 @@ struct run_header run_header_parse(const redisReply *hash)
     return header;
 }
 
+bool run_header_is_settled(const struct run_header *header, struct error *err)
+{
+    return !header->is_rewinding ||
+           error_fail(err, "the run is being rewound; if that was interrupted, a broker or `rollq "
+                           "rewind` finishes it");
+}
+
 json_t *run_header_json(const struct run_header *h)
 {
     return json_pack("{sI sI sI sI sI sI}", "generation", (json_int_t)h->generation, "delivered",

@@ -27,6 +27,9 @@ struct run_header {
     uint64_t next_seq;
 };
 
+/* Fails while a rewind is under way, when the streams still hold what it discards. */
+bool run_header_is_settled(const struct run_header *header, struct error *err);
+
 /* The numbers that `rollq status --json` and the status page share. */
 json_t *run_header_json(const struct run_header *header);
 

@@ -112,18 +112,20 @@ int64_t store_rewind(struct redis *redis, const struct settings *s, const char *
                      struct error *err)
 {
     static const char BAD_STEP[] = "BADSTEP ";
-    for (;;) {
-        const char *arguments[] = {step ? step : "", s->origin.run_id, step ? "begin" : "go on",
-                                   NULL};
+    for (int64_t begun = 0;;) {
+        char generation[24];
+        snprintf(generation, sizeof generation, "%" PRId64, begun);
+        bool begins = step && !begun;
+        const char *arguments[] = {begins ? step : generation, s->origin.run_id,
+                                   begins ? "begin" : "go on", NULL};
         redisReply *reply = store_call_script(redis, STORE_REWIND, s->name, arguments, err);
         const char *code = reply ? NULL : strstr(err->text, BAD_STEP);
         if (code)
             error_set(err, ERROR_INVALID, "%s", code + strlen(BAD_STEP));
         int64_t answer = resp_int(reply, 0);
         freeReplyObject(reply);
-        if (!reply || answer > 0)
-            return answer;
-        if (answer == REWIND_BEGUN)
-            step = NULL;
+        if (!reply || answer > 0 || (!step && !answer))
+            return reply ? answer : -1;
+        begun = -answer;
     }
 }

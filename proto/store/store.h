@@ -51,6 +51,6 @@ void store_fetch_settings(struct redis *redis, const char *run, store_settings_f
                           void *arg);
 
 /* Blocks. `step` is as the user typed it, or NULL to finish a rewind that was interrupted. Returns
- * the new generation, or 0 on failure. */
+ * the new generation, or -1 on failure. */
 int64_t store_rewind(struct redis *redis, const struct settings *s, const char *step,
                      struct error *err);

@@ -4,12 +4,14 @@
 #include "proto/store/spread.h"
 #include "proto/store/streams.h"
 
-enum { ENTRY_PAGE = 512, MAX_DELETED_AT_ONCE = 256 };
+enum { ENTRY_PAGE = 512, MAX_DELETED_AT_ONCE = 256, WORDS_BEFORE_FIELDS = 2 };
 
 struct sweep {
     struct redis *redis;
     const struct settings *settings;
     json_t *unused; /* By key, an object whose names are its fields. */
+    uint64_t next_seq, *open_seqs;
+    size_t open_count;
     size_t pending;
     bool is_whole;
     enum group_stream stream;
@@ -35,12 +37,31 @@ static void on_deleted(void *arg, const redisReply *reply)
         s->on_done(s->arg, s->is_whole);
 }
 
+static int by_value(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+/* That goes for a seq that this node has not admitted too: the node may be a deposed primary. */
+static bool may_be_committed(const struct sweep *s, const char *field)
+{
+    uint64_t seq = spread_seq_of(field, s->settings->origin.run_id);
+    return (s->next_seq && seq >= s->next_seq) ||
+           bsearch(&seq, s->open_seqs, s->open_count, sizeof seq, by_value);
+}
+
 static void delete_fields(struct sweep *s, const char *key, json_t *fields)
 {
     for (void *at = json_object_iter(fields); at;) {
         struct resp_command command = RESP("HDEL", key);
         for (; at && command.count < MAX_DELETED_AT_ONCE; at = json_object_iter_next(fields, at))
-            resp_add_text(&command, json_object_iter_key(at));
+            if (!may_be_committed(s, json_object_iter_key(at)))
+                resp_add_text(&command, json_object_iter_key(at));
+        if (command.count == WORDS_BEFORE_FIELDS) {
+            buf_free(&command.arguments);
+            return;
+        }
         s->pending++;
         redis_send_to(s->redis, key, command, on_deleted, s, 0);
     }
@@ -92,35 +113,18 @@ static void read_entries(struct sweep *s)
         on_entries, s, 0);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* A seq that this node has not admitted is spared too: the node may be a deposed primary. */
 static void on_open_tasks(void *arg, const redisReply *reply)
 {
     struct sweep *s = arg;
     if (!can_go_on(s, reply))
         return;
-    uint64_t next_seq = (uint64_t)resp_int(resp_at(reply, 0), 0);
-    size_t count = resp_count(resp_at(reply, 1));
-    uint64_t *open = mem_new(count + 1, sizeof *open);
-    for (size_t i = 0; i < count; i++)
-        open[i] = (uint64_t)resp_int(resp_at(resp_at(reply, 1), i), 0);
-    qsort(open, count, sizeof *open, by_value);
-    const char *key, *field;
-    json_t *fields, *value;
-    void *next;
-    json_object_foreach (s->unused, key, fields)
-        json_object_foreach_safe(fields, next, field, value)
-        {
-            uint64_t seq = spread_seq_of(field, s->settings->origin.run_id);
-            if ((next_seq && seq >= next_seq) || bsearch(&seq, open, count, sizeof seq, by_value))
-                json_object_del(fields, field);
-        }
-    free(open);
+    const redisReply *seqs = resp_at(reply, 1);
+    s->next_seq = (uint64_t)resp_int(resp_at(reply, 0), 0);
+    s->open_count = resp_count(seqs);
+    s->open_seqs = mem_new(s->open_count + 1, sizeof *s->open_seqs);
+    for (size_t i = 0; i < s->open_count; i++)
+        s->open_seqs[i] = (uint64_t)resp_int(resp_at(seqs, i), 0);
+    qsort(s->open_seqs, s->open_count, sizeof *s->open_seqs, by_value);
     read_entries(s);
 }
 
@@ -170,8 +174,10 @@ struct sweep *sweep_start(struct redis *redis, const struct settings *settings,
 
 void sweep_free(struct sweep *sweep)
 {
-    if (sweep)
-        json_decref(sweep->unused);
+    if (!sweep)
+        return;
+    json_decref(sweep->unused);
+    free(sweep->open_seqs);
     free(sweep);
 }
 

@@ -64,9 +64,17 @@ static void on_swept(void *arg, bool is_whole)
     end_round(u, is_whole);
 }
 
-static void sweep_if_due(void *arg)
+static void warn(struct upkeep *u, const char *failure)
+{
+    if (failure && !u->has_warned)
+        log_warning("cannot keep the run within its budgets in Redis: %s", failure);
+    u->has_warned |= failure != NULL;
+}
+
+static void sweep_if_due(void *arg, const char *failure_to_cut)
 {
     struct upkeep *u = arg;
+    warn(u, failure_to_cut);
     ledger_cut_free(u->cut);
     u->cut = NULL;
     bool is_due = u->seen.is_ending || clock_ms() >= u->sweep_due_ms ||
@@ -86,7 +94,7 @@ static void cut_if_due(struct upkeep *u, int64_t length)
     if (length - run->ledger_cut > most && run->trimmed > run->ledger_step && !run->is_rewinding)
         u->cut = ledger_cut_start(u->redis, u->settings, run, last, sweep_if_due, u);
     else
-        sweep_if_due(u);
+        sweep_if_due(u, NULL);
 }
 
 static void trim(struct upkeep *u);
@@ -95,9 +103,7 @@ static void on_trimmed(void *arg, const redisReply *reply)
 {
     enum { HAS_MORE, RUN, LEDGER_LENGTH };
     struct upkeep *u = arg;
-    if (resp_is_error(reply) && !u->has_warned)
-        log_warning("cannot trim the run, as Redis says: %s", resp_text(reply));
-    u->has_warned |= resp_is_error(reply);
+    warn(u, store_refusal(reply));
     if (!resp_count(reply)) {
         end_round(u, false);
     } else if (resp_int(resp_at(reply, HAS_MORE), 0)) {

@@ -131,7 +131,10 @@ def rewinding():
             longest = max(entry["duration"] for entry in server.client.slowlog_get(128))
             peak = server.client.info("memory")["used_memory_peak"] / before
             rows.append([target, f"{seconds:.2f}", f"{longest / 1000:.0f}", f"{peak:.2f}"])
+        server.client.slowlog_reset()
         run.command("audit")
+        longest = max(entry["duration"] for entry in server.client.slowlog_get(128))
+        print(f"Reading the state, with 150,000 examples queued, took {longest / 1000:.0f} ms.")
     header = [f"From step 160 ({size}) to", "Seconds", "Longest command, ms", "Peak / before"]
     print_table(header, rows)
 

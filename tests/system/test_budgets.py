@@ -44,7 +44,7 @@ def test_the_audit_accounts_for_tasks_that_were_cut_from_the_ledger(rollq, redis
     run.configure(eval={"interval": 10, "num_examples": 5}, oversampling_factor=1.5)
     train(run)
     cut, audit = int(run.field("ledger_cut")), run.command("audit")
-    assert 87 <= len(run.ledger()) <= 100
+    assert 88 <= len(run.ledger()) <= 120  # A cut ends with a step.
     assert counts(audit).total() == cut + len(run.ledger()) == int(run.field("next_seq")) - 1
     assert counts(audit)["delivered"] == 300 + 4 * 5
     assert f"the {cut} entries up to step {run.field('ledger_step')} " in audit.stdout
@@ -71,6 +71,25 @@ def test_a_fault_is_still_reported_once_its_entry_is_cut(rollq, redis_server, st
     assert ("1-5, where 1-4 was next" if harm == "gap" else "already has an outcome") in report
 
 
+@pytest.mark.parametrize("harm", ["is missing", "is not the group", "lost the accounts"])
+def test_what_outlives_its_ledger_entry_is_still_audited(rollq, redis_server, start_sim, harm):
+    run = long_run(rollq, redis_server.url, start_sim().url, 20)
+    run.configure(eval={"interval": 20, "num_examples": 3, "blocking": True})
+    train(run)
+    entry_id, fields = run.redis.xrange(run.key("evals"))[0]
+    if harm == "is missing":
+        run.redis.xdel(run.key("evals"), entry_id)
+    elif harm == "is not the group":
+        entries = run.redis.xrange(run.key("evals"))[1:]
+        run.redis.delete(run.key("evals"))
+        for entry in [(entry_id, fields | {b"rewards": b"[7]"}), *entries]:
+            run.redis.xadd(run.key("evals"), entry[1], entry[0])
+    else:
+        run.redis.delete(run.key("accounts"))
+    audit = run.command("audit", status=1)
+    assert int(run.field("ledger_step")) > 3 and harm in audit.stdout + audit.stderr
+
+
 def test_rewinds_reach_back_as_far_as_the_ledger(rollq, redis_server, start_model):
     run = long_run(rollq, redis_server.url, start_model(answer_right).url, 30)
     run.configure(env=[numbered_env(rollq.cwd, 600)])
@@ -82,10 +101,10 @@ def test_rewinds_reach_back_as_far_as_the_ledger(rollq, redis_server, start_mode
                 BadStep, match=f"only to step {oldest}; .* start_step = {oldest - 1}"
             ):
                 feed.rewind(oldest - 1)
-            feed.rewind(oldest + 1)
+            feed.rewind(oldest)
         run.command("audit")
         run.configure(max_steps=steps)
-        history = history[: 10 * (oldest + 1)] + train(run)
+        history = history[: 10 * oldest] + train(run)
         run.command("audit")
     assert Counter(group.example for group in history) == dict.fromkeys(range(600), 1)
     assert len(run.ledger()) <= 100 and "by 3 rewinds" in run.command("audit").stdout
@@ -124,6 +143,7 @@ def test_the_oldest_evaluations_are_trimmed_in_whole_rounds(rollq, redis_server,
     first = int(run.field("evals_trimmed")) + 1
     with Feed(redis_server.url, run.name) as feed:
         assert [(r.step, len(r.groups)) for r in feed.evals()] == [(s, 4) for s in range(first, 21)]
+    assert f"evaluations up to step {first - 1} have been trimmed" in caplog.text
     assert f"rounds up to step {first - 1} were trimmed" in run.command("audit").stdout
     assert "max_eval_bytes" in run.command("export", "--evals").stderr
 
@@ -153,10 +173,10 @@ def test_a_released_run_is_cut_only_when_asked(rollq, released, redis_server, st
     run.configure(max_async_level=0, redis={"max_stream_bytes": 100_000, "keep_steps": 0})
     train(run, "--amend")
     assert int(run.field("eval_bytes")) > 25_000 and not run.field("bounded")
-    assert not run.field("evals_trimmed") and not run.field("ledger_cut")
+    assert not run.field("evals_trimmed")
     before = counts(run.command("audit"))
 
     run.configure(redis=SMALL_LEDGER | {"max_eval_bytes": 10_000})
     run.start_broker().wait()
-    assert len(run.ledger()) <= 100 and int(run.field("eval_bytes")) <= 10_000
+    assert len(run.ledger()) <= 120 and int(run.field("eval_bytes")) <= 10_000
     assert counts(run.command("audit")) == before

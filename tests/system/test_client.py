@@ -220,7 +220,14 @@ def demoted(server):
         server.client.replicaof("NO", "ONE")
 
 
-@pytest.mark.parametrize("trouble", [busy_with_a_script, demoted])
+@contextlib.contextmanager
+def short_of_replicas(server):
+    server.client.config_set("min-replicas-to-write", 1)
+    yield
+    server.client.config_set("min-replicas-to-write", 0)
+
+
+@pytest.mark.parametrize("trouble", [busy_with_a_script, demoted, short_of_replicas])
 def test_it_waits_for_a_redis_that_turns_it_away(feed, start_run, redis_server, caplog, trouble):
     start_run("--no-trainer").wait()
     with ThreadPoolExecutor() as pool, trouble(redis_server):

@@ -1,5 +1,6 @@
 """Runs on a Redis Cluster, whose records are spread over its nodes."""
 
+import contextlib
 import json
 import signal
 import urllib.request
@@ -14,6 +15,7 @@ from pipeline import SAMPLE, Run, numbered_env
 from redis_cluster import RedisCluster, command
 from rollq import Feed, StepLost
 from trouble import answer_right, assert_each_delivered_once, one_step, reasons
+from weights_model import WeightsModel, weights_folder
 
 PATIENT = {"lease_seconds": 8}
 
@@ -102,25 +104,46 @@ def test_a_rewind_and_an_amendment_leave_no_record_behind(rollq, cluster, start_
     run.command("audit")
 
 
-def test_a_fenced_worker_leaves_no_record_behind(rollq, cluster, held, start_model):
-    run = one_step(rollq, cluster.url, held.url)
-    broker, late = run.start_broker("--no-trainer"), run.start_worker("--stay")
+def test_a_fenced_worker_leaves_no_record_behind(rollq, cluster, held):
+    run = one_step(rollq, cluster.url, held.url, broker=PATIENT)
+    broker, worker = run.start_broker(), run.start_worker()
     held.wait_for(8)
-    late.signal(signal.SIGSTOP)
-    held.open()
-    run.start_worker()
-    broker.wait()
+    broker.kill()
+    run.command("rewind", 0)
+    for node in cluster.nodes:
+        node.client.config_resetstat()
 
-    def writes():
+    def calls(name):
         counts = (node.client.info("commandstats") for node in cluster.nodes)
-        return sum(count.get("cmdstat_hdel", {}).get("calls", 0) for count in counts)
+        return sum(count.get(f"cmdstat_{name}", {}).get("calls", 0) for count in counts)
 
-    before = writes()
-    late.signal(signal.SIGCONT)
-    late.wait_for(lambda: writes() > before or "complete" in late.log, "the end of its commits")
-    late.stop()
-    assert stored(cluster, run) == places(run)
-    assert_each_delivered_once(run, range(4))
+    held.open()
+    worker.wait_for(lambda: calls("hdel") == 4, "its commits to be refused")
+    assert calls("hset") == 4 and not stored(cluster, run)
+
+
+def test_a_run_whose_records_no_node_takes_ends_with_the_cause(rollq, cluster, start_model):
+    run = one_step(rollq, cluster.url, start_model(answer_right).url)
+    run.configure(broker={"lease_seconds": 2, "outage_seconds": 1})
+    home, nowhere = cluster.owner(run.key("run")), free_port()
+    run.redis_url = home.url
+    for node in cluster.nodes:
+        node.client.config_set("cluster-announce-port", nowhere)
+    try:
+        wait_until(
+            lambda: str(command(home, "CLUSTER", "SLOTS")).count(str(nowhere)) == 3, "gossip"
+        )
+        log = run.complete("-w", 1, status=1).stderr
+    finally:
+        for node in cluster.nodes:
+            node.client.config_set("cluster-announce-port", 0)
+        wait_until(
+            lambda: all(
+                str(nowhere) not in str(command(n, "CLUSTER", "SLOTS")) for n in cluster.nodes
+            ),
+            "gossip",
+        )
+    assert f"node 127.0.0.1:{nowhere}: nothing accepts connections" in log.splitlines()[-1]
 
 
 def test_only_records_that_can_never_be_published_are_swept(rollq, cluster, held):
@@ -213,6 +236,22 @@ def test_nothing_is_written_while_the_runs_slot_moves(rollq, start_cluster, any_
     assert cluster.owner(run.key("run")) is target
     assert_each_delivered_once(run, [*range(4)] * 2)
     assert (reasons(run), len(held.waiting)) == ([], 16)
+
+
+def test_weights_are_loaded_after_the_run_has_moved(rollq, start_cluster):
+    cluster, model = start_cluster(), WeightsModel("vllm")
+    model.start()
+    run = Run(rollq, cluster.url, model.url, max_async_level=0, broker=PATIENT)
+    run.start("-w", 1)
+    with Feed(cluster.url, run.name) as feed, contextlib.ExitStack() as cleanup:
+        cleanup.callback(model.stop)
+        for step in (1, 2):
+            feed.take(step, timeout=TIMEOUT)
+            folder = weights_folder(rollq.cwd, step, False)
+            feed.load_weights(step, folder, timeout=TIMEOUT)
+            list(cluster.move_slot(run.key("run"), others(cluster, run)[0]))
+        replies = {r.completion[0]["content"] for r in feed.take(3, timeout=TIMEOUT).rollouts}
+    assert replies == {str(folder)}
 
 
 def test_records_are_read_where_a_resharding_has_put_them(rollq, start_cluster, start_model):

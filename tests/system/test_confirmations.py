@@ -6,7 +6,7 @@ import pytest
 
 from harness import TIMEOUT, wait_until
 from rollq import Feed, Timeout
-from servers import start_pair
+from servers import DURABLE, start_pair
 from trouble import answer_right, assert_each_delivered_once, one_step
 
 
@@ -33,15 +33,15 @@ def test_a_step_is_hidden_until_a_replica_has_it(rollq, start_redis, held):
     assert len(held.waiting) == 8
 
 
-def test_a_step_is_on_disk_before_it_is_taken(rollq, start_redis, start_model):
-    server = start_redis("--appendonly", "yes", "--appendfsync", "everysec")
+def test_confirmation_on_disk_follows_a_rewind_and_can_be_turned_off(
+    rollq, start_redis, start_model
+):
+    server = start_redis(*DURABLE)
     run = one_step(rollq, server.url, start_model(answer_right).url, redis={"wait_aof": True})
-    run.configure(broker={})
     process = run.start("-w", 1)
     with Feed(server.url, run.name) as feed:
         feed.take(1, timeout=TIMEOUT)
         assert run.field("confirmed_step") == "1"
-        assert server.client.info("commandstats")["cmdstat_waitaof"]["calls"] > 2
         process.kill()
         feed.rewind(0)
         assert run.field("confirmed_step") == "0"

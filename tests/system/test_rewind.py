@@ -169,23 +169,71 @@ def test_a_rewind_whose_caller_is_gone_is_finished_by_the_next(large_run, any_se
     assert_sound_after_refilling(run, 2 if finisher == "another rewind" else 1)
 
 
+def test_a_rewind_whose_beginning_is_lost_begins_again(large_run, any_server, any_redis):
+    if any_server:
+        pytest.skip("one kind of server is enough")
+    any_redis.client.save()
+    with Feed(large_run.redis_url, large_run.name) as feed:
+        call_script = feed._store.call_script
+
+        def call_and_forget(*arguments):
+            feed._store.call_script = call_script
+            answer = call_script(*arguments)
+            any_redis.kill()
+            any_redis.start()
+            return answer
+
+        feed._store.call_script = call_and_forget
+        assert feed.rewind(1) == 1
+    assert_sound_after_refilling(large_run, 1)
+
+
+def test_a_rewind_cancels_tasks_and_evaluations_in_slices(rollq, redis_server, start_model):
+    def reply(body, headers):
+        return "x" * (1 << 20 if body.get("temperature") == 0 else 1)
+
+    run = Run(rollq, redis_server.url, start_model(reply).url, inference={"tokens": False})
+    rounds = {"interval": 1, "num_examples": 10, "eval_base_model": False, "blocking": True}
+    run.configure(env=[numbered_env(rollq.cwd, 10)], max_steps=1, sampling={"temperature": 1})
+    run.configure(eval=rounds | {"sampling": {"temperature": 0}})
+    run.complete()
+    tasks = dict.fromkeys(range(100, 1100), "0 0 0 0 0 0 0")
+    run.redis.hset(run.key("tasks"), mapping=tasks)
+    stages, answer = [], call_rewind(run, 0, run.field("id"), "begin")
+    while answer < 0:
+        stages.append(json.loads(run.field("rewinding"))["stage"])
+        assert "being rewound" in run.command("export", "--evals", status=1).stderr
+        with Feed(run.redis_url, run.name) as feed:
+            assert feed.evals() == []
+        answer = call_rewind(run, 1, run.field("id"), "go on")
+    assert stages.count(1) >= 2 and stages.count(5) >= 2
+    assert sorted(entry["seq"] for entry in run.ledger("cancelled")) == list(tasks)
+    assert not run.entries("evals") and run.field("eval_bytes") == "0"
+
+
 def test_a_rewound_stream_survives_trimming_saving_and_replication(
     rollq, start_redis, any_server, start_sim
 ):
-    """Small entries share a node of the stream, where deleted ones stay between those that live."""
-    strict = ("--sanitize-dump-payload", "yes", "--stream-node-max-bytes", "1mb")
-    server = start_redis(*strict, "--repl-diskless-sync-delay", 0, program=any_server)
+    """Small entries share a node of the stream, where deleted ones stay between those that live.
+    Some servers refuse to load a node that has none left."""
+    strict = ("--sanitize-dump-payload", "yes", "--repl-diskless-sync-delay", 0)
+    strict += ("--stream-node-max-bytes", "1mb", "--stream-node-max-entries", 12)
+    server = start_redis(*strict, program=any_server)
     replica = start_redis(*strict, "--replicaof", "127.0.0.1", server.port, program=any_server)
     wait_for_replica(server, replica)
-    run = Run(rollq, server.url, start_sim().url, max_steps=9, redis={"keep_steps": 3})
+    run = Run(rollq, server.url, start_sim().url, max_steps=6, redis={"keep_steps": 1})
     process = run.start("-w", 1)
-    history = run.train(last=5)
-    run.take(7)
-    run.command("rewind", 4)
-    run.announce(4)
-    history = history[:16] + run.train(5, 6)
-    run.take(8)
+    run.train(last=1)
+    run.take(3)
+    run.command("rewind", 1)
+    run.announce(1)
+    run.train(2, 2)
+    run.take(4)
     process.stop(None)
+    assert [group["id"] for group in run.groups()] == [
+        f"{s}-{i}" for s in (2, 3, 4) for i in range(4)
+    ]
+    assert run.redis.xinfo_stream(run.key("groups"))["radix-tree-keys"] == 1
     wait_for_replica(server, replica)
     entries = run.redis.xrange(run.key("groups"))
     assert replica.client.xrange(run.key("groups")) == entries
@@ -193,13 +241,10 @@ def test_a_rewound_stream_survives_trimming_saving_and_replication(
     server.kill()
     server.start()
     assert run.redis.xrange(run.key("groups")) == entries
-    assert run.entries("groups", 4, 6) == history[12:]
     process = run.start("-w", 1)
-    run.train(7)
+    run.train(3)
     process.wait()
-    assert [group["id"] for group in run.groups()][-12:] == [
-        f"{step}-{index}" for step in (7, 8, 9) for index in range(4)
-    ]
+    assert [group["id"] for group in run.groups()] == [f"6-{index}" for index in range(4)]
     run.command("audit")
 
 

@@ -7,12 +7,13 @@ import subprocess
 from urllib.parse import quote
 
 import pytest
+import redis
 
-from harness import ROOT, TIMEOUT, free_port
+from harness import ROOT, TIMEOUT, free_port, wait_until
 from mock_model import error
 from pipeline import SAMPLE, question_number
 from proxy import Proxy
-from rollq import Feed
+from rollq import Feed, Unreachable
 from trouble import RIGHT, answer_right, assert_each_delivered_once, one_step, port_of
 
 
@@ -219,6 +220,48 @@ def test_redis_over_tls_with_a_private_authority(tls_run, certificates):
     tls_run.start_worker(env={"REDIS_CA_FILE": certificates / "ca.pem"}).wait()
     broker.wait()
     assert_each_delivered_once(tls_run, range(4))
+
+
+def test_the_documented_user_suffices_on_a_cluster_over_tls(
+    rollq, start_cluster, start_model, certificates, monkeypatch
+):
+    cluster = start_cluster(password="admin")
+    run = one_step(
+        rollq, cluster.url, start_model(answer_right).url, 20, 1, name="bio", max_steps=4
+    )
+    ports = [free_port() for _ in cluster.nodes]
+    for node, port in zip(cluster.nodes, ports, strict=True):
+        node.client.execute_command("ACL SETUSER rollq on >s3cret", *documented_rules())
+        files = (
+            "tls-cert-file",
+            certificates / "server.pem",
+            "tls-key-file",
+            certificates / "server.key",
+        )
+        node.client.config_set(*map(str, files), "tls-auth-clients", "no", "tls-port", port)
+
+    def knows_every_port(port):
+        options = {"ssl": True, "ssl_ca_certs": certificates / "ca.pem", "password": "admin"}
+        slots = str(redis.Redis("127.0.0.1", port, **options).execute_command("CLUSTER", "SLOTS"))
+        return all(str(other) in slots for other in ports)
+
+    wait_until(lambda: all(map(knows_every_port, ports)), "gossip")
+    run.redis_url = f"rediss://rollq:s3cret@127.0.0.1:{ports[0]}"
+    monkeypatch.setenv("REDIS_CA_FILE", str(certificates / "ca.pem"))
+    rollq.env["REDIS_CA_FILE"] = certificates / "ca.pem"
+    process = run.start("-w", 1)
+    with Feed(run.redis_url, run.name) as feed:
+        for batch in feed.steps(timeout=TIMEOUT):
+            feed.announce(batch.step)
+    process.wait()
+    for arguments in (["status"], ["export"], ["rewind", 3], ["audit"]):
+        run.command(*arguments)
+    denied = {denial["object"] for node in cluster.nodes for denial in node.client.acl_log()}
+    assert denied <= {"client|setinfo"} and "s3cret" not in process.log
+    assert all(cluster.records(run.name).values())
+    with pytest.raises(Unreachable, match="refused the credentials") as refusal:
+        Feed(run.redis_url.replace("s3cret", "s3cret-2") + f",127.0.0.1:{ports[1]}", "bio").info()
+    assert "s3cret" not in str(refusal.value)
 
 
 def test_run_hands_the_authority_to_its_workers(tls_run, certificates, monkeypatch):

@@ -1,5 +1,6 @@
 #include "tests/unit/test.h"
 
+#include "base/rng.h"
 #include "broker/schedule.h"
 
 static struct settings settings;
@@ -38,12 +39,33 @@ TEST(sources_keep_to_their_ratios_at_every_moment)
     }
 }
 
+TEST(start_step_skips_the_draws_that_so_many_steps_would_make)
+{
+    struct rng rng = {1};
+    for (int trial = 0; trial < 300; trial++) {
+        settings = (struct settings){.source_count = 1 + rng_below(&rng, 6),
+                                     .start_step = (int64_t)rng_below(&rng, 200),
+                                     .groups_per_step = 1 + (int64_t)rng_below(&rng, 9)};
+        settings.rounds[SOURCE_EVAL].interval = settings.rounds[SOURCE_VAL].interval = 1;
+        for (size_t i = 0; i < settings.source_count; i++)
+            settings.sources[i] = (struct source){
+                .ratio = trial % 2 ? 1e-3 + rng_unit(&rng) : 1 + (double)rng_below(&rng, 3),
+                .retired = i == 2};
+        struct cursor skipped, replayed = {0};
+        cursor_start(&skipped, &settings);
+        for (int64_t i = 0; i < settings.start_step * settings.groups_per_step; i++)
+            replayed.drawn[schedule_next_source(&replayed, &settings)]++;
+        assert_memory_equal(skipped.first, replayed.drawn, sizeof skipped.first);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_epoch_is_a_permutation),
         cmocka_unit_test(the_order_for_a_seed_never_changes),
         cmocka_unit_test(sources_keep_to_their_ratios_at_every_moment),
+        cmocka_unit_test(start_step_skips_the_draws_that_so_many_steps_would_make),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

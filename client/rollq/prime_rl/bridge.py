@@ -159,7 +159,7 @@ class Bridge:
     def _hand_over(self, info: RunInfo) -> bool:
         if not self._journal.seen:
             return False
-        last = min(info.trained_step + MAX_LEAD, info.last_full_step, self._last_step(info))
+        last = min(info.trained_step + MAX_LEAD, info.ready_step, self._last_step(info))
         step = next(filter(self._transport.wants, range(self._journal.seen.step + 1, last + 1)), 0)
         if not step:
             return False

@@ -44,6 +44,7 @@ class Fleet:
     def __init__(self, store: Store) -> None:
         """Takes `store`, which its threads use."""
         self._store = store
+        self._store_lock = threading.Lock()
         self._replicas: dict[Endpoint, Replica] = {}
         self._plan: tuple[Weights, RunInfo, Sequence[str]] | None = None
         self._has_warned = False
@@ -119,7 +120,8 @@ class Fleet:
     def _is_current(self, weights: Weights) -> bool:
         """A trainer that has been replaced must not undo the work of the next."""
         try:
-            info, _ = self._store.read(time.monotonic())
+            with self._store_lock:
+                info, _ = self._store.read(time.monotonic())
         except Error:
             return False
         return (

@@ -74,8 +74,10 @@ local kept = { train = run.full_step }
 for kind in pairs(plan.first_rounds) do
   kept[kind] = last_kept_round(kind)
 end
-forget_rounds(kept)
-discard_evals(job, kept)
+if next(plan.first_rounds) then
+  forget_rounds(kept)
+  discard_evals(job, kept, 0)
+end
 discard_series(kept)
 for _, source in ipairs(plan.unscored) do
   redis.call('DEL', SCORES .. source)

@@ -3,6 +3,7 @@
 -- Each operation but `claim` returns nil unless this broker still owns this generation of the
 -- run. A broker that hears nil forgets what it knows and claims again.
 
+local MAX_ARGUMENTS = 1000
 local OWNER, LOCK = PREFIX .. 'owner', PREFIX .. 'lock'
 local operation, token = ARGV[1], ARGV[2]
 local run = read_run()
@@ -59,14 +60,33 @@ local function claim()
   return snapshot()
 end
 
+local function delete_step(step)
+  local ids = {}
+  for index = 1, run.groups_per_step do
+    ids[#ids + 1] = int(step) .. '-' .. index - 1
+    if #ids == MAX_ARGUMENTS or index == run.groups_per_step then
+      redis.call('XDEL', GROUPS, unpack(ids))
+      ids = {}
+    end
+  end
+end
+
+-- Discarded entries leave marks in the stream. XTRIM would stop at one, or keep a node that holds
+-- nothing else, which Redis 8.8 then refuses to load.
 local function trim(version)
-  local v = redis.call('HMGET', RUN, 'keep_steps', 'trimmed')
+  local v = redis.call('HMGET', RUN, 'keep_steps', 'trimmed', 'marked_step')
   local last, freed = version - v[1], 0
   if last <= math.max(v[2], run.start_step) then
     return
   end
-  redis.call('XTRIM', GROUPS, 'MINID', int(last + 1))
+  local is_marked = last < (tonumber(v[3]) or 0)
+  if not is_marked then
+    redis.call('XTRIM', GROUPS, 'MINID', int(last + 1))
+  end
   for step = math.max(v[2], run.start_step) + 1, last do
+    if is_marked then
+      delete_step(step)
+    end
     freed = freed + (redis.call('HGET', SIZES, int(step)) or 0)
     redis.call('HDEL', SIZES, int(step))
   end
@@ -185,6 +205,9 @@ function operations.fold()
     redis.call('HSET', SERIES, ARGV[i], cjson.encode(row))
   end
   redis.call('XTRIM', FIGURES, 'MINID', ARGV[5])
+  if redis.call('XLEN', FIGURES) == 0 then
+    redis.call('DEL', FIGURES) -- With any marks of an amendment; see trim.
+  end
   if ARGV[4] ~= '' then
     redis.call('HSET', RUN, 'series_step', ARGV[4])
   end

@@ -244,6 +244,12 @@ local function close_run(run, state, reason)
   tell('end')
 end
 
+-- Clients run these two, so that they need not know the format.
+local function store_scripts(announce, rewind)
+  redis.call('HSET', PREFIX .. 'scripts', 'announce', announce, 'rewind', rewind, 'take_id', 1,
+    'take_labels', 1)
+end
+
 local function no_run(remedy)
   if redis.call('EXISTS', RUN) == 1 then
     return redis.error_reply('NORUN the run was deleted, and another has taken its name')

@@ -1,9 +1,8 @@
 -- Creates the run unless it exists, gives it today's scripts, and returns its hash as it stands.
 --
--- ARGV: the announce script, the rewind script, then the fields of the run's hash. With no fields,
--- no run is created.
+-- ARGV: the announce script, the rewind script, then the fields of the run's hash.
 
-if ARGV[3] and redis.call('EXISTS', RUN) == 0 then
+if redis.call('EXISTS', RUN) == 0 then
   -- Deleting a run key by key can leave some behind, as its workers write until the last moment.
   for _, key in ipairs({ GROUPS, EVALS, FAILURES, LEDGER, TASKS, AGAIN, HELD, CURSOR, ROUNDS, SIZES,
     TOTALS, FILTERED, FIGURES, SERIES, PREFIX .. 'accounts', PREFIX .. 'cancelling' }) do
@@ -19,7 +18,5 @@ if ARGV[3] and redis.call('EXISTS', RUN) == 0 then
     redis.call('DEL', SCORES .. after - 1)
   end
 end
--- Clients run these two, so that they need not know the format.
-redis.call('HSET', PREFIX .. 'scripts', 'announce', ARGV[1], 'rewind', ARGV[2], 'take_id', 1,
-  'take_labels', 1)
+store_scripts(ARGV[1], ARGV[2])
 return redis.call('HGETALL', RUN)

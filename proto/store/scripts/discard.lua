@@ -6,6 +6,7 @@
 local ROUND_KINDS = { 'eval', 'val' }
 local CANCELLING = PREFIX .. 'cancelling'
 local PAGE = 16
+local MAX_CLOCK_STEP_MS = 600000
 
 -- In about a microsecond each.
 local allowance = math.huge
@@ -18,9 +19,10 @@ end
 
 -- Calls `visit` on a stream's entries, newest first, until it returns true.
 local function walk_back(job, stream, visit)
+  local count = stream == EVALS and 1 or PAGE -- One group may be large.
   repeat
-    local page = redis.call('XREVRANGE', stream, job.before or '+', '-', 'COUNT', PAGE)
-    local is_done = #page < PAGE
+    local page = redis.call('XREVRANGE', stream, job.before or '+', '-', 'COUNT', count)
+    local is_done = #page < count
     for _, entry in ipairs(page) do
       local fields = fields_of(entry[2])
       spend(COST.entry + #(fields.group or '') * COST.byte_read)
@@ -44,7 +46,8 @@ local function begin_discarding(run, target)
     redis.call('RENAME', TASKS, CANCELLING)
   end
   local kept = (target - run.start_step) * run.groups_per_step
-  redis.call('HSET', RUN, 'delivered', int(kept))
+  local marked = math.max(run.full_step + 1, tonumber(redis.call('HGET', RUN, 'marked_step')) or 0)
+  redis.call('HSET', RUN, 'delivered', int(kept), 'marked_step', int(marked))
   return {
     target = target, kept = kept, groups = run.delivered, surviving = run.full_step + 1,
     is_emptied = target <= math.max(run.start_step, redis.call('HGET', RUN, 'trimmed') + 0),
@@ -66,7 +69,8 @@ end
 
 -- The steps above `job.surviving` were discarded before.
 local function take_back_examples(job, run)
-  return walk_back(job, LEDGER, function(entry)
+  return walk_back(job, LEDGER, function(entry, id)
+    job.reached_ms = string.match(id, '^%d+')
     local is_delivered = entry.outcome == 'delivered'
     if entry.kind == 'rewind' then
       job.surviving = math.min(job.surviving, entry.step + 0)
@@ -164,11 +168,13 @@ local function forget_rounds(kept)
   end
 end
 
-local function discard_evals(job, kept)
+-- No void round began before `since_ms`, give or take a change of the clock.
+local function discard_evals(job, kept, since_ms)
   return walk_back(job, EVALS, function(entry, id)
     if is_void(kept, entry.kind, entry.step) then
       delete_eval(id, entry)
     end
+    return string.match(id, '^%d+') + MAX_CLOCK_STEP_MS < since_ms
   end)
 end
 

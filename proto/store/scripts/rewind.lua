@@ -1,8 +1,9 @@
 -- Discards the steps after a given one and queues their examples again. Returns the new generation.
 --
 -- ARGV: the step, and optionally the run's id and a mode. With no mode it does everything at once.
--- With "begin" it stops after about 20 ms, and returns -1 if more is left, for calls with "go on";
--- or 0 if it is still finishing an earlier rewind, and must be called again.
+-- With "begin" it stops after about 20 ms. If more is left, it returns the generation negated, and
+-- calls with "go on" take that generation in place of the step. 0 asks for "begin" again: an earlier
+-- rewind had to be finished first, or Redis has lost this one.
 --
 -- The first call does all that keeps the discarded work from being used. Until the last, the run is
 -- locked, and a broker that wants it helps.
@@ -43,7 +44,7 @@ local function begin(target)
   return job
 end
 
--- Returns whether it is finished.
+-- Returns whether it is finished. If not, `run.generation` is the one before.
 local function go_on(job)
   run = read_run()
   local generation, kept = run.generation, { eval = job.target, val = job.target }
@@ -53,7 +54,7 @@ local function go_on(job)
     function() return forget_rounds(kept) or true end,
     function() return take_back_examples(job, run) end,
     function() return discard_groups(job, run) end,
-    function() return discard_evals(job, kept) end,
+    function() return discard_evals(job, kept, tonumber(job.reached_ms) or 0) end,
   }
   while stages[job.stage] do
     if not (spend(0) and stages[job.stage]()) then
@@ -73,9 +74,9 @@ end
 
 local unfinished = redis.call('HGET', RUN, 'rewinding')
 if unfinished and not go_on(cjson.decode(unfinished)) then
-  return mode == 'go on' and -1 or 0
+  return mode == 'go on' and -1 - run.generation or 0
 elseif mode == 'go on' then
-  return run.generation + 0
+  return run.generation + 0 >= ARGV[1] + 0 and run.generation + 0 or 0
 end
 
 local target = string.match(ARGV[1], '^%d+$') and ARGV[1] + 0
@@ -88,4 +89,4 @@ elseif target < ledger_step then
     '; start a new run with start_step = ' .. int(target) ..
     ', and raise max_ledger_entries under [redis] to keep more')
 end
-return go_on(begin(target)) and run.generation + 0 or -1
+return go_on(begin(target)) and run.generation + 0 or -1 - run.generation

@@ -85,6 +85,12 @@ function operations.open_tasks()
   }
 end
 
+-- ARGV: the announce script and the rewind script. An older rewind would not know of a cut ledger.
+function operations.renew_scripts()
+  store_scripts(ARGV[3], ARGV[4])
+  return 1
+end
+
 -- A write, so that its confirmation covers all that was read before it.
 function operations.count_sweep()
   return redis.call('HINCRBY', RUN, 'sweeps', 1)
