@@ -9,7 +9,7 @@
 
 enum {
     STRIDE = 97, /* Odd, so it visits every shard, and large, so it soon changes node. */
-    HOME_TAKES_ONE_IN = 3,
+    HOME_TAKES_ONE_IN = 4,
     RETRY_MS = 100,
     USUAL_BACKLOG_BYTES = 1 << 20,
 };

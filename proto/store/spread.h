@@ -12,7 +12,7 @@ enum { SPREAD_SHARDS = 256 };
 struct store_key spread_key(const char *run, size_t shard);
 
 /* The shard for the next record: each in turn, but for those of a node that is away or behind. The
- * run's own node, which does all else, gets a third of its share. */
+ * run's own node, which does all else, gets a quarter of its share. */
 size_t spread_choose(struct redis *redis, const char *run);
 
 /* How much the nodes hold together by the time that one holds `bytes`. */

@@ -17,6 +17,7 @@ from servers import DURABLE, RedisServer, Sim, wait_for_replica
 from stage import GROUP, PATIENCE, cpu_seconds, megabytes, print_table
 
 BATCH = 1024
+REPEATS = 5
 LONG_ROLLOUTS = {"env": [SAMPLE], "sampling": {"max_tokens": 1024}, "rollouts_per_example": GROUP}
 # As in costs.py: replies arrive one by one, as from a real server.
 SLOW_SERVER = ["--tokens", 1000, "--delay", 1000, "--jitter", 2000]
@@ -68,23 +69,34 @@ def train(rollq, url, nodes, simulator, steps, batch=BATCH, **settings):
     return [(1e6 * (n[0] - b[0]) / groups, (n[1] - b[1]) / groups) for n, b in used], rate
 
 
+def compare(*load):
+    """The rate, one Redis's µs, and the µs and share of the bytes of each primary in turn."""
+    with deployment(DURABLE) as parts:
+        [(alone, _)], rate = train(*parts, *load)
+    with deployment(DURABLE, is_cluster=True) as parts:
+        nodes, _ = train(*parts, *load)
+    cpus, sizes = zip(*sorted(nodes, reverse=True), strict=True)
+    return rate, alone, *cpus[:2], cpus[0] / alone, sizes[0] / sum(sizes), max(sizes) / sum(sizes)
+
+
 def spreading():
-    loads = {
-        "Replies one by one": (DURABLE, SLOW_SERVER, 16, BATCH),
-        "As fast as possible": (DURABLE, ["--tokens", 1000], 48, BATCH),
+    loads = {"Replies one by one": (SLOW_SERVER, 10), "Flat out": (["--tokens", 1000], 40)}
+    formats = {
+        "Rollouts a second": "{:,.0f}",
+        "One Redis, µs a group": "{:,.0f}",
+        "The busiest primary, µs a group": "{:,.0f}",
+        "The next, µs a group": "{:,.0f}",
+        "Busiest / one": "{:.2f}",
+        "Its share of the bytes": "{:.0%}",
+        "The largest share of the bytes": "{:.0%}",
     }
-    rows = []
-    for name, (flags, *load) in loads.items():
-        with deployment(flags) as parts:
-            [(alone, _)], rate = train(*parts, *load)
-        with deployment(flags, is_cluster=True) as parts:
-            nodes, _ = train(*parts, *load)
-        cpus, sizes = zip(*sorted(nodes, reverse=True), strict=True)
-        shares = ", ".join(f"{size / sum(sizes):.0%}" for size in sizes)
-        each = ", ".join(f"{cpu:,.0f}" for cpu in cpus)
-        rows.append([name, f"{rate:,.0f}", f"{alone:,.0f}", each, f"{cpus[0] / alone:.2f}", shares])
-    header = ["Load", "Rollouts a second", "One Redis, µs a group", "Each primary", "Busiest / one"]
-    print_table([*header, "Shares of the bytes"], rows)
+    rows = [[name] for name in formats]
+    for load in loads.values():
+        trials = zip(*(compare(*load) for _ in range(REPEATS)), strict=True)
+        for row, form, values in zip(rows, formats.values(), trials, strict=True):
+            middle, low, high = (form.format(pick(values)) for pick in (median, min, max))
+            row.append(f"{middle} ({low} to {high})")
+    print_table(["", *loads], rows)
 
 
 def confirming():
@@ -122,18 +134,18 @@ def rewinding():
         run = Run(rollq, url, Sim(rollq, ["--tokens", 130]).url, **sizes)
         run.complete("-w", 1, timeout=PATIENCE)
         size, rows = f"{int(run.field('stream_bytes')) / 1e6:.0f} MB", []
-        server.client.config_set("slowlog-log-slower-than", 100)
+        server.client.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
         for target in (159, 10):
             before, began = server.client.info("memory")["used_memory_peak"], time.monotonic()
             server.client.slowlog_reset()
             run.command("rewind", target)
             seconds = time.monotonic() - began
-            longest = max(entry["duration"] for entry in server.client.slowlog_get(128))
+            longest = max(entry["duration"] for entry in server.client.slowlog_get(-1))
             peak = server.client.info("memory")["used_memory_peak"] / before
             rows.append([target, f"{seconds:.2f}", f"{longest / 1000:.0f}", f"{peak:.2f}"])
         server.client.slowlog_reset()
         run.command("audit")
-        longest = max(entry["duration"] for entry in server.client.slowlog_get(128))
+        longest = max(entry["duration"] for entry in server.client.slowlog_get(-1))
         print(f"Reading the state, with 150,000 examples queued, took {longest / 1000:.0f} ms.")
     header = [f"From step 160 ({size}) to", "Seconds", "Longest command, ms", "Peak / before"]
     print_table(header, rows)

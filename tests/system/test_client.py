@@ -231,7 +231,7 @@ def short_of_replicas(server):
 def test_it_waits_for_a_redis_that_turns_it_away(feed, start_run, redis_server, caplog, trouble):
     start_run("--no-trainer").wait()
     with ThreadPoolExecutor() as pool, trouble(redis_server):
-        taken = pool.submit(feed.take, 1, timeout=TIMEOUT)
+        taken = pool.submit(lambda: feed.announce(1) or feed.take(1, timeout=TIMEOUT))
         wait_until(lambda: taken.done() or "Redis is away" in caplog.text, "the feed to notice")
     assert len(taken.result().groups) == 4 and "Redis is away" in caplog.text
 

@@ -84,8 +84,8 @@ def test_every_command_and_the_client_work_from_any_one_node(rollq, cluster, sta
     assert "300 checked in the stream" in run.command("audit").stdout
     wait_until(lambda: stored(cluster, run) == places(run), "the trimmed records to go")
     shares = {node: len(records) / 309 for node, records in cluster.records(run.name).items()}
-    assert shares.pop(cluster.owner(run.key("run"))) == pytest.approx(1 / 7, abs=0.05)
-    assert list(shares.values()) == pytest.approx([3 / 7] * 2, abs=0.05)
+    assert shares.pop(cluster.owner(run.key("run"))) == pytest.approx(1 / 9, abs=0.05)
+    assert list(shares.values()) == pytest.approx([4 / 9] * 2, abs=0.05)
     broker.stop()
 
 
