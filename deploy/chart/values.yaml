@@ -33,7 +33,7 @@ secrets:
   existingSecret: "" # Its keys override those above.
 
 redis:
-  url: "" # An outside Redis, without its password. Valkey is then left out.
+  url: "" # An outside Redis or cluster, without its password. Valkey is then left out.
   password: "" # Default for Valkey: made at the first install.
   existingSecret: "" # Has the key REDIS_PASSWORD.
 
