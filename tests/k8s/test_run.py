@@ -12,7 +12,8 @@ import pytest
 from cluster import PATIENCE, POD_LOGS, STATE, Namespace, apply, helm, run
 
 from custom_envs import PARITY_FILES
-from harness import BINARY, Process
+from harness import BINARY, ROOT, Process
+from redis_cluster import RedisCluster
 from rollq import Feed
 
 STEPS, GROUPS = 6, 8
@@ -46,7 +47,7 @@ def job(node):
     namespace.wait(lambda: not namespace.pods(), "the end of every pod")
 
 
-def install(job, tag, run_file, files, command="install"):
+def install(job, tag, run_file, files, command="install", redis=None):
     """Pods share the node's loopback, with no DNS, and the kubelet cannot mount a Secret."""
     names = [f"job-{component}.{job.name}" for component in ("broker", "valkey")]
     values = {
@@ -58,8 +59,9 @@ def install(job, tag, run_file, files, command="install"):
         "broker": SMALL,
         "valkey": SMALL,
     }
-    helm(command, "--namespace", job.name, "job", values=values)
-    job.wait(lambda: [is_ready(pod) for pod in job.pods()] == [True] * 3, "every probe to pass")
+    helm(command, "--namespace", job.name, "job", values=values | {"redis": redis or {}})
+    ready = [True] * (2 if redis else 3)
+    job.wait(lambda: [is_ready(pod) for pod in job.pods()] == ready, "every probe to pass")
     return f"redis://:{secret(job, 'job-redis', 'REDIS_PASSWORD')}@127.0.0.1:6379"
 
 
@@ -171,6 +173,21 @@ def test_hosted_environments_lose_nothing_to_scaling(job):
         assert [rollout.reward for rollout in group.rollouts] == [group.example] * 4
     for pod, status in containers(job).items():
         assert status["restartCount"] == before.get(pod, {}).get("restartCount", 0)
+
+
+def test_a_run_on_an_outside_cluster(job, tmp_path):
+    program = ROOT / ".pixi/envs/default/bin/valkey-server"
+    nodes = RedisCluster(tmp_path, program=program, password="word")
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(nodes.kill)
+        nodes.start()
+        outside = {"url": nodes.url.replace(":word@", ""), "password": "word"}
+        run_file = RUN_FILE.replace(f"max_steps = {STEPS}", "max_steps = 2")
+        install(job, "test", run_file, PARITY_FILES, redis=outside)
+        feed = Feed(nodes.url, "job")
+        batches = [feed.take(step, timeout=PATIENCE) for step in (1, 2)]
+        assert_all_were_delivered(nodes.url, batches)
+        assert sum(map(bool, nodes.records("job").values())) > 1
 
 
 def test_a_run_loses_nothing_to_scaling_and_deleted_pods(job):
