@@ -124,7 +124,7 @@ def _open_cluster(addresses: list[Address], options: dict[str, Any]) -> Any:
         # redis-py calls any refusal of CLUSTER SLOTS a sign that the server is in no cluster.
         cause: Any = error.__cause__
         cause = cause.__context__ if isinstance(cause, RedisClusterException) else cause
-        if "cluster support disabled" in str(cause):
+        if re.search("cluster support disabled|mode is not enabled", str(cause or error)):
             raise ValueError("That Redis is no cluster, so the URL must name one host.") from None
         raise (cause if isinstance(cause, redis.RedisError) else error) from None
 
