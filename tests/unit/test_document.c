@@ -68,6 +68,56 @@ TEST(deep_nesting_is_refused)
     assert_refused(toml, "run.toml:1: ");
 }
 
+/* The caller frees it. */
+static char *repeat_between(const char *before, const char *part, size_t count, const char *after)
+{
+    struct buf text = {0};
+    buf_add_text(&text, before);
+    while (count--)
+        buf_add_text(&text, part);
+    buf_add_text(&text, after);
+    return text.data;
+}
+
+TEST(a_key_with_too_many_parts_or_bytes_is_refused)
+{
+    static const char *const FORMS[][3] = {
+        {"\n", "a.", "a = 1"},
+        {"\n[", "a.", "a]"},
+        {"\n[[", "'='.", "a]]"},
+        {"\nx = {", "\"#\" .", "a = 1}"},
+        {"# '\n", "a.", "a = 1"},
+        {"\nx = {y = '\\', ", "a.", "a = 1}"},
+        {"\nx = {y = \"\"\"\\\"\"\"\"\", ", "a.", "a = 1}"},
+        {"\nx = {y = '', z = '''''', ", "a.", "a = 1}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(FORMS); i++) {
+        char *toml = repeat_between(FORMS[i][0], FORMS[i][1], 200000, FORMS[i][2]);
+        assert_refused(toml, "run.toml:2: ");
+        assert_refused(toml, "limit of 48 parts");
+        free(toml);
+    }
+    char *toml = repeat_between("", "a", 5000, " = 1");
+    assert_refused(toml, "limit of 4096 bytes");
+    free(toml);
+}
+
+TEST(dots_outside_keys_have_no_limit)
+{
+    static const char *const FORMS[][3] = {
+        {"a = \"\\\"", ".", "\""}, {"a = '", ".", "'"},     {"a = '''it's\n", ".", "'''"},
+        {"# ", ".", ""},           {"a = [", "0.5, ", "]"}, {"a = \"\"\"\"", ".", "\"\"\""},
+    };
+    for (size_t i = 0; i < COUNT_OF(FORMS); i++) {
+        char *toml = repeat_between(FORMS[i][0], FORMS[i][1], 100, FORMS[i][2]);
+        struct document doc;
+        scratch_write("run.toml", toml);
+        assert_true(document_load(&doc, "run.toml", &(struct error){0}));
+        document_free(&doc);
+        free(toml);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -76,6 +126,8 @@ int main(void)
         cmocka_unit_test(each_value_knows_its_line),
         cmocka_unit_test(a_mistake_is_reported_with_its_line),
         cmocka_unit_test(deep_nesting_is_refused),
+        cmocka_unit_test(a_key_with_too_many_parts_or_bytes_is_refused),
+        cmocka_unit_test(dots_outside_keys_have_no_limit),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
 }
