@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/net/lookup.h"
 #include "base/net/loop.h"
 #include "base/text.h"
 
@@ -187,6 +188,8 @@ static struct addrinfo *resolve(const char *address, struct error *err)
     struct span host = {address, (size_t)(colon - address)};
     if (text_starts_with(host, "[") && text_ends_with(host, "]"))
         host = span_slice(host, 1, host.size - 1);
+    if (span_is(host, "::") && !lookup_has_ipv6())
+        host = span_of("0.0.0.0");
     char *name = span_dup(host.size ? host : span_of("127.0.0.1"));
     struct addrinfo *found = NULL;
     int failure =
@@ -205,6 +208,9 @@ static int listen_on(const char *address, struct error *err)
     if (!found)
         return -1;
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* Whatever the system's default, [::] takes IPv4 too. */
+    if (fd >= 0 && found->ai_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) != 0 ||
         listen(fd, HTTPD_MAX_CONNECTIONS) != 0) {

@@ -1,5 +1,8 @@
 #include "base/net/lookup.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/buf.h"
 #include "base/net/loop.h"
 
@@ -60,4 +63,13 @@ void lookup_cancel(struct lookup *lookup)
         return;
     lookup->on_done = NULL;
     uv_cancel((uv_req_t *)&lookup->request);
+}
+
+bool lookup_has_ipv6(void)
+{
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno != EAFNOSUPPORT;
+    close(fd);
+    return true;
 }

@@ -1,6 +1,7 @@
 /* A host's addresses, found on another thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct lookup;
@@ -16,3 +17,6 @@ struct lookup *lookup_start(const char *host, lookup_done_fn on_done, void *arg)
 
 /* Accepts NULL. */
 void lookup_cancel(struct lookup *lookup);
+
+/* False if the kernel has no IPv6, so that [::] has to be served as 0.0.0.0. */
+bool lookup_has_ipv6(void);

@@ -4,6 +4,7 @@
 #include <zmq.h>
 
 #include "base/log.h"
+#include "base/net/lookup.h"
 #include "base/net/loop.h"
 #include "base/text.h"
 
@@ -23,7 +24,8 @@ struct zsock {
     void *socket;
     void (*on_frames)(struct zsock *s, struct frames *frames);
     bool routed;
-    struct zsock *gate; /* Answers ZeroMQ's question whether to admit a key. */
+    struct zsock *gate;    /* Answers ZeroMQ's question whether to admit a key. */
+    struct lookup *lookup; /* Of the peer's name, while it is under way. */
     const struct curve_keys *keys;
     uint64_t next_refusal_log_ms;
     zsock_message_fn on_message;
@@ -158,7 +160,6 @@ static struct zsock *open_endpoint(int type, const char *address, zsock_message_
     zmq_setsockopt(s->socket, ZMQ_MAXMSGSIZE, &max_bytes, sizeof max_bytes);
     set_int(s, ZMQ_SNDHWM, ZSOCK_MAX_QUEUED_MESSAGES);
     set_int(s, ZMQ_LINGER, LINGER_MS);
-    set_int(s, ZMQ_IPV6, strchr(address, '[') != NULL);
     return s;
 }
 
@@ -202,6 +203,16 @@ static bool secure_connection(struct zsock *s, const struct curve_keys *keys)
            set_key(s, ZMQ_CURVE_SECRETKEY, keys->secret);
 }
 
+/* ZeroMQ resolves names when it connects, but not when it binds. The caller frees the result. */
+static char *bindable(const char *address)
+{
+    if (text_starts_with(span_of(address), "tcp://localhost:"))
+        return mem_printf("tcp://127.0.0.1%s", strrchr(address, ':'));
+    if (text_starts_with(span_of(address), "tcp://[::]:") && !lookup_has_ipv6())
+        return mem_printf("tcp://0.0.0.0%s", strrchr(address, ':'));
+    return mem_strdup(address);
+}
+
 struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
                          zsock_message_fn on_message, void *arg, struct error *err)
 {
@@ -210,11 +221,8 @@ struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
     set_int(s, ZMQ_BACKLOG, 4096);
     if (keys && !secure_listener(s, keys))
         return refuse_unsecured(s, err);
-    /* ZeroMQ resolves names when it connects, but not when it binds. */
-    static const char NAMED[] = "tcp://localhost:";
-    char *numeric = text_starts_with(span_of(address), NAMED)
-                        ? mem_printf("tcp://127.0.0.1:%s", address + strlen(NAMED))
-                        : mem_strdup(address);
+    char *numeric = bindable(address);
+    set_int(s, ZMQ_IPV6, strchr(numeric, '[') != NULL);
     bool bound = zmq_bind(s->socket, numeric) == 0;
     free(numeric);
     if (!bound)
@@ -224,21 +232,54 @@ struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
     return s;
 }
 
+static void on_peer_found(void *arg, const char *const *addresses, size_t count,
+                          __attribute__((unused)) const char *failure)
+{
+    struct zsock *s = arg;
+    s->lookup = NULL;
+    if (!count || !strchr(addresses[0], ':'))
+        return;
+    zmq_disconnect(s->socket, s->address);
+    set_int(s, ZMQ_IPV6, 1);
+    zmq_connect(s->socket, s->address);
+    uv_idle_start(&s->second_look, on_second_look);
+}
+
+/* With IPv6 on, ZeroMQ tries only that address of a name, and would miss a peer on 0.0.0.0. So it
+ * is turned on only for a name that has no other. */
+static void look_up_peer(struct zsock *s)
+{
+    static const char TCP[] = "tcp://";
+    struct span address = span_of(s->address);
+    size_t colon = text_find_last(address, ":");
+    if (!text_starts_with(address, TCP) || strchr(s->address, '[') || colon < strlen(TCP))
+        return;
+    char *host = span_dup(span_slice(address, strlen(TCP), colon));
+    if (uv_inet_pton(AF_INET, host, &(struct in_addr){0}) != 0)
+        s->lookup = lookup_start(host, on_peer_found, s);
+    free(host);
+}
+
 struct zsock *zsock_connect(const char *address, const struct curve_keys *keys,
                             zsock_message_fn on_message, void *arg, struct error *err)
 {
     struct zsock *s = open_endpoint(ZMQ_DEALER, address, on_message, arg);
     /* Nothing is queued for an absent peer, so a new one never hears old news. */
     set_int(s, ZMQ_IMMEDIATE, 1);
+    set_int(s, ZMQ_IPV6, strchr(address, '[') != NULL);
     if (keys && !secure_connection(s, keys))
         return refuse_unsecured(s, err);
-    return zmq_connect(s->socket, address) == 0 ? s : refuse_address(s, "connect to", err);
+    if (zmq_connect(s->socket, address) != 0)
+        return refuse_address(s, "connect to", err);
+    look_up_peer(s);
+    return s;
 }
 
 void zsock_free(struct zsock *s)
 {
     if (!s)
         return;
+    lookup_cancel(s->lookup);
     loop_close_and_free(s->watcher);
     zmq_close(s->socket);
     s->socket = NULL;

@@ -1,4 +1,6 @@
+#include <dlfcn.h>
 #include <errno.h>
+#include <netdb.h>
 #include <zmq.h>
 
 #include "base/net/loop.h"
@@ -57,6 +59,55 @@ TEST(a_full_queue_refuses_more_and_loses_nothing_that_it_took)
     loop_finish();
 }
 
+/* Stands in for the system's, in ZeroMQ and libuv too, to give loopback three more names. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found)
+{
+    __typeof__(getaddrinfo) *real;
+    *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
+    struct addrinfo numeric = *hints;
+    numeric.ai_flags = (numeric.ai_flags | AI_NUMERICHOST) & ~AI_ADDRCONFIG;
+    if (strcmp(name, "both.test") == 0)
+        name = hints->ai_family == AF_INET6 ? "::1" : "127.0.0.1";
+    if (strcmp(name, "four.test") == 0)
+        name = "127.0.0.1";
+    return real(strcmp(name, "six.test") == 0 ? "::1" : name, service, &numeric, found);
+}
+
+static void assert_reaches(const char *listener, const char *host)
+{
+    struct error err = {0};
+    size_t received = 0;
+    struct zsock *reader = zsock_bind(listener, NULL, count_in_order, &received, &err);
+    assert_non_null(reader);
+    char *address = mem_printf("tcp://%s%s", host, strrchr(zsock_address(reader), ':'));
+    struct zsock *writer = zsock_connect(address, NULL, count_in_order, NULL, &err);
+    assert_non_null(writer);
+    uint64_t deadline_ms = clock_ms() + PATIENCE_MS;
+    while (!send_numbered(writer, 0))
+        take_a_turn(deadline_ms);
+    while (!received)
+        take_a_turn(deadline_ms);
+    free(address);
+    zsock_free(writer);
+    zsock_free(reader);
+}
+
+TEST(a_name_is_reached_over_ipv4_if_it_has_that_and_otherwise_over_ipv6)
+{
+    assert_reaches("tcp://127.0.0.1:*", "both.test");
+    assert_reaches("tcp://[::]:*", "four.test");
+    struct zsock *six = zsock_bind("tcp://[::1]:*", NULL, count_in_order, NULL, &(struct error){0});
+    bool has_ipv6_loopback = six;
+    zsock_free(six);
+    if (has_ipv6_loopback) {
+        assert_reaches("tcp://[::1]:*", "six.test");
+        assert_reaches("tcp://[::]:*", "six.test");
+    }
+    loop_finish();
+}
+
 /* The linker sends base's calls here, so that one step of setting up can be made to fail. */
 enum { NO_STEP = -1, BINDING_THE_GATE = -2 };
 static int failing_step = NO_STEP;
@@ -109,6 +160,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_full_queue_refuses_more_and_loses_nothing_that_it_took),
+        cmocka_unit_test(a_name_is_reached_over_ipv4_if_it_has_that_and_otherwise_over_ipv6),
         cmocka_unit_test(a_listener_that_cannot_be_secured_does_not_start),
         cmocka_unit_test(a_connection_that_cannot_be_secured_is_not_made),
     };

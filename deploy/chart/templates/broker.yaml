@@ -25,8 +25,8 @@ spec:
             - /etc/rollq/run/{{ .Release.Name }}.toml
             - --stay
             - --log-json
-            - --bind=tcp://0.0.0.0:{{ .Values.broker.port }}
-            - --http=0.0.0.0:{{ .Values.broker.httpPort }}
+            - --bind=tcp://[::]:{{ .Values.broker.port }}
+            - --http=[::]:{{ .Values.broker.httpPort }}
             - {{ printf "--redis=%s" (include "rollq.redisUrl" .) | quote }}
             - {{ .Values.keys.insecure | ternary "--insecure" "--keys=/etc/rollq/keys" }}
             {{- with .Values.run.name }}

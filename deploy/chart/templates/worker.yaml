@@ -31,7 +31,7 @@ spec:
             - --stay
             - --log-json
             - --broker=tcp://{{ .Release.Name }}-broker.{{ .Release.Namespace }}:{{ .Values.broker.port }}
-            - --http=0.0.0.0:{{ .Values.worker.httpPort }}
+            - --http=[::]:{{ .Values.worker.httpPort }}
             {{- with include "rollq.concurrency" . }}
             - --concurrency={{ . }}
             {{- end }}
