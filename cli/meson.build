@@ -45,6 +45,7 @@ cli_sources = files(
   'run/run_overrides.c',
   'run/run_resume.c',
   'run/run_sources.c',
+  'run/spool.c',
   'score.c',
   'sim.c',
   'status.c',

@@ -10,6 +10,8 @@ enum { FINGERPRINT_DIGITS = 32 };
 struct collector {
     struct frozen_source *frozen;
     int64_t max_examples;
+    struct sha256 *hash;
+    struct buf line;
 };
 
 static bool collect(void *arg, json_t *example, struct error *err)
@@ -18,8 +20,11 @@ static bool collect(void *arg, json_t *example, struct error *err)
     struct collector *c = arg;
     if (c->frozen->count == c->max_examples)
         return true;
-    json_write(&c->frozen->examples, example);
-    buf_add_text(&c->frozen->examples, "\n");
+    buf_truncate(&c->line, 0);
+    json_write(&c->line, example);
+    buf_add_text(&c->line, "\n");
+    sha256_add(c->hash, buf_span(&c->line));
+    spool_add(&c->frozen->examples, buf_span(&c->line));
     c->frozen->count++;
     return true;
 }
@@ -31,14 +36,38 @@ static json_t *fingerprint(const struct buf *bytes)
     return json_stringn(hex, FINGERPRINT_DIGITS);
 }
 
+struct beginning {
+    struct sha256 *hash;
+    size_t bytes_left;
+};
+
+static bool hash_beginning(void *arg, struct span lines, __attribute__((unused)) struct error *err)
+{
+    struct beginning *b = arg;
+    size_t size = lines.size < b->bytes_left ? lines.size : b->bytes_left;
+    sha256_add(b->hash, span_slice(lines, 0, size));
+    b->bytes_left -= size;
+    return b->bytes_left;
+}
+
+static bool begins_with(const struct spool *examples, size_t size, const char *digest)
+{
+    if (examples->size < size)
+        return false;
+    struct beginning beginning = {sha256_new(), size};
+    spool_read(examples, hash_beginning, &beginning, &(struct error){0});
+    char hex[SHA256_HEX_SIZE];
+    sha256_finish(beginning.hash, hex);
+    return strcmp(hex, digest) == 0;
+}
+
 static void warn_unless_held_out(const struct run_data *data, const struct run_file *file,
-                                 size_t at)
+                                 size_t at, const char *digest)
 {
     const json_t *source = file->sources[at].settings;
     for (size_t i = 0; i < at && file->sources[at].split == ENV_EVAL; i++)
         if (file->sources[i].split == ENV_TRAIN &&
-            text_starts_with(buf_span(&data->sources[i].examples),
-                             buf_text(&data->sources[at].examples)))
+            begins_with(&data->sources[i].examples, data->sources[at].examples.size, digest))
             log_warning(
                 "[%s] scores %s on its training examples; name held-out data in [[eval.env]]",
                 json_text_at(source, "kind"), json_text_at(source, "name"));
@@ -49,15 +78,19 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
 {
     const struct planned_source *planned = &file->sources[at];
     struct frozen_source *frozen = &data->sources[at];
-    struct collector collector = {frozen, planned->max_examples};
-    if (!env_load(planned->env, planned->split, collect, &collector, err)) {
-        buf_free(&frozen->examples);
+    struct collector collector = {frozen, planned->max_examples, .hash = sha256_new()};
+    bool is_loaded = env_load(planned->env, planned->split, collect, &collector, err);
+    char digest[SHA256_HEX_SIZE];
+    sha256_finish(collector.hash, digest);
+    buf_free(&collector.line);
+    if (!is_loaded) {
+        spool_free(&frozen->examples);
         return false;
     }
-    warn_unless_held_out(data, file, at);
-    json_object_update_new(planned->settings, json_pack("{so sI}", "examples_fingerprint",
-                                                        fingerprint(&frozen->examples), "examples",
-                                                        (json_int_t)frozen->count));
+    warn_unless_held_out(data, file, at, digest);
+    json_object_update_new(planned->settings,
+                           json_pack("{ss# sI}", "examples_fingerprint", digest, FINGERPRINT_DIGITS,
+                                     "examples", (json_int_t)frozen->count));
     return true;
 }
 
@@ -129,6 +162,21 @@ bool run_data_reload(struct run_data *data, struct run_file *file,
     return true;
 }
 
+struct upload {
+    struct redis *redis;
+    const char *run;
+    const struct source *source;
+    int64_t count;
+};
+
+static bool upload_lines(void *arg, struct span lines, struct error *err)
+{
+    struct upload *u = arg;
+    int64_t first = u->count;
+    u->count += (int64_t)text_count(lines, "\n");
+    return store_upload_examples(u->redis, u->run, u->source, first, lines, err);
+}
+
 bool run_data_upload(const struct run_data *data, const struct run_file *file,
                      const struct settings *stored, const struct settings *wanted,
                      const size_t *source_of, struct redis *redis, struct error *err)
@@ -143,8 +191,8 @@ bool run_data_upload(const struct run_data *data, const struct run_file *file,
         const struct frozen_source *frozen = &data->sources[i];
         if (!has_env && !store_upload_env(redis, wanted->name, source, buf_span(&frozen->env), err))
             return false;
-        if (!has_examples &&
-            !store_upload_examples(redis, wanted->name, source, buf_span(&frozen->examples), err))
+        struct upload upload = {redis, wanted->name, source, 0};
+        if (!has_examples && !spool_read(&frozen->examples, upload_lines, &upload, err))
             return false;
     }
     return true;
@@ -154,6 +202,6 @@ void run_data_free(struct run_data *data)
 {
     for (size_t i = 0; i < COUNT_OF(data->sources); i++) {
         buf_free(&data->sources[i].env);
-        buf_free(&data->sources[i].examples);
+        spool_free(&data->sources[i].examples);
     }
 }

@@ -3,12 +3,13 @@
 
 #include "base/net/redis.h"
 #include "cli/run/run_file.h"
+#include "cli/run/spool.h"
 #include "proto/settings_change.h"
 
 struct run_data {
     struct frozen_source {
         struct buf env;
-        struct buf examples; /* One line of JSON each. */
+        struct spool examples; /* One line of JSON each. */
         uint32_t count;
     } sources[SETTINGS_MAX_SOURCES];
 };

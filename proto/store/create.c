@@ -63,9 +63,9 @@ bool store_upload_env(struct redis *redis, const char *run, const struct source 
 }
 
 bool store_upload_examples(struct redis *redis, const char *run, const struct source *source,
-                           struct span lines, struct error *err)
+                           int64_t first, struct span lines, struct error *err)
 {
-    int64_t index = 0;
+    int64_t index = first;
     for (size_t at = 0; at < lines.size;) {
         struct resp_command command = RESP("HSET", store_examples_key(run, source).text);
         while (at < lines.size && command.arguments.size < UPLOAD_BYTES) {

@@ -23,11 +23,11 @@ bool store_find_run(struct redis *redis, const char *run, struct stored_run *fou
                     struct error *err);
 
 /* Data is stored under the fingerprints in `source`, so writing it twice, or at once, is harmless.
- * `lines` holds each example as a line of JSON. */
+ * `lines` holds each example as a line of JSON, from number `first` on. */
 bool store_upload_env(struct redis *redis, const char *run, const struct source *source,
                       struct span frozen, struct error *err);
 bool store_upload_examples(struct redis *redis, const char *run, const struct source *source,
-                           struct span lines, struct error *err);
+                           int64_t first, struct span lines, struct error *err);
 
 /* Appends what store_upload_env was given. */
 bool store_download_env(struct redis *redis, const char *run, const struct source *source,
