@@ -145,6 +145,11 @@ bool env_has_gold(const struct env *env)
     return !env->rubric.ignores_gold;
 }
 
+const char *env_correctness_metric(const struct env *env)
+{
+    return env->rubric.count ? env->rubric.rewards[env->rubric.correctness_at].name : NULL;
+}
+
 bool env_guesses_form(const struct env *env)
 {
     return env->rubric.parser.extract == EXTRACT_REGEX && !env->rubric.parser.example;

@@ -50,6 +50,9 @@ bool env_downloads(const struct env *env);
 /* Whether a reply with the gold answer must have a `correctness` of 1. */
 bool env_has_gold(const struct env *env);
 
+/* The name of the metric that says whether the answer is right, or NULL if none is known to. */
+const char *env_correctness_metric(const struct env *env);
+
 /* Whether env_write_reply can only guess at the form that the parser wants. */
 bool env_guesses_form(const struct env *env);
 

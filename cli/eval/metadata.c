@@ -27,6 +27,7 @@ static void add_pass_rates(json_t *metadata, const struct tally *t)
     }
     json_object_set_new(metadata, "pass_at_k", any);
     json_object_set_new(metadata, "pass_all_k", all);
+    json_object_set_new(metadata, "pass_metric", json_string(tally_pass_metric(t)));
     json_object_set_new(metadata, "pass_threshold", json_real(PASS_THRESHOLD));
 }
 

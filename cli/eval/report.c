@@ -110,7 +110,7 @@ static void print_reward_lists(const struct tally *t)
 
 static void print_pass_rates(const struct tally *t)
 {
-    printf("\nPassing (reward >= %g)\n", PASS_THRESHOLD);
+    printf("\nPassing (%s >= %g)\n", tally_pass_metric(t), PASS_THRESHOLD);
     struct pass_rates rates;
     for (size_t k = 1; tally_pass_rates(t, k, &rates); k *= 2)
         printf("  pass@%-3zu %.3f    pass^%-3zu %.3f\n", k, rates.any, k, rates.all);

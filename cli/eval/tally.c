@@ -53,6 +53,20 @@ static size_t example_of(const struct tally *t, const json_t *output)
     return plan_place_of(t->plan, json_object_get(output, "example_id"));
 }
 
+const char *tally_pass_metric(const struct tally *t)
+{
+    const char *name = env_correctness_metric(t->plan->env);
+    return name ? name : "reward";
+}
+
+/* Results that vf-eval saved may know the metric by another name. */
+static bool passes(const struct tally *t, const json_t *output, double reward)
+{
+    const char *name = env_correctness_metric(t->plan->env);
+    const json_t *value = name ? json_object_get(json_object_get(output, "metrics"), name) : NULL;
+    return (json_is_number(value) ? json_number_value(value) : reward) >= PASS_THRESHOLD;
+}
+
 void tally_add(struct tally *t, json_t *output)
 {
     if (output_failed(output)) {
@@ -67,7 +81,7 @@ void tally_add(struct tally *t, json_t *output)
     if (!t->examples[id].scored++)
         t->examples[id].first_reward = reward;
     t->examples[id].has_spread |= reward != t->examples[id].first_reward;
-    t->examples[id].passed += reward >= PASS_THRESHOLD;
+    t->examples[id].passed += passes(t, output, reward);
     scores_add(&t->scores, id, output);
     estimate_add(&t->truncated, id, json_is_true(json_object_get(output, "is_truncated")));
     add_field(&t->seconds, id, json_object_get(output, "timing"), "total");

@@ -42,6 +42,9 @@ static inline size_t tally_finished(const struct tally *t)
     return tally_scored(t) + t->failed;
 }
 
+/* The name of what must reach PASS_THRESHOLD: the environment's correctness, or else the reward. */
+const char *tally_pass_metric(const struct tally *t);
+
 struct pass_rates {
     double any, all; /* pass@k and pass^k. */
 };

@@ -107,6 +107,26 @@ def test_eval_does_not_resume_under_another_reward(rollq, start_model):
     )
 
 
+def test_eval_does_not_resume_once_a_python_reward_is_edited(rollq, start_model):
+    rows = [{"q": f"Question #{n}#", "a": "A"} for n in range(2)]
+    env = write_env(rollq.cwd, rows, reward=[{"type": "python", "function": "rewards.py:f"}])
+    flags = [env, "-b", right_below(start_model, 2).url, "--json"]
+    (rollq.cwd / "rewards.py").write_text("def f(answer): return 1")
+    saved = json.loads(rollq("eval", *flags, "-n", 1, "-s").stdout)["saved"]
+    (rollq.cwd / "rewards.py").write_text("def f(answer): return 0.5")
+    assert "have changed" in rollq("eval", *flags, "-n", 2, "-R", saved, status=2).stderr
+
+
+def test_a_wrong_answer_in_the_right_form_does_not_pass(rollq, start_model):
+    rows = [{"q": f"Question #{n}#", "a": "A"} for n in range(4)]
+    reward = [{"type": "format", "weight": 0.5}, {"type": "exact", "weight": 2}]
+    flags = [write_env(rollq.cwd, rows, reward=reward), "-b", right_below(start_model, 1).url]
+    first = json.loads(rollq("eval", *flags, "-n", 2, "-s", "--json").stdout)
+    assert (first["avg_reward"], first["pass_at_k"]["1"]) == (1.5, 0.5)
+    summary = rollq("eval", *flags, "-n", 4, "-R", first["saved"]).stdout
+    assert "Passing (exact >= 0.5)\n  pass@1   0.250" in summary
+
+
 def test_a_metric_that_only_some_have_is_their_mean(rollq, start_model):
     def score(body, headers):
         return {"score": 1} | ({"extra": 4} if "#0#" in str(body.get("prompt")) else {})

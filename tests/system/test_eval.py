@@ -214,6 +214,7 @@ metadata = json.loads((folder / "metadata.json").read_text())
 outputs = save_utils.load_outputs(folder)
 save_utils.validate_resume_metadata(folder, "bio-search-l2", "sim", 5, 3)
 assert len(outputs) == 15
+del metadata["pass_metric"]
 assert set(metadata) == GenerateMetadata.__required_keys__ - {"date", "path_to_save"}
 assert Tool(**metadata["tools"][0]).name == "search_abstracts"
 assert ToolCall.model_validate_json(outputs[0]["completion"][0]["tool_calls"][0]).name
