@@ -64,7 +64,7 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
     const struct usage usage = {
         .command = "eval",
         .summary = "Runs a model on an environment's evaluation examples and prints its rewards.\n"
-                   "Takes vf-eval's flags, saves vf-eval's files, and needs no Redis.",
+                   "Takes the flags of vf-eval 0.1.14, saves its files, and needs no Redis.",
         .example = "rollq eval contract-nli-env -b http://localhost:8000/v1 -n 20 -r 3 -t 1024 -s",
         .operands = operands,
         .flags = flags,

@@ -8,6 +8,7 @@
 #include "cli/env/scoring.h"
 #include "envs/data/reader.h"
 #include "envs/saved.h"
+#include "envs/saved_trace.h"
 
 enum { MAX_NAMED_ENVS = 16 };
 
@@ -15,7 +16,8 @@ struct rescoring {
     struct scoring *scoring;
     const char *name; /* Of the environment, in a run. */
     json_t *passed;   /* The names of others, as keys. */
-    json_t *origin;   /* Of the rollout in hand, in an export; or NULL. */
+    json_t *origin;   /* Of the rollout in hand, in an export or an episode; or NULL. */
+    bool needs_answer;
     size_t rows;
     size_t failed_now;    /* The scorer failed. */
     size_t failed_before; /* The rollout was saved as a failure. */
@@ -75,6 +77,39 @@ static bool score_rollout(struct rescoring *r, struct row *row)
     return row_ok(row);
 }
 
+/* One of the rollouts on a line. Takes `value` and `origin`. */
+static void score_part_take(struct rescoring *r, const struct row *line, json_t *value,
+                            json_t *origin)
+{
+    struct row part = *line;
+    part.value = value;
+    r->origin = origin;
+    if (row_ok(line))
+        score_rollout(r, &part);
+    r->origin = NULL;
+    json_decref(origin);
+    json_decref(value);
+}
+
+/* A line of vf-eval's traces.jsonl. An episode that failed may have no trace. */
+static bool score_episode(struct rescoring *r, struct row *row)
+{
+    size_t count = json_array_size(row_list(row, "traces"));
+    for (size_t i = 0; (i == 0 || i < count) && row_ok(row); i++) {
+        if (json_is_false(row_find(row, row_path(row, "traces[%zu].agent.trainable", i))) &&
+            count > 1)
+            continue;
+        json_t *one = saved_trace_row(row, i);
+        if (r->needs_answer && !json_object_get(one, "error") && !json_object_get(one, "answer"))
+            row_refuse(row, row_path(row, "traces[%zu].task.data.answer", i),
+                       "is missing, and the environment compares with it; add it to each line");
+        score_part_take(r, row, one,
+                        json_pack("{sO* sO* sI}", "id", row_find(row, "id"), "example",
+                                  row_find(row, "task.data.idx"), "trace", (json_int_t)i));
+    }
+    return row_ok(row);
+}
+
 /* A line of `rollq export`, whose rollouts share what they do not have themselves. */
 static bool score_group(struct rescoring *r, struct row *row)
 {
@@ -86,15 +121,11 @@ static bool score_group(struct rescoring *r, struct row *row)
     }
     json_t *rollouts = row_list(row, "rollouts");
     for (size_t i = 0; i < json_array_size(rollouts) && row_ok(row); i++) {
-        struct row one = *row;
-        one.value = json_copy(row->value);
-        json_object_update(one.value, json_array_get(rollouts, i));
-        r->origin = json_pack("{sO* sO* sI}", "id", row_find(row, "id"), "example",
-                              row_find(row, "example"), "rollout", (json_int_t)i);
-        score_rollout(r, &one);
-        json_decref(one.value);
-        json_decref(r->origin);
-        r->origin = NULL;
+        json_t *one = json_copy(row->value);
+        json_object_update(one, json_array_get(rollouts, i));
+        score_part_take(r, row, one,
+                        json_pack("{sO* sO* sI}", "id", row_find(row, "id"), "example",
+                                  row_find(row, "example"), "rollout", (json_int_t)i));
     }
     return row_ok(row);
 }
@@ -105,6 +136,8 @@ static bool on_row(void *arg, struct row *row)
         return score_rollout(arg, row);
     if (row_find(row, "rollouts"))
         return score_group(arg, row);
+    if (row_find(row, "traces"))
+        return score_episode(arg, row);
     bool ends_round = row_find(row, "expected") && row_find(row, "min_version");
     return ends_round || score_rollout(arg, row);
 }
@@ -139,8 +172,8 @@ int command_score(int argc, char **argv)
         .command = "score",
         .summary = "Scores saved transcripts without loading data. Each line has `completion` and\n"
                    "`answer`, and may have `prompt` and `info`; FILE may be - for standard input.\n"
-                   "What `rollq export` writes works too. Prints a line of JSON for each rollout:\n"
-                   "parsed, reward and metrics.",
+                   "What `rollq export` writes works too, and so does vf-eval's traces.jsonl.\n"
+                   "Prints a line of JSON for each rollout: parsed, reward and metrics.",
         .example = "rollq score ai2-arc results.jsonl -a '{\"strict\": true}'",
         .operands = operands,
         .flags = flags,
@@ -156,6 +189,7 @@ int command_score(int argc, char **argv)
         if (env_scores_groups(env))
             log_warning("a reward depends on the group, and here each line is a group of one");
         r.name = name ? name : env_name(env);
+        r.needs_answer = env_has_gold(env) && !env_is_hosted(env);
         r.scoring = scoring_new(env);
         if (strcmp(path, "-") == 0)
             data_read_stdin(on_row, &r, &err);

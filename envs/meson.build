@@ -4,6 +4,7 @@ envs_sources = files(
   'frozen.c',
   'registry.c',
   'saved.c',
+  'saved_trace.c',
   'scoring/boxed.c',
   'scoring/parser.c',
   'scoring/pattern.c',
