@@ -86,6 +86,8 @@ struct env_type {
     /* For tools that keep something in an episode's `state`: as an episode's `stop` and `close`. */
     void (*release_tools)(struct episode *e);
     enum env_status (*close_tools)(struct episode *e);
+    /* Adds metrics from that state to the episode's finished score. */
+    bool (*measure_tools)(struct episode *e, struct error *err);
 };
 
 /* As env_open, once the type is known. Takes `definition`, which is {0} for a built-in type. */

@@ -50,8 +50,8 @@ static struct stopped_rollout as_stopped(struct episode *e)
     return (struct stopped_rollout){&e->completion, facts, &e->score};
 }
 
-static enum env_status score(struct episode *const *group, size_t size, size_t index,
-                             struct error *err)
+static enum env_status apply_rubric(struct episode *const *group, size_t size, size_t index,
+                                    struct error *err)
 {
     struct episode *e = group[index];
     if (!env_scores_groups(e->env)) {
@@ -64,6 +64,16 @@ static enum env_status score(struct episode *const *group, size_t size, size_t i
     enum env_status status = env_score(e->env, e->example, all, size, index, &e->exchange, err);
     free(all);
     return status;
+}
+
+static enum env_status score(struct episode *const *group, size_t size, size_t index,
+                             struct error *err)
+{
+    struct episode *e = group[index];
+    enum env_status status = apply_rubric(group, size, index, err);
+    if (status != ENV_DONE || !e->env->type->measure_tools)
+        return status;
+    return e->env->type->measure_tools(e, err) ? ENV_DONE : ENV_FAILED;
 }
 
 static void stop(struct episode *e)

@@ -22,6 +22,10 @@ struct tool_source_type {
     enum env_status (*call)(void *state, void *session, const struct tool_call *call,
                             struct env_exchange *exchange, struct buf *result, struct error *err);
 
+    /* These may be NULL. `tools` are those offered, which last as long as the source. */
+    void (*note_offer)(void *state, const json_t *tools);
+    unsigned (*count_errors)(const void *session); /* Of the results that the model was given. */
+
     /* For a source whose sessions are few, and are given in turn: takes a place in its line unless
      * the rollout has one. Returns whether there is such a line. */
     bool (*join_line)(void *state, void *session);

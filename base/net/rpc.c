@@ -54,7 +54,7 @@ struct rpc {
     uint64_t silent_ms, ping_ms;
     uint64_t stalled_ms, stalled_since_ms;
     struct child_leaving leaving;
-    bool was_late, is_patient;
+    bool was_late, is_patient, is_ungreeted;
     double lateness;
 };
 
@@ -180,15 +180,16 @@ static void die(struct rpc *rpc)
 static void take_greeting(struct rpc *rpc, const json_t *response)
 {
     const json_t *error = json_object_get(response, "error");
-    if (error) {
+    if (error && !(rpc->options.needs_no_greeting && rpc->options.needs_no_greeting(error))) {
         error_set(&rpc->end, ERROR_FAILED, "%s", json_span(json_object_get(error, "message")).data);
         return;
     }
     json_decref(rpc->description);
-    rpc->description = json_incref(json_object_get(response, "result"));
+    rpc->description = json_incref(json_object_get(response, error ? "error" : "result"));
+    rpc->is_ungreeted = error;
     rpc->state = READY;
     set_stalled(rpc, false);
-    if (rpc->options.after_greeting) {
+    if (rpc->options.after_greeting && !error) {
         struct buf line = {0};
         buf_add_text(&line, rpc->options.after_greeting);
         write_take(rpc, line);
@@ -420,6 +421,7 @@ void rpc_stop(struct rpc *rpc)
 struct rpc_state rpc_state(const struct rpc *rpc)
 {
     return (struct rpc_state){.description = rpc->description,
+                              .is_ungreeted = rpc->is_ungreeted,
                               .is_running = rpc->state != STOPPED,
                               .is_leaving = rpc->leaving.pid,
                               .is_overloaded = rpc->state == READY && rpc->lateness > 0.5,

@@ -21,6 +21,8 @@ struct rpc_options {
     const char *after_greeting; /* A whole line to send next, or NULL. */
     const char *if_missing;     /* The remedy when there is no such program, */
     const char *if_mute;        /* and when it ends without a word. */
+    /* If set, whether an `error` for `initialize` means only that it needs no greeting. */
+    bool (*needs_no_greeting)(const json_t *error);
     uint64_t silence_ms;
     uint64_t start_ms;            /* 0 for 30 minutes. */
     bool (*may_start)(void *arg); /* If set, requests wait until it agrees. */
@@ -47,6 +49,7 @@ void rpc_stop(struct rpc *rpc);
 
 struct rpc_state {
     json_t *description; /* Its last answer to `initialize`, or NULL. */
+    bool is_ungreeted;   /* That answer is an error, which `needs_no_greeting` has excused. */
     bool is_running;
     bool is_leaving;    /* One that was stopped has not exited yet. */
     bool is_overloaded; /* It has been slow to answer pings for several seconds. */

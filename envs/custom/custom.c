@@ -64,6 +64,11 @@ static void add_tool_metrics(struct env *env, struct fields *top)
                           metrics[i].name);
         rubric_add(&env->rubric, metrics[i]);
     }
+    const struct custom *c = env->state;
+    if (c->toolbox.counts_errors && rubric_has(&env->rubric, TOOLBOX_ERRORS_METRIC))
+        fields_refuse(top, "reward",
+                      "uses the name \"" TOOLBOX_ERRORS_METRIC
+                      "\", which `count_errors` brings; choose another");
 }
 
 static void find_code_parts(struct custom *c)
@@ -272,6 +277,11 @@ static enum env_status close_tools(struct episode *e)
     return toolbox_close(toolbox_of(e), e);
 }
 
+static bool measure_tools(struct episode *e, struct error *err)
+{
+    return toolbox_measure(toolbox_of(e), e, err);
+}
+
 static bool read_file(struct document *out, const char *id, const char *folder, struct error *err)
 {
     char *path = data_resolve_path(folder, id);
@@ -302,4 +312,5 @@ const struct env_type CUSTOM_TYPE = {
     .call_tool = call_tool,
     .release_tools = release_tools,
     .close_tools = close_tools,
+    .measure_tools = measure_tools,
 };

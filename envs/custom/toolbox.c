@@ -14,6 +14,8 @@ static void open_source(struct toolbox *box, struct fields f, const char *folder
     box->session_bytes +=
         (source->type->session_size / sizeof(max_align_t) + 1) * sizeof(max_align_t);
     source->only = fields_names(&f, "only");
+    source->counts_errors = source->type->count_errors && fields_bool(&f, "count_errors", false);
+    box->counts_errors |= source->counts_errors;
     if (source->type->load && box->corpus)
         fields_refuse(&f, NULL, "names %s a second time; remove one", source->type->name);
     if (source->type->load)
@@ -119,6 +121,8 @@ bool toolbox_list(struct toolbox *box, json_t *offered, struct error *err)
         if (!source->tools)
             list_source(source, &place);
         offer(source, offered, &place);
+        if (source->type->note_offer)
+            source->type->note_offer(source->state, source->tools);
     }
     return !err->kind;
 }
@@ -205,4 +209,24 @@ enum env_status toolbox_close(struct toolbox *box, struct episode *e)
             return ENV_CALL;
     }
     return ENV_DONE;
+}
+
+/* As in a saved transcript, which does not say what was an error. */
+static bool was_played_elsewhere(const struct episode *e)
+{
+    for (size_t i = 0; i < e->completion.count && !e->state; i++)
+        if (e->completion.messages[i].role == CHAT_TOOL)
+            return true;
+    return false;
+}
+
+bool toolbox_measure(const struct toolbox *box, struct episode *e, struct error *err)
+{
+    if (!box->counts_errors || was_played_elsewhere(e))
+        return true;
+    unsigned errors = 0;
+    for (const struct tool_source *s = box->sources; s < box->sources + box->count; s++)
+        if (e->state && s->counts_errors)
+            errors += s->type->count_errors(session_in(e->state, s));
+    return score_add_metric(&e->score, TOOLBOX_ERRORS_METRIC, errors, err);
 }

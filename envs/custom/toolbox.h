@@ -5,6 +5,8 @@
 
 enum { TOOLBOX_MAX_SOURCES = 16 };
 
+#define TOOLBOX_ERRORS_METRIC "tool_errors"
+
 struct tool_source {
     struct fields place; /* For blaming a line later on. */
     const struct tool_source_type *type;
@@ -12,6 +14,7 @@ struct tool_source {
     size_t session_at; /* In an episode's `state`. */
     json_t *only;      /* The names to offer, or NULL for all. */
     json_t *tools;     /* Those offered; NULL until they have been listed. */
+    bool counts_errors;
 };
 
 /* Starts as {0}. Borrows from the environment's definition. */
@@ -21,6 +24,7 @@ struct toolbox {
     const struct tool_source *corpus; /* The source that has one, or NULL. */
     bool downloads;                   /* Whether toolbox_load may. */
     bool keeps_state;                 /* Whether each rollout has a session somewhere. */
+    bool counts_errors;               /* Whether any source does. */
 };
 
 /* Paths are relative to `folder`. */
@@ -43,3 +47,6 @@ enum env_status toolbox_call(struct toolbox *box, struct episode *e, const struc
                              struct buf *result, struct error *err);
 void toolbox_release(struct toolbox *box, struct episode *e);
 enum env_status toolbox_close(struct toolbox *box, struct episode *e);
+
+/* As an env_type's `measure_tools`. */
+bool toolbox_measure(const struct toolbox *box, struct episode *e, struct error *err);

@@ -32,6 +32,8 @@ struct service {
     const char *headers[3]; /* For every request, the key's line included. Ends with NULL. */
     /* A body that a well service accepts, or NULL if any request may be repeated to find out. */
     const char *probe;
+    /* Whether a refusal of that probe shows a well service all the same. May be NULL. */
+    bool (*excuses_probe)(const struct service *s, const struct http_reply *reply);
     /* A request that it may have acted on is not made again: the environment gets the failure. */
     bool keeps_state;
 };

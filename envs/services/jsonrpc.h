@@ -5,7 +5,11 @@
 
 #include "base/json.h"
 
-enum { JSONRPC_INVALID_PARAMS = -32602 };
+enum {
+    JSONRPC_INVALID_REQUEST = -32600,
+    JSONRPC_UNKNOWN_METHOD = -32601,
+    JSONRPC_INVALID_PARAMS = -32602,
+};
 
 /* An `id` of 0 makes it a notification. `params` may be NULL. */
 void jsonrpc_write(struct buf *out, int64_t id, const char *method, json_t *params);

@@ -2,30 +2,49 @@
 
 #include <stdio.h>
 
+#include "base/list.h"
 #include "base/text.h"
 #include "envs/services/jsonrpc.h"
 #include "envs/services/mcp.h"
+#include "envs/services/mcp_modern.h"
 
 #define ACCEPT "Accept: application/json, text/event-stream"
 
-enum { MAX_HANDSHAKES = 3 };
+enum { MAX_HANDSHAKES = 3, MAX_REISSUES = 2, CONNECTION_CLOSED = -32000 };
 
-enum stage { STAGE_INITIALIZE, STAGE_INITIALIZED, STAGE_REQUEST };
+enum stage { STAGE_INITIALIZE, STAGE_INITIALIZED, STAGE_REQUEST, STAGE_MODERN };
 
 /* What one request remembers. Its headers are its own, because the client's session may change
  * while it waits to be sent. */
 struct call {
     int64_t id;
-    unsigned handshakes;
+    unsigned handshakes, reissues;
+    struct error refusal; /* Of the handshake, if the server gave no sign of needing none. */
+    const char *modern_headers[MCP_MAX_HEADERS + 1];
     struct mcp_session session;
     struct mcp_session *kept; /* The rollout's, or the shared one. */
 };
+
+static bool needs_no_handshake(const struct http_reply *reply)
+{
+    json_t *message = json_parse_rounding(reply->body, &(struct error){0});
+    bool says_so = mcp_refuses_handshake(json_object_get(message, "error"));
+    json_decref(message);
+    return says_so;
+}
+
+static bool excuses_probe(const struct service *s, const struct http_reply *reply)
+{
+    return needs_no_handshake(reply) ||
+           (reply->status == 400 && CONTAINER_OF(s, struct mcp_http, service)->is_modern);
+}
 
 void mcp_http_open(struct mcp_http *client, struct fields *f)
 {
     struct service *s = &client->service;
     *s = service_open(f, MCP_KIND);
     s->headers[s->key_line != NULL] = ACCEPT;
+    s->excuses_probe = excuses_probe;
     s->probe =
         "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"initialize\",\"params\":" MCP_GREETING "}";
 }
@@ -55,10 +74,47 @@ static enum env_status post(struct mcp_http *client, enum stage stage, const cha
     return ENV_CALL;
 }
 
+static const json_t *schema_of(const struct mcp_http *client, const json_t *name)
+{
+    for (size_t i = 0; i < json_array_size(client->tools); i++) {
+        const json_t *function = json_object_get(json_array_get(client->tools, i), "function");
+        if (json_equal(json_object_get(function, "name"), name))
+            return json_object_get(function, "parameters");
+    }
+    return NULL;
+}
+
+/* The header lines are kept behind the body. */
+static enum env_status post_modern(struct mcp_http *client, const char *method, json_t *params,
+                                   struct env_exchange *exchange)
+{
+    struct call *call = exchange->memory;
+    struct buf *text = &exchange->body;
+    json_t *sent = mcp_modern_params(params);
+    buf_truncate(text, 0);
+    jsonrpc_write(text, call->id = ++client->last_id, method, sent);
+    json_decref(sent);
+    size_t body_size = text->size, count = 0;
+    mcp_write_modern_headers(text, method, params,
+                             schema_of(client, json_object_get(params, "name")));
+    for (const char *const *line = client->service.headers; *line; line++)
+        call->modern_headers[count++] = *line;
+    for (size_t at = body_size; at < text->size && count < MCP_MAX_HEADERS;
+         at += strlen(text->data + at) + 1)
+        call->modern_headers[count++] = text->data + at;
+    call->modern_headers[count] = NULL;
+    env_exchange_ask(exchange, &client->service, (struct span){text->data, body_size});
+    exchange->request.headers = call->modern_headers;
+    exchange->stage = STAGE_MODERN;
+    return ENV_CALL;
+}
+
 static enum env_status begin(struct mcp_http *client, const char *method, json_t *params,
                              struct env_exchange *exchange)
 {
     struct call *call = exchange->memory;
+    if (client->is_modern)
+        return post_modern(client, method, params, exchange);
     if (call->kept->is_open) {
         call->session = *call->kept;
         return post(client, STAGE_REQUEST, method, params, exchange);
@@ -70,18 +126,47 @@ static enum env_status begin(struct mcp_http *client, const char *method, json_t
     return ENV_CALL;
 }
 
+static bool is_event_stream(const struct http_reply *reply)
+{
+    const char *type = reply->status == 200 ? http_reply_header(reply, "Content-Type") : NULL;
+    return type && strcasestr(type, "text/event-stream");
+}
+
+static json_t *find_response(const struct env_exchange *exchange)
+{
+    const struct call *call = exchange->memory;
+    return jsonrpc_find_response(exchange->reply->body, is_event_stream(exchange->reply), call->id);
+}
+
 static json_t *read_response(const struct mcp_http *client, const struct env_exchange *exchange,
                              struct error *err)
 {
-    const struct call *call = exchange->memory;
-    const struct http_reply *reply = exchange->reply;
-    const char *type = http_reply_header(reply, "Content-Type");
-    json_t *response =
-        jsonrpc_find_response(reply->body, type && strcasestr(type, "text/event-stream"), call->id);
+    json_t *response = find_response(exchange);
     if (!response)
-        service_refuse(&client->service, reply,
-                       "sent no JSON-RPC response; it must speak streamable HTTP", err);
+        service_refuse(&client->service, exchange->reply,
+                       is_event_stream(exchange->reply)
+                           ? "ended its event stream without a response; see its log"
+                           : "sent no JSON-RPC response; it must speak streamable HTTP",
+                       err);
     return response;
+}
+
+/* How the official SDK leaves a request when its session ends, or it shuts down. */
+static bool was_cut_short(const struct env_exchange *exchange)
+{
+    const struct http_reply *reply = exchange->reply;
+    if (reply->status == 500)
+        return text_count(reply->body, "Session terminated");
+    if (reply->status != 200 || exchange->stage == STAGE_INITIALIZED)
+        return false;
+    json_t *response = find_response(exchange);
+    const json_t *error = json_object_get(response, "error");
+    bool is_cut =
+        response ? json_number_value(json_object_get(error, "code")) == CONNECTION_CLOSED &&
+                       span_is(json_span(json_object_get(error, "message")), "Connection closed")
+                 : is_event_stream(reply);
+    json_decref(response);
+    return is_cut;
 }
 
 /* Only visible ASCII is allowed, so a server's value cannot add a header. */
@@ -120,8 +205,12 @@ static enum env_status take_reply(struct mcp_http *client, const char *method, j
                                   struct error *err)
 {
     struct call *call = exchange->memory;
-    if (!service_succeeded(&client->service, exchange->reply, err))
+    if (!service_succeeded(&client->service, exchange->reply, err)) {
+        if (call->refusal.kind)
+            *err = call->refusal;
         return ENV_REFUSED;
+    }
+    call->refusal.kind = ERROR_NONE;
     switch ((enum stage)exchange->stage) {
     case STAGE_INITIALIZE:
         if (!read_session(client, exchange, &call->session, err))
@@ -136,6 +225,8 @@ static enum env_status take_reply(struct mcp_http *client, const char *method, j
         call->kept->is_open = true;
         return begin(client, method, params, exchange);
     case STAGE_REQUEST:
+    case STAGE_MODERN:
+        client->is_modern = exchange->stage == STAGE_MODERN;
         call->kept->was_used = true;
         *response = read_response(client, exchange, err);
         return *response ? ENV_DONE : ENV_REFUSED;
@@ -151,6 +242,23 @@ static bool has_gone(const struct http_reply *reply)
                : !(reply->timed_out || reply->too_large || reply->unreachable || reply->untrusted);
 }
 
+static enum env_status do_without_handshake(struct mcp_http *client, const char *method,
+                                            json_t *params, struct env_exchange *exchange,
+                                            struct error *err)
+{
+    struct call *call = exchange->memory;
+    if (client->service.keeps_state) {
+        service_refuse(&client->service, exchange->reply,
+                       "refused to open a session, and MCP 2026-07-28 has none; remove `session`, "
+                       "or let it speak an earlier revision too",
+                       err);
+        return ENV_REFUSED;
+    }
+    if (!needs_no_handshake(exchange->reply))
+        service_succeeded(&client->service, exchange->reply, &call->refusal);
+    return post_modern(client, method, params, exchange);
+}
+
 enum env_status mcp_http_request(struct mcp_http *client, struct mcp_session *own,
                                  const char *method, json_t *params, struct env_exchange *exchange,
                                  json_t **response, struct error *err)
@@ -162,10 +270,21 @@ enum env_status mcp_http_request(struct mcp_http *client, struct mcp_session *ow
     call->kept = own ? own : &client->shared;
     if (!reply)
         return begin(client, method, params, exchange);
-    if (own && (has_gone(reply) || (own->was_used && is_forgotten(call, reply)))) {
+    bool is_cut = was_cut_short(exchange);
+    if (own && (is_cut || has_gone(reply) || (own->was_used && is_forgotten(call, reply)))) {
         error_set(err, ERROR_FAILED, "the " MCP_KIND " at %s lost a rollout's session: %s",
                   client->service.url, reply->status ? "it may have restarted" : reply->failure);
         return ENV_LOST;
+    }
+    /* If the server is now away, the engine waits for it with the new request. */
+    if (is_cut && call->reissues++ < MAX_REISSUES)
+        return begin(client, method, params, exchange);
+    if (exchange->stage == STAGE_INITIALIZE && (reply->status == 400 || needs_no_handshake(reply)))
+        return do_without_handshake(client, method, params, exchange, err);
+    /* It may have been replaced by an older one. */
+    if (exchange->stage == STAGE_MODERN && reply->status == 400 && !call->handshakes++) {
+        client->is_modern = false;
+        return begin(client, method, params, exchange);
     }
     if (is_forgotten(call, reply) && ++call->handshakes < MAX_HANDSHAKES) {
         if (strcmp(call->kept->id, call->session.id) == 0)

@@ -3,7 +3,7 @@
  * A request that finds no session opens it first (initialize, then notifications/initialized), and
  * so does one whose session the server has forgotten, unless that held a rollout's state. Requests
  * cannot wait for each other, so several may open the shared one at once; the first to finish is
- * kept. */
+ * kept. A server that refuses the handshake is asked as in mcp_modern.h. */
 #pragma once
 
 #include "envs/services/service.h"
@@ -21,6 +21,8 @@ struct mcp_http {
     struct service service;
     struct mcp_session shared;
     int64_t last_id;
+    bool is_modern;      /* It has answered without a handshake. */
+    const json_t *tools; /* Those offered to the model, once they are known. Borrowed. */
 };
 
 /* Reads the keys of a service. */

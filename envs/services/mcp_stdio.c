@@ -3,8 +3,12 @@
 #include "base/net/loop.h"
 #include "base/net/rpc.h"
 #include "envs/services/mcp.h"
+#include "envs/services/mcp_modern.h"
 
 enum { MIN_START_MS = 60000, SWEEP_MS = 20 };
+
+/* The form in which a request was made. */
+enum stage { STAGE_GREETED, STAGE_MODERN };
 
 struct mcp_process {
     struct list link;
@@ -40,6 +44,7 @@ static struct rpc *new_rpc(const struct mcp_stdio *server, struct mcp_process *o
         .after_greeting = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}",
         .if_missing = "; install it, or correct `command`",
         .if_mute = " before it had answered; run `command` by hand in the file's folder",
+        .needs_no_greeting = mcp_refuses_handshake,
         .silence_ms = timeout_ms,
         .start_ms = timeout_ms > MIN_START_MS ? timeout_ms : MIN_START_MS,
         .may_start = own ? has_turn : NULL,
@@ -95,10 +100,20 @@ static bool has_died(const struct mcp_process *p)
     return p->description && (!now.is_running || now.description != p->description);
 }
 
+static enum stage stage_for(const struct mcp_stdio *server, const struct mcp_process *own)
+{
+    return rpc_state(own ? own->rpc : server->service.process).is_ungreeted ? STAGE_MODERN
+                                                                            : STAGE_GREETED;
+}
+
 static void ask(struct mcp_stdio *server, struct mcp_process *own, const char *method,
                 json_t *params, struct env_exchange *exchange)
 {
-    json_t *request = mem_check(json_pack("{ss sO}", "method", method, "params", params));
+    exchange->stage = stage_for(server, own);
+    json_t *sent =
+        exchange->stage == STAGE_MODERN ? mcp_modern_params(params) : json_incref(params);
+    json_t *request = mem_check(json_pack("{ss so}", "method", method, "params", sent));
+    buf_truncate(&exchange->body, 0);
     json_write(&exchange->body, request);
     json_decref(request);
     env_exchange_ask(exchange, &server->service, buf_span(&exchange->body));
@@ -124,11 +139,17 @@ enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *
     if (own && !own->description)
         own->description = json_incref(rpc_state(own->rpc).description);
     *response = json_parse_rounding(reply->body, err);
-    if (json_is_object(json_object_get(*response, "result")) ||
-        json_is_object(json_object_get(*response, "error")))
+    bool is_error = json_is_object(json_object_get(*response, "error"));
+    /* A request that starts the process is written before its revision is known. */
+    bool had_wrong_form = is_error && exchange->stage < stage_for(server, own);
+    if (!had_wrong_form && (is_error || json_is_object(json_object_get(*response, "result"))))
         return ENV_DONE;
     json_decref(*response);
     *response = NULL;
+    if (had_wrong_form) {
+        ask(server, own, method, params, exchange);
+        return ENV_CALL;
+    }
     service_refuse(&server->service, reply, "sent no JSON-RPC response", err);
     return ENV_REFUSED;
 }

@@ -9,15 +9,22 @@
 
 enum { MAX_PAGES = 100, MAX_TOOLS = 1000, MAX_ARGUMENT_BYTES = 1 << 20 };
 
+#define SDK_FAILURE "Error executing tool "
+
+/* Which results with `isError` are the server's failure, and are not shown to the model. */
+enum fail_on { FAIL_ON_CRASH, FAIL_ON_ERROR, FAIL_ON_NOTHING };
+
 struct mcp_client {
     bool is_stdio;
+    enum fail_on fail_on;
     struct mcp_http http;
     struct mcp_stdio stdio;
     struct service *service; /* Of the one in use. */
 };
 
-/* A rollout's, where the server keeps state. */
+/* A rollout's. The last two serve only where the server keeps state. */
 struct session {
+    unsigned errors;
     struct mcp_session http;
     struct mcp_process *process;
 };
@@ -204,18 +211,56 @@ static void write_result(const json_t *result, struct buf *out)
         buf_add_text(out, "The tool failed.");
 }
 
-/* A tool's own error is a result. Of the protocol's errors, only bad arguments are the model's
- * doing; the rest are the server's, and must not shape a reward. */
-static bool read_outcome(const struct mcp_client *client, const json_t *response, struct buf *out,
-                         struct error *err)
+/* The official Python SDK gives a reason for a deliberate error, and none for a crash. A tool that
+ * called the one that crashed puts its own name in front. */
+static bool is_crash(const json_t *result)
+{
+    const json_t *part = json_array_get(json_object_get(result, "content"), 0);
+    struct span text = json_span(json_object_get(part, "text"));
+    while (text_starts_with(text, SDK_FAILURE)) {
+        size_t reason = text_find(text, ": ", 0);
+        if (reason == TEXT_NOT_FOUND)
+            return true;
+        text = span_slice(text, reason + strlen(": "), text.size);
+    }
+    return false;
+}
+
+/* What makes the response the server's failure, which must not shape a reward; or NULL. Of the
+ * protocol's errors, only bad arguments are the model's doing. */
+static const char *find_failure(const struct mcp_client *client, const json_t *response)
 {
     const json_t *error = json_object_get(response, "error");
-    if (!json_is_object(error))
-        write_result(json_object_get(response, "result"), out);
-    else if (json_number_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS)
+    if (json_is_object(error))
+        return json_number_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS
+                   ? NULL
+                   : "could not run a tool";
+    const json_t *result = json_object_get(response, "result");
+    const char *type = json_text_at(result, "resultType");
+    if (type && strcmp(type, "complete") != 0)
+        return "left a call unfinished; offer only tools that ask for no further input";
+    if (!json_is_true(json_object_get(result, "isError")) || client->fail_on == FAIL_ON_NOTHING)
+        return NULL;
+    if (client->fail_on == FAIL_ON_ERROR)
+        return "has a tool that failed, and `fail_on` is \"error\"";
+    return is_crash(result) ? "has a tool that crashed; see its log, and raise ToolError for a "
+                              "mistake of the model's"
+                            : NULL;
+}
+
+static bool read_outcome(const struct mcp_client *client, struct session *session,
+                         const json_t *response, struct buf *out, struct error *err)
+{
+    const char *failure = find_failure(client, response);
+    if (failure)
+        return refuse_response(client, response, failure, err);
+    const json_t *error = json_object_get(response, "error");
+    const json_t *result = json_object_get(response, "result");
+    if (json_is_object(error))
         buf_add_span(out, json_span(json_object_get(error, "message")));
     else
-        return refuse_response(client, response, "could not run a tool", err);
+        write_result(result, out);
+    session->errors += json_is_object(error) || json_is_true(json_object_get(result, "isError"));
     service_blank_key(client->service, out);
     return true;
 }
@@ -228,6 +273,7 @@ static enum env_status call_tool(void *state, void *session, const struct tool_c
     json_t *arguments = read_arguments(call);
     if (!arguments) {
         tool_write_error(result, "The arguments must be a short, valid JSON object.");
+        ((struct session *)session)->errors++;
         return ENV_DONE;
     }
     json_t *params =
@@ -235,12 +281,22 @@ static enum env_status call_tool(void *state, void *session, const struct tool_c
     json_t *response = NULL;
     enum env_status status =
         request(client, session, "tools/call", params, exchange, &response, err);
-    if (status == ENV_DONE && !read_outcome(client, response, result, err))
+    if (status == ENV_DONE && !read_outcome(client, session, response, result, err))
         status = ENV_REFUSED;
     json_decref(response);
     json_decref(params);
     /* A call that may have changed the state must not be made again. */
     return status == ENV_REFUSED && client->service->keeps_state ? ENV_FAILED : status;
+}
+
+static void note_offer(void *state, const json_t *tools)
+{
+    ((struct mcp_client *)state)->http.tools = tools;
+}
+
+static unsigned count_errors(const void *session)
+{
+    return ((const struct session *)session)->errors;
 }
 
 static bool join_line(void *state, void *session)
@@ -269,7 +325,9 @@ static bool open_client(void *state, struct fields *table,
                         __attribute__((unused)) const char *folder)
 {
     static const char *const SESSIONS[] = {"shared", "rollout", NULL};
+    static const char *const FAIL_ON[] = {"crash", "error", "nothing", NULL};
     struct mcp_client *client = state;
+    client->fail_on = (enum fail_on)fields_choice(table, "fail_on", FAIL_ON, FAIL_ON_CRASH);
     bool keeps_state = fields_choice(table, "session", SESSIONS, 0) != 0;
     client->is_stdio = fields_any(table, "command");
     if (client->is_stdio && fields_any(table, "url"))
@@ -337,6 +395,8 @@ const struct tool_source_type MCP_TOOLS = {
     .close = close_client,
     .list = list_tools,
     .call = call_tool,
+    .note_offer = note_offer,
+    .count_errors = count_errors,
     .join_line = join_line,
     .release = release,
     .end_session = end_session,

@@ -3,6 +3,7 @@ envs_sources += files(
   'jsonrpc.c',
   'mcp_command.c',
   'mcp_http.c',
+  'mcp_modern.c',
   'mcp_stdio.c',
   'mcp_tools.c',
   'scorer.c',

@@ -86,6 +86,8 @@ static enum fault judge_probe(struct upstream *u, const struct http_reply *reply
     enum fault fault = judge(u->pool, p->service->headers, reply, why);
     if (p->is_knocking || (!p->service->probe && !p->was_sample_answered))
         return judge_presence(p, fault, reply->status, why);
+    if (!fault && p->service->excuses_probe && p->service->excuses_probe(p->service, reply))
+        return FAULT_NONE;
     if (fault || reply->status < 200 || reply->status >= 300)
         return fault ? fault : FAULT_REJECTED;
     json_t *answer = p->service->probe ? json_true() : json_parse(reply->body, why);

@@ -3,6 +3,7 @@
 import sys
 
 from mcp.server.fastmcp import FastMCP
+from mcp.server.fastmcp.exceptions import ToolError
 
 PRICES = {"eraser": 60, "notebook": 340, "pencil": 85, "ruler": 175, "stapler": 1190}
 
@@ -19,7 +20,7 @@ def list_items() -> str:
 def get_price(item: str) -> int:
     """Get the price of one item, in cents."""
     if item not in PRICES:
-        raise ValueError(f"the shop has no {item!r}; try list_items")
+        raise ToolError(f"the shop has no {item!r}; try list_items")
     return PRICES[item]
 
 
