@@ -50,8 +50,10 @@ void message_free(struct message *m)
         buf_free(&m->calls[i].id);
         buf_free(&m->calls[i].name);
         buf_free(&m->calls[i].arguments);
+        json_decref(m->calls[i].echoed);
     }
     free(m->calls);
+    json_decref(m->echoed);
     buf_free(&m->content);
     buf_free(&m->reasoning);
     buf_free(&m->tool_call_id);

@@ -9,6 +9,7 @@ struct tool_call {
     struct buf id;
     struct buf name;
     struct buf arguments; /* As the model wrote them, so not always JSON. */
+    json_t *echoed;       /* As in a message. */
 };
 
 struct message {
@@ -18,6 +19,8 @@ struct message {
     struct buf tool_call_id; /* CHAT_TOOL only. */
     struct tool_call *calls;
     size_t call_count;
+    const char *reasoning_key; /* A constant, if the server's was not `reasoning_content`. */
+    json_t *echoed;            /* Fields that only the server reads, and must get back; or NULL. */
 };
 
 /* Starts as {0}. */

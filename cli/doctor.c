@@ -80,6 +80,18 @@ static void check_reasoning(struct doctor *d, const struct message *message)
         note(d, MARK_OK, "reasoning", "none in this reply");
 }
 
+static void accept_chat(struct doctor *d, const struct reply *reply)
+{
+    const char *model = d->target.model;
+    const char *base = json_string_value(json_array_get(d->target.listed_models, 0));
+    if (reply->is_sglangs && base && strcmp(model, base) != 0 && !strchr(model, ':'))
+        note(d, MARK_WARN, "chat",
+             "SGLang answers to any name with its base model; if %s is an adapter, call it %s:%s",
+             model, base, model);
+    else
+        note(d, MARK_OK, "chat", "%s answers", model);
+}
+
 /* As `rollq eval` asks, with none of the fields that a hosted API may refuse. */
 static bool check_chat(struct doctor *d)
 {
@@ -88,7 +100,7 @@ static bool check_chat(struct doctor *d)
                 &(struct trial_options){.question = QUESTION, .max_tokens = SHORT_REPLY_TOKENS});
     bool ok = trial_ask(&t);
     if (ok) {
-        note(d, MARK_OK, "chat", "%s answers", d->target.model);
+        accept_chat(d, &t.turn.reply);
         check_reasoning(d, &t.turn.reply.message);
     } else {
         refuse_chat(d, &t);
@@ -101,8 +113,8 @@ static bool check_sampled_ids(struct doctor *d, struct trial *t)
 {
     if (!trial_ask(t))
         return note(d, MARK_FAIL, "token ids", "%s; " TOKENS_REMEDY, t->why.text);
-    if (!t->turn.reply.ids.size)
-        return note(d, MARK_FAIL, "token ids", "the reply has none; " TOKENS_REMEDY);
+    if (!t->turn.reply.ids.size && segments_check_sample(&t->turn.reply, &t->why))
+        return note(d, MARK_FAIL, "token ids", "%s; " TOKENS_REMEDY, t->why.text);
     return note(d, MARK_OK, "token ids", "%zu sampled", count_ids(&t->turn.reply.ids));
 }
 

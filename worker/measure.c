@@ -102,7 +102,7 @@ void measure_group(struct figures *f, const struct group_result *group, uint64_t
     for (size_t i = 0; i < group->count; i++) {
         const struct rollout *r = group->rollouts[i];
         struct span reply = measure_rollout(f, r, max_tokens);
-        has_signal |= r->record.reward != group->rollouts[0]->record.reward;
+        has_signal |= !advantage_are_equal(r->record.reward, group->rollouts[0]->record.reward);
         if (i < MEASURE_MAX_COMPARED) {
             now.replies[i] = hash_of(reply);
             now.answers[i] =

@@ -89,6 +89,9 @@ static enum token_input token_input_of(const struct settings *s)
     return json_is_true(s->token_input) ? TOKEN_INPUT_ALWAYS : TOKEN_INPUT_NEVER;
 }
 
+/* As much as Redis takes in one value, by default. */
+enum { MAX_SEGMENT_BYTES = 512 << 20 };
+
 static void start_group(struct task *t, const struct span *text, const char *refusal)
 {
     struct session *s = t->session;
@@ -107,6 +110,9 @@ static void start_group(struct task *t, const struct span *text, const char *ref
                        source->max_output_tokens,
                        source->max_total_tokens,
                        {source->setup_ms, source->rollout_ms, source->scoring_ms}},
+            /* Each round of an evaluation has the same seeds, so that they compare. */
+            .task = source->kind == SOURCE_TRAIN ? t->entry.seq : 0,
+            .max_segment_bytes = MAX_SEGMENT_BYTES,
             .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
             .token_input = token_input_of(settings),
             .replica = t->replica,
@@ -187,6 +193,7 @@ static void apply_policy(struct session *s)
     engine_set_policy(s->engine, (int64_t)s->version, s->model[0] ? s->model : settings->model,
                       salted ? salt : NULL);
     free(salt);
+    engine_upstreams(s->engine)->replicas.base_model = settings->model;
     engine_upstreams(s->engine)->replicas.weights =
         s->is_labelled ? weights_labelled(s->cache.run_id, s->generation, s->version)
                        : (struct weights){0};

@@ -10,6 +10,7 @@
 
 #include "base/list.h"
 #include "base/net/loop.h"
+#include "base/net/proxy.h"
 #include "base/net/socket_set.h"
 #include "base/net/trust.h"
 
@@ -17,6 +18,8 @@ enum {
     SHARD_TRANSFERS = 64,
     STARTS_PER_TURN = 256,
     CONNECT_TIMEOUT_MS = 10000,
+    /* A balancer picks a server for each connection, so new servers get work only from new ones. */
+    REUSE_CONNECTION_S = 300,
     UPLOAD_BUFFER_BYTES = 16 * 1024,
     MAX_SPARE_TRANSFERS = 256,
     MAX_SPARE_BODIES = 16,
@@ -120,7 +123,9 @@ static void complete(struct transfer *t, CURLcode result)
 {
     detach(t);
     memset(buf_reserve(&t->body, HTTP_BODY_PADDING), 0, HTTP_BODY_PADDING);
-    struct http_reply reply = {.body = buf_span(&t->body), .easy = t->easy};
+    struct http_reply reply = {.body = buf_span(&t->body),
+                               .easy = t->easy,
+                               .proxy_variable = proxy_variable_used(t->easy)};
     if (result == CURLE_OK) {
         curl_easy_getinfo(t->easy, CURLINFO_RESPONSE_CODE, &reply.status);
     } else {
@@ -132,9 +137,9 @@ static void complete(struct transfer *t, CURLcode result)
         reply.timed_out = result == CURLE_OPERATION_TIMEDOUT;
         long sent_bytes = 0;
         curl_easy_getinfo(t->easy, CURLINFO_REQUEST_SIZE, &sent_bytes);
-        reply.unreachable = result == CURLE_COULDNT_CONNECT ||
-                            result == CURLE_COULDNT_RESOLVE_HOST ||
-                            (reply.timed_out && !sent_bytes);
+        reply.unreachable =
+            result == CURLE_COULDNT_CONNECT || result == CURLE_COULDNT_RESOLVE_HOST ||
+            result == CURLE_COULDNT_RESOLVE_PROXY || (reply.timed_out && !sent_bytes);
     }
     t->on_done(t->arg, &reply);
     recycle(t);
@@ -254,6 +259,7 @@ static struct transfer *obtain_transfer(struct http_client *client)
     curl_easy_setopt(t->easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(t->easy, CURLOPT_USERAGENT, "rollq");
     curl_easy_setopt(t->easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(t->easy, CURLOPT_MAXLIFETIME_CONN, (long)REUSE_CONNECTION_S);
     curl_easy_setopt(t->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     socket_set_adopt(client->sockets, t->easy);
     trust_set(t->easy, client->ca_file);
@@ -296,6 +302,7 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     }
     curl_easy_setopt(t->easy, CURLOPT_CUSTOMREQUEST, request->is_delete ? "DELETE" : NULL);
     curl_easy_setopt(t->easy, CURLOPT_URL, request->url);
+    proxy_choose(t->easy, request->url);
     set_address(t, request->address);
     curl_easy_setopt(t->easy, CURLOPT_HTTPHEADER, t->headers);
     curl_easy_setopt(t->easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);

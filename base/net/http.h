@@ -31,7 +31,8 @@ struct http_reply {
     bool too_large;
     bool was_unread; /* Its process ended before it had read the request. */
     struct span body;
-    void *easy; /* libcurl's handle, for the headers. */
+    void *easy;                 /* libcurl's handle, for the headers. */
+    const char *proxy_variable; /* That named the proxy which it went through, or NULL. */
 };
 
 /* The value of a reply's header, or NULL. */

@@ -165,6 +165,17 @@ static void dispatch(struct dispatcher *d)
     owner_admit(&d->owner, position->next_seq, &position->cursor);
 }
 
+/* Workers would be sent only a part of it. */
+static void refuse_model(struct dispatcher *d, struct span model)
+{
+    struct error why;
+    error_set(&why, ERROR_FAILED,
+              "the announced model's name has %zu bytes, and the limit is %d; set a shorter one as "
+              "`model` in the run's `policy` hash",
+              model.size, WIRE_MAX_TEXT_BYTES);
+    close_run(d, why.text);
+}
+
 static void on_polled(void *arg, const struct poll_answer *answer)
 {
     struct dispatcher *d = arg;
@@ -177,6 +188,10 @@ static void on_polled(void *arg, const struct poll_answer *answer)
     d->view.version = answer->version;
     if (d->phase == DISPATCHER_ENDED)
         return;
+    if (answer->model.size > WIRE_MAX_TEXT_BYTES) {
+        refuse_model(d, answer->model);
+        return;
+    }
 
     worker_pool_set_policy(d->pool, d->owner.generation, answer->version, answer->model,
                            answer->is_labelled);

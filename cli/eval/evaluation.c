@@ -29,6 +29,7 @@ struct evaluation {
     struct engine *engine;
     size_t next_example; /* The one after that whose rollouts are being started. */
     size_t unstarted;    /* Rollouts of the latter. */
+    size_t next_member;
     struct throttle throttle;
     struct last_said said;
     struct timer *starter;
@@ -70,9 +71,12 @@ static void stop_early(struct evaluation *e, const char *reason)
 static bool has_unstarted(struct evaluation *e)
 {
     const struct plan *plan = e->plan;
-    while (!e->unstarted && e->next_example < plan_examples(plan))
-        e->unstarted =
-            plan->rollouts_per_example - e->options.tally->examples[e->next_example++].scored;
+    while (!e->unstarted && e->next_example < plan_examples(plan)) {
+        size_t scored = e->options.tally->examples[e->next_example++].scored;
+        e->unstarted = plan->rollouts_per_example - scored;
+        /* Which members were saved is not known, so those that resume get numbers of their own. */
+        e->next_member = scored * plan->rollouts_per_example;
+    }
     return e->unstarted;
 }
 
@@ -80,6 +84,8 @@ static void start_group(struct evaluation *e, size_t replica)
 {
     const struct plan *plan = e->plan;
     size_t size = e->options.in_groups ? e->unstarted : 1;
+    size_t member = e->next_member;
+    e->next_member += size;
     e->unstarted -= size;
     e->held += size;
     struct slot *slot = mem_new(1, sizeof *slot);
@@ -94,6 +100,7 @@ static void start_group(struct evaluation *e, size_t replica)
         .example = json_array_get(plan->examples, slot->example),
         .sampling = plan->sampling,
         .max_turns = env_max_turns(plan->env),
+        .first_member = member,
         .replica = replica,
     };
     engine_start(e->engine, &job, size, on_rollout_done, slot);

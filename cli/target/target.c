@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/target/endpoint_file.h"
 #include "worker/model/access.h"
+#include "worker/model/fault.h"
 
 #define DEFAULT_URL "http://localhost:8000/v1"
 #define DEFAULT_KEY_VARIABLE "OPENAI_API_KEY"
@@ -165,7 +166,8 @@ static void on_listing(void *arg, const struct http_reply *reply)
         keep_model_names(c->target, reply->body);
         return;
     }
-    error_set(&c->why, ERROR_FAILED, "cannot reach %s: %s", c->base_url, reply->failure);
+    fault_of_http(reply, NULL, &c->why);
+    error_add_context(&c->why, "cannot reach %s", c->base_url);
     if (reply->untrusted)
         access_add_remedy(&c->why, reply, c->target->inference.api_key_var);
     else

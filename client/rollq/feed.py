@@ -27,6 +27,7 @@ from .weights.servers import Weights
 
 DEFAULT_TIMEOUT_S = 3600.0
 EVALS_PER_READ = 256
+MAX_MODEL_BYTES = 1023  # What the broker can pass on.
 
 
 class Announcement(NamedTuple):
@@ -140,6 +141,8 @@ class Feed:
 
         `model` is the name that requests use from now on, such as a LoRA adapter's.
         """
+        if len(str(model).encode()) > MAX_MODEL_BYTES:
+            raise ValueError(f"A model's name can have at most {MAX_MODEL_BYTES} bytes.")
         self._announce_once_full(math.inf, Announcement(int(version), model))
 
     def load_weights(

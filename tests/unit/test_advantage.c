@@ -65,6 +65,23 @@ TEST(uniformity_goes_by_correctness_and_not_by_reward)
     assert_int_equal(advantage_uniformity(GROUP, SIZE), ENDING_ALL_ALIKE);
 }
 
+TEST(rewards_that_differ_only_by_rounding_are_equal)
+{
+    const double pairs[][2] = {
+        {0.1 + 0.2, 0.3}, {0.1 + 0.2 - 0.3, 0}, {1e9 + 0.1 + 0.2, 1e9 + 0.3}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        assert_true(pairs[i][0] != pairs[i][1]);
+        set_rewards(pairs[i][0], pairs[i][1], pairs[i][0]);
+        advantage_assign(GROUP, SIZE, true);
+        for (size_t at = 0; at < SIZE; at++)
+            assert_true(rollouts[at].record.advantage == 0);
+        assert_int_not_equal(advantage_uniformity(GROUP, SIZE), ENDING_DELIVERED);
+    }
+    set_rewards(1e-9, 0, 0);
+    advantage_assign(GROUP, SIZE, true);
+    assert_advantage(0, 1.4142135624);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -72,6 +89,7 @@ int main(void)
         cmocka_unit_test(scaling_divides_by_the_population_deviation),
         cmocka_unit_test(equal_rewards_give_exactly_zero),
         cmocka_unit_test(uniformity_goes_by_correctness_and_not_by_reward),
+        cmocka_unit_test(rewards_that_differ_only_by_rounding_are_equal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

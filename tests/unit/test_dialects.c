@@ -35,6 +35,20 @@ TEST(statuses_and_messages_are_sorted)
         {400, "{\"param\":\"max_tokens\",\"code\":\"unsupported_parameter\"}", FAULT_OUTDATED},
         {400, "Input length (9 tokens) exceeds the maximum allowed length", FAULT_OVERFLOW},
         {400, "{\"error\":{\"type\":\"exceed_context_size_error\"}}", FAULT_OVERFLOW},
+        {400, "The following requested LoRA adapters are not loaded: ['a']", FAULT_NOT_FOUND},
+        {400, "Requested token count exceeds the model's maximum context length", FAULT_CROWDED},
+        {400,
+         "maximum context length is 9 tokens. However, you requested 8 output tokens and your "
+         "prompt contains at least 2",
+         FAULT_CROWDED},
+        {400, "maximum context length is 9 tokens (2 in the messages, 8 in the completion)",
+         FAULT_CROWDED},
+        {400, "property 'reasoning_content' is unsupported", FAULT_REASONING_REFUSED},
+        {200, "{\"error\":{\"code\":429,\"message\":\"later\"}}", FAULT_THROTTLED},
+        {200, "{\"error\":{\"code\":400,\"message\":\"over the context length\"}}", FAULT_OVERFLOW},
+        {200, "{\"choices\":[{\"error\":{\"code\":502}}]}", FAULT_UNAVAILABLE},
+        {200, "{\"error\":\"busy\"}", FAULT_ERROR},
+        {200, "{\"error\":null,\"choices\":[{\"message\":{\"error\":\"x\"}}]}", FAULT_NONE},
         {413, "<html>Request Entity Too Large</html>", FAULT_REJECTED},
     };
     struct error why;
@@ -171,13 +185,20 @@ TEST(only_openai_gets_the_newer_name_of_the_token_limit)
 
 TEST(the_servers_words_are_found_in_each_form)
 {
-    const char *const bodies[] = {"{\"error\":{\"message\":\"no\"}}", "{\"error\":\"no\"}",
-                                  "{\"message\":\"no\"}", "{\"detail\":\"no\"}", "no\n"};
+    const char *const bodies[] = {"{\"error\":{\"message\":\"no\"}}",
+                                  "{\"error\":\"no\"}",
+                                  "{\"message\":\"no\"}",
+                                  "{\"detail\":\"no\"}",
+                                  "no\n",
+                                  "[{\"error\":{\"message\":\"no\"}}]"};
     struct error why;
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
         judge(400, bodies[i], NULL, &why);
         assert_string_equal(why.text, "HTTP 400: no");
     }
+    judge(200, "{\"error\":{\"code\":502,\"message\":\"no\",\"metadata\":{\"raw\":\"why\"}}}", NULL,
+          &why);
+    assert_string_equal(why.text, "HTTP 502: no: why");
 }
 
 TEST(quoted_keys_and_header_values_are_blanked)
@@ -187,6 +208,79 @@ TEST(quoted_keys_and_header_values_are_blanked)
     struct error why;
     judge(401, "1 bad key sk-abc for red99 (Bearer sk-abc)", headers, &why);
     assert_string_equal(why.text, "HTTP 401: 1 bad key ****** for ***** (*************)");
+}
+
+/* Takes a reply to a request for at most 9 tokens. `choice` and `usage` are fields. */
+static enum fault take_text(struct turn *t, const char *choice, const char *usage)
+{
+    char *text =
+        mem_printf("{\"choices\":[{%s}],\"usage\":{\"prompt_tokens\":5,%s}}", choice, usage);
+    struct span body = padded(span_of(text));
+    t->limit = 9;
+    enum fault fault = turn_take(t, body, &(struct error){0});
+    free((void *)body.data);
+    free(text);
+    return fault;
+}
+
+#define SAYS(text, finish) "\"message\":{\"content\":\"" text "\"},\"finish_reason\":\"" finish "\""
+#define CALLS(arguments)                                                                           \
+    "\"message\":{\"tool_calls\":[{\"function\":{\"arguments\":\"" arguments                       \
+    "\"}}]},\"finish_reason\":\"tool_calls\""
+#define SAMPLED(count) "\"completion_tokens\":" #count
+
+TEST(a_label_does_not_stand_against_the_counts)
+{
+    static const struct {
+        const char *choice, *usage;
+        enum fault fault;
+        enum finish finish;
+    } CASES[] = {
+        {SAYS("", "stop"), SAMPLED(0), FAULT_ERROR, FINISH_STOP},
+        {SAYS("", "length"), SAMPLED(0), FAULT_ERROR, FINISH_LENGTH},
+        {SAYS("", "stop"), SAMPLED(1), FAULT_NONE, FINISH_STOP},
+        {SAYS("A", "stop"), SAMPLED(0), FAULT_NONE, FINISH_STOP},
+        {SAYS("", "length"), SAMPLED(0) ",\"total_tokens\":14", FAULT_NONE, FINISH_LENGTH},
+        {CALLS("{"), SAMPLED(9), FAULT_NONE, FINISH_LENGTH},
+        {CALLS("{"), SAMPLED(8), FAULT_NONE, FINISH_STOP},
+        {CALLS("{}"), SAMPLED(9), FAULT_NONE, FINISH_STOP},
+        {SAYS("A", "stop") ",\"matched_stop\":\"NaN happened\"", SAMPLED(2), FAULT_ERROR,
+         FINISH_BROKEN},
+        {SAYS("A", "content_filter"), SAMPLED(2), FAULT_FLAGGED, FINISH_FILTERED},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        struct turn t = {0};
+        if (take_text(&t, CASES[i].choice, CASES[i].usage) != CASES[i].fault ||
+            t.reply.finish != CASES[i].finish)
+            fail_msg("%s %s", CASES[i].choice, CASES[i].usage);
+        turn_reset(&t);
+    }
+}
+
+TEST(a_stop_string_is_put_back_only_if_it_closes_something)
+{
+    static const struct {
+        const char *choice, *content;
+    } CASES[] = {
+        {SAYS("<a>1", "stop") ",\"stop_reason\":\"</a>\"", "<a>1</a>"},
+        {SAYS("<a n>1", "stop") ",\"matched_stop\":\"</a>\"", "<a n>1</a>"},
+        {SAYS("<a>1", "stop"), "<a>1</a>"},
+        {SAYS("boxed{1", "stop") ",\"stop_reason\":\"}\"", "boxed{1}"},
+        {SAYS("```c 1", "stop"), "```c 1```"},
+        {SAYS("<a>1", "stop") ",\"stop_reason\":null", "<a>1"},
+        {SAYS("<a>1", "stop") ",\"stop_reason\":\"Q:\"", "<a>1"},
+        {SAYS("<a>1</a>", "stop") ",\"stop_reason\":\"</a>\"", "<a>1</a>"},
+        {SAYS("<a>1", "length"), "<a>1"},
+        {SAYS("1", "stop"), "1"},
+    };
+    json_t *sampling = json_pack("{s[ssss]}", "stop", "Q:", "</a>", "}", "```");
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        struct turn t = {.options.sampling = sampling};
+        assert_int_equal(take_text(&t, CASES[i].choice, SAMPLED(4)), FAULT_NONE);
+        assert_span(buf_span(&t.reply.message.content), CASES[i].content);
+        turn_reset(&t);
+    }
+    json_decref(sampling);
 }
 
 int main(void)
@@ -201,6 +295,8 @@ int main(void)
         cmocka_unit_test(only_openai_gets_the_newer_name_of_the_token_limit),
         cmocka_unit_test(the_servers_words_are_found_in_each_form),
         cmocka_unit_test(quoted_keys_and_header_values_are_blanked),
+        cmocka_unit_test(a_label_does_not_stand_against_the_counts),
+        cmocka_unit_test(a_stop_string_is_put_back_only_if_it_closes_something),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

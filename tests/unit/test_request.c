@@ -1,4 +1,6 @@
+#include "tests/unit/replies.h"
 #include "tests/unit/test.h"
+#include "worker/model/history.h"
 #include "worker/model/request.h"
 
 static struct request start(const char *sampling_text, bool tokens)
@@ -88,6 +90,52 @@ TEST(broken_arguments_do_not_go_back_to_the_server)
         assert_arguments_sent_as(broken[i], "{}");
 }
 
+TEST(every_part_of_a_draw_changes_the_seed)
+{
+    const struct draw draws[] = {{0},         {.task = 1},    {.member = 1},
+                                 {.turn = 1}, {.sampled = 1}, {.discarded = 1}};
+    assert_int_equal(request_seed_for(7, draws[0]), 7);
+    for (size_t i = 0; i < COUNT_OF(draws); i++) {
+        assert_between(request_seed_for(7, draws[i]), 0, INT32_MAX);
+        for (size_t j = 0; j < COUNT_OF(draws); j++) {
+            assert_true(i == j || request_seed_for(7, draws[i]) != request_seed_for(7, draws[j]));
+            assert_true(request_seed_for(7, draws[i]) != request_seed_for(8, draws[j]));
+        }
+    }
+}
+
+TEST(a_reply_goes_back_as_it_came_even_in_an_environments_history)
+{
+    static const char *const KEYS[] = {"reasoning", "reasoning_content"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        json_t *said = json_pack("{ss ss ss s[i] s[{ss ss s{ss ss} s{si}}]}", "role", "assistant",
+                                 "content", "", KEYS[i], "Hm.", "reasoning_details", 1,
+                                 "tool_calls", "id", "a", "type", "function", "function", "name",
+                                 "f", "arguments", "{}", "extra_content", "google", 2);
+        struct buf text = {0};
+        buf_add_text(&text, "{\"choices\":[{\"message\":");
+        json_write(&text, said);
+        buf_add_text(&text, "}]}");
+        struct reply reply;
+        assert_null(parse_reply(&reply, buf_span(&text)));
+
+        struct request r = start("{}", false);
+        request_add(&r, &reply.message);
+        json_t *body = json_loads(finish(&r, "m", NULL).data, 0, NULL);
+        assert_true(json_equal(json_array_get(json_object_get(body, "messages"), 1), said));
+
+        json_t *history = json_pack("[o]", message_to_json(&reply.message));
+        history_restore(history, &(struct transcript){&reply.message, 1, 1});
+        assert_true(json_equal(json_array_get(history, 0), said));
+        json_decref(history);
+        json_decref(body);
+        json_decref(said);
+        reply_free(&reply);
+        buf_free(&r.text);
+        buf_free(&text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +144,8 @@ int main(void)
         cmocka_unit_test(a_long_salt_keeps_its_last_128_characters),
         cmocka_unit_test(broken_arguments_do_not_go_back_to_the_server),
         cmocka_unit_test(the_token_limit_is_sent_once_under_the_name_that_the_server_wants),
+        cmocka_unit_test(every_part_of_a_draw_changes_the_seed),
+        cmocka_unit_test(a_reply_goes_back_as_it_came_even_in_an_environments_history),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

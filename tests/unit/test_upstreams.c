@@ -363,6 +363,86 @@ TEST(a_shorter_context_does_not_favour_short_replies)
     assert_between(fleet.output_tokens / (408 * FLEET_GROUP_SIZE), 98, 101);
 }
 
+TEST(a_404_is_an_outage_once_the_model_has_answered)
+{
+    fleet_start(1, &PLAIN);
+    fleet_run(1, 1);
+    fleet.replicas[0].status = 404;
+    fleet_start_group();
+    fleet_pass(MINUTE);
+    fleet.replicas[0].status = 0;
+    fleet_run(0, 0);
+    assert_all_right(2);
+}
+
+TEST(a_spent_quota_is_fatal_at_once)
+{
+    fleet_start(1, &PLAIN);
+    fleet.replicas[0] = (struct server){.status = 429, .body = "insufficient_quota"};
+    assert_between(fleet_run(1, 1), 0, SECOND);
+    assert_int_equal(fleet.outcomes[GROUP_FATAL], 1);
+}
+
+TEST(a_flagged_prompt_fails_its_example_without_another_try)
+{
+    fleet_start(1, &PLAIN);
+    fleet.replicas[0] = (struct server){.status = 403, .body = "flagged_input", .only = "question"};
+    fleet_run(1, 1);
+    assert_int_equal(fleet.outcomes[GROUP_HOPELESS], 1);
+    assert_int_equal(generations(), FLEET_GROUP_SIZE);
+    assert_int_equal(fleet.times_set_aside, 0);
+}
+
+TEST(a_call_that_the_server_cannot_parse_is_scored_unless_tokens_are_needed)
+{
+    fleet_start(1, &PLAIN);
+    fleet.replicas[0] =
+        (struct server){.status = 500, .body = "malformed_tool_call", .only = "question"};
+    fleet_run(1, 1);
+    assert_nothing_lost(1);
+    fleet.job.tokens = true;
+    fleet_run(1, 1);
+    assert_contains(fleet.reason.text, "never penalises");
+    assert_int_equal(fleet.times_set_aside, 0);
+}
+
+TEST(a_prompt_that_fits_without_the_token_limit_is_answered)
+{
+    fleet_start(2, &PLAIN);
+    fleet.job.sampling = json_pack("{si}", "max_tokens", 500);
+    for (size_t i = 0; i < 2; i++)
+        fleet.replicas[i] = (struct server){
+            .status = 400, .body = "Requested token count exceeds", .only = "\"max_tokens\":500"};
+    fleet_run(2, 2);
+    assert_all_right(2);
+    assert_int_equal(fleet.times_set_aside, 0);
+    fleet.replicas[0].only = fleet.replicas[1].only = "question";
+    fleet_run(1, 1);
+    assert_int_equal(fleet.outcomes[GROUP_TOO_LONG], 1);
+}
+
+static enum env_status ask_again(struct episode *e, __attribute__((unused)) struct error *err)
+{
+    buf_add_text(&transcript_add(&e->completion, CHAT_USER)->content, "Again.");
+    return ENV_DONE;
+}
+
+TEST(a_group_whose_segments_outgrow_their_limit_fails_with_the_cause)
+{
+    static const struct episode_type ENDLESS = {.step = ask_again, .score = score};
+    fleet_start(1, &ENDLESS);
+    fleet.min_tokens = fleet.max_tokens = 1;
+    fleet.job.tokens = true;
+    /* Each turn is a segment of two tokens, at 9 bytes each. */
+    fleet.job.max_segment_bytes = (size_t)FLEET_GROUP_SIZE * fleet.job.max_turns * 18;
+    fleet_run(1, 1);
+    assert_int_equal(fleet.outcomes[GROUP_SCORED], 1);
+    fleet.job.max_segment_bytes--;
+    fleet_run(1, 1);
+    assert_int_equal(fleet.outcomes[GROUP_ERROR], 1);
+    assert_contains(fleet.reason.text, "a rollout has 5 segments");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -421,6 +501,18 @@ int main(void)
                                         fleet_stop),
         cmocka_unit_test_setup_teardown(a_shorter_context_does_not_favour_short_replies, NULL,
                                         fleet_stop),
+        cmocka_unit_test_setup_teardown(a_404_is_an_outage_once_the_model_has_answered, NULL,
+                                        fleet_stop),
+        cmocka_unit_test_setup_teardown(a_spent_quota_is_fatal_at_once, NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(a_flagged_prompt_fails_its_example_without_another_try,
+                                        NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(
+            a_call_that_the_server_cannot_parse_is_scored_unless_tokens_are_needed, NULL,
+            fleet_stop),
+        cmocka_unit_test_setup_teardown(a_prompt_that_fits_without_the_token_limit_is_answered,
+                                        NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(
+            a_group_whose_segments_outgrow_their_limit_fails_with_the_cause, NULL, fleet_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

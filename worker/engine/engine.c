@@ -169,7 +169,7 @@ static void generate(struct group *g)
     if (g->restarts || replica_number(g->shared.placement.upstream) != g->shared.job.replica)
         report_progress(g);
     for (size_t i = 0; i < g->size; i++) {
-        g->members[i].runner = (struct runner){.group = &g->shared};
+        g->members[i].runner = (struct runner){.group = &g->shared, .member = i};
         list_append(&g->engine->waiting, &g->members[i].link);
     }
     fill_slots(g->engine);
@@ -186,6 +186,7 @@ static void restart(struct group *g)
     g->reason = NULL;
     g->outcome = GROUP_SCORED;
     g->will_restart = false;
+    g->shared.segment_bytes = 0;
     g->shared.effort.retries++;
     g->shared.totals->effort.retries++;
     generate(g);

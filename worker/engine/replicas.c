@@ -10,9 +10,11 @@ enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16 };
 struct replica_traits {
     size_t number;
     const char *limit_key; /* NULL until it is known. */
-    const char *probe_limit_key;
+    struct request_closing probe_closing;
     struct weights probe_weights;
-    char *other_url;
+    char *other_url, *adapter_name;
+    bool refuses_reasoning;
+    enum { NAMES_PLAIN, NAMES_WITH_BASE, NAMES_IGNORED } names; /* Of adapters. */
     bool has[ABILITY_COUNT];
     uint64_t lacks_until_ms[ABILITY_COUNT];
 };
@@ -27,9 +29,36 @@ static struct replica_traits *replica_of(const struct upstream *u)
     return &replicas_of(u)->each[u - u->pool->upstreams];
 }
 
-const char *replica_limit_key(const struct upstream *u, const char *usual)
+static bool may_be_adapter(const struct replicas *r)
 {
-    return replica_of(u)->limit_key ? replica_of(u)->limit_key : usual;
+    return r->base_model && strcmp(r->model, r->base_model) != 0 && !strchr(r->model, ':');
+}
+
+void replica_fit_closing(struct upstream *u, struct request_closing *closing)
+{
+    const struct replicas *r = replicas_of(u);
+    struct replica_traits *replica = replica_of(u);
+    closing->limit_key = replica->limit_key ? replica->limit_key : closing->limit_key;
+    closing->omits_reasoning = replica->refuses_reasoning;
+    closing->model = r->model;
+    if (replica->names != NAMES_WITH_BASE || !may_be_adapter(r))
+        return;
+    free(replica->adapter_name);
+    closing->names_base_too = true;
+    closing->model = replica->adapter_name =
+        mem_printf("%.*s:%s", (int)strcspn(r->base_model, ":"), r->base_model, r->model);
+}
+
+bool replica_names_bare_adapter(const struct upstream *u)
+{
+    return replica_of(u)->names == NAMES_PLAIN && may_be_adapter(replicas_of(u));
+}
+
+bool replica_note_sglang(struct upstream *u)
+{
+    if (replica_of(u)->names == NAMES_PLAIN)
+        replica_of(u)->names = NAMES_WITH_BASE;
+    return replica_of(u)->names == NAMES_WITH_BASE;
 }
 
 bool replica_has(const struct upstream *u, enum ability ability)
@@ -69,17 +98,33 @@ struct http_request replica_request(struct upstream *u, const char *path, struct
                                  .address = u->address};
 }
 
+/* FAULT_OUTDATED if the request can be written otherwise for this replica. */
+static enum fault learn(struct upstream *u, enum fault fault, const struct request_closing *sent)
+{
+    struct replica_traits *replica = replica_of(u);
+    if (fault == FAULT_OUTDATED && sent->limit &&
+        strcmp(sent->limit_key, REQUEST_NEW_LIMIT_KEY) != 0)
+        replica->limit_key = REQUEST_NEW_LIMIT_KEY;
+    else if (fault == FAULT_REASONING_REFUSED && !sent->omits_reasoning)
+        replica->refuses_reasoning = true;
+    else if (fault == FAULT_NO_ADAPTERS && sent->names_base_too && !replica->has[ABILITY_ADAPTERS])
+        replica->names = NAMES_IGNORED;
+    else
+        return fault == FAULT_OUTDATED || fault == FAULT_REASONING_REFUSED ||
+                       fault == FAULT_NO_ADAPTERS
+                   ? FAULT_REJECTED
+                   : fault;
+    return FAULT_OUTDATED;
+}
+
 enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
                          const struct request_closing *sent, struct error *why)
 {
     const struct replicas *r = replicas_of(u);
-    enum fault fault = dialects_fault_of(reply, r->headers, why);
-    if (fault == FAULT_OUTDATED) {
-        if (!sent->limit || strcmp(sent->limit_key, REQUEST_NEW_LIMIT_KEY) == 0)
-            return FAULT_REJECTED;
-        replica_of(u)->limit_key = REQUEST_NEW_LIMIT_KEY;
-    }
-    if (fault == FAULT_OVERFLOW && u->context && sent->limit >= u->context)
+    enum fault fault = learn(u, dialects_fault_of(reply, r->headers, why), sent);
+    replica_of(u)->has[ABILITY_ADAPTERS] |= !fault && sent->names_base_too;
+    if ((fault == FAULT_OVERFLOW || fault == FAULT_CROWDED) && u->context &&
+        sent->limit >= u->context)
         fault = FAULT_LIMIT_TOO_HIGH;
     if (fault == FAULT_LIMIT_TOO_HIGH)
         error_set(why, ERROR_FAILED, "%s; set max_tokens below the server's context length",
@@ -94,14 +139,16 @@ enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
 static void write_probe(struct upstream *u, bool timed, struct buf *body, struct http_request *out)
 {
     struct request request = {0};
-    replica_of(u)->probe_limit_key = replica_limit_key(u, "max_tokens");
+    struct request_closing *closing = &replica_of(u)->probe_closing;
+    *closing =
+        (struct request_closing){.asks_for_labels = weights_are_labelled(&replicas_of(u)->weights),
+                                 .limit_key = "max_tokens",
+                                 .limit = timed ? TIMED_PROBE_TOKENS : 1};
+    replica_fit_closing(u, closing);
+    closing->omits_reasoning = false;
     request_start(&request, span_of("{\"messages\":[{\"role\":\"user\",\"content\":\"Hello\"}"));
     replica_of(u)->probe_weights = replicas_of(u)->weights;
-    request_finish(&request, &(struct request_closing){
-                                 .model = replicas_of(u)->model,
-                                 .asks_for_labels = weights_are_labelled(&replicas_of(u)->weights),
-                                 .limit_key = replica_of(u)->probe_limit_key,
-                                 .limit = timed ? TIMED_PROBE_TOKENS : 1});
+    request_finish(&request, closing);
     *body = request.text;
     *out = replica_request(u, NULL, buf_span(body));
     if (out->timeout_ms > MAX_PROBE_TIMEOUT_MS)
@@ -110,8 +157,7 @@ static void write_probe(struct upstream *u, bool timed, struct buf *body, struct
 
 static enum fault judge_probe(struct upstream *u, const struct http_reply *reply, struct error *why)
 {
-    struct request_closing sent = {.limit_key = replica_of(u)->probe_limit_key, .limit = 1};
-    enum fault fault = replica_judge(u, reply, &sent, why);
+    enum fault fault = replica_judge(u, reply, &replica_of(u)->probe_closing, why);
     if (!fault) {
         struct turn turn = {.weights = replica_of(u)->probe_weights};
         fault = turn_take(&turn, reply->body, why);
@@ -141,6 +187,7 @@ static struct upstream *add(struct replicas *r, const char *url, const char *add
     struct upstream *u = pool_add(&r->pool, url, address);
     if (u) {
         free(replica_of(u)->other_url);
+        free(replica_of(u)->adapter_name);
         *replica_of(u) = (struct replica_traits){.limit_key = dialects_limit_key(url)};
     }
     return u;
@@ -255,8 +302,10 @@ struct upstream *replicas_choose(const struct replicas *r, size_t number)
 
 void replicas_free(struct replicas *r)
 {
-    for (size_t i = 0; i < r->pool.count; i++)
+    for (size_t i = 0; i < r->pool.count; i++) {
         free(r->each[i].other_url);
+        free(r->each[i].adapter_name);
+    }
     free(r->each);
     pool_free(&r->pool);
 }

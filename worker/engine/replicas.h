@@ -11,6 +11,7 @@ struct replicas {
     const struct inference *inference;
     const char *const *headers;
     const char *model;      /* That probes ask for. Borrowed. */
+    const char *base_model; /* If set, any other may be an adapter. Borrowed. */
     struct weights weights; /* That replies must come from. */
     size_t highest_number;
 
@@ -44,8 +45,16 @@ void replicas_set_model(struct replicas *r, const char *model, bool is_new);
 /* Those that may have paused for it are probed at once. */
 void replicas_note_new_version(struct replicas *r);
 
-/* The name for the token limit that `u` is known to want, or else `usual`. */
-const char *replica_limit_key(const struct upstream *u, const char *usual);
+/* Sets the model's name, and whatever else `u` has shown that it wants otherwise than `closing` has
+ * it. The name lasts until the next call for `u`. */
+void replica_fit_closing(struct upstream *u, struct request_closing *closing);
+
+/* Whether its name for the model may be an adapter's, alone. */
+bool replica_names_bare_adapter(const struct upstream *u);
+
+/* SGLang has answered such a request, and so from its base model. Returns whether that is wrong,
+ * which it is unless the server is known to have no adapters. */
+bool replica_note_sglang(struct upstream *u);
 
 /* What it has shown. Both are false until it has been tried, and again once a lack is over, since
  * it may have been restarted with other flags. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "worker/model/bridge.h"
+#include "worker/model/history.h"
 #include "worker/model/ids.h"
 #include "worker/model/segments.h"
 
@@ -37,6 +38,7 @@ static void open_request(struct rollout *r)
         request_start(&r->request, r->opening);
         return;
     }
+    history_restore(e->history, &e->completion);
     request_write_opening(&r->request.text, e->history ? e->history : e->prompt, e->tools,
                           r->job->sampling, r->job->tokens);
     r->request.open_size = r->request.text.size;
@@ -187,7 +189,7 @@ void rollout_take_reply(struct rollout *r, struct reply *reply, struct error *wh
     struct episode *e = &r->episode;
     if (r->job->tokens)
         segments_add(&r->record, reply);
-    r->has_end_token = reply->finish == FINISH_STOP && !reply->met_stop_text;
+    r->has_end_token = reply->finish == FINISH_STOP && !reply->stop_text.size;
     r->reply_index = e->completion.count;
     r->prompt_count = ids_count(buf_span(&reply->prompt_ids));
     r->record.input_tokens = e->input_tokens += e->last_input_tokens = reply_input_tokens(reply);

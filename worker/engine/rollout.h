@@ -20,6 +20,8 @@ struct job {
     const json_t *truncation_reward; /* A number, or NULL. */
     unsigned max_turns;
     struct rollout_limits limits;
+    uint64_t task, first_member; /* They vary a seed in `sampling`. */
+    size_t max_segment_bytes;    /* Of the group; 0 for no limit. */
     bool tokens;
     enum token_input token_input;
     size_t replica;                      /* Where it should run, by its number in wire.h; or 0. */

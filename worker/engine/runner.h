@@ -18,13 +18,14 @@ void policy_set(struct policy *p, int64_t version, const char *model, const char
 
 struct effort {
     uint64_t retries;
-    uint64_t bad_token_replies; /* Refused for their ids or logprobs. */
+    uint64_t bad_token_replies; /* Refused for their ids or logprobs, or for having none. */
 };
 
 /* What a process has done, counted as it happens. */
 struct totals {
     struct effort effort;
     struct histogram latency; /* Of answered chat requests, in seconds. */
+    bool has_warned_of_segments;
 };
 
 enum group_outcome {
@@ -52,6 +53,7 @@ struct runner_group {
     struct policy policy; /* As it was at the first request. */
     struct effort effort;
     bool was_model_gone;
+    size_t segment_bytes;
     struct request first; /* Which all its rollouts share, while it would be written the same. */
     const char *first_limit_key;
     bool first_asks_for_labels;
@@ -59,15 +61,17 @@ struct runner_group {
 
 void runner_group_free(struct runner_group *g);
 
-/* Starts as {.group = ...}. */
+/* Starts as {.group = ..., .member = ...}. */
 struct runner {
     struct runner_group *group;
+    size_t member;
     struct rollout rollout;
 
     /* Private. */
     struct call call;
     struct turn turn;
     struct buf errand_body;
+    bool named_bare_adapter;        /* In the last request. */
     bool lacks_token_input;         /* A replica has shown that, and was sent text. */
     struct request_closing closing; /* Of the last request. */
     uint64_t renamings;             /* When that was written. */

@@ -1,11 +1,14 @@
 /* The call that gets a runner one reply of the model's: its chat requests and their errands. */
+#include "base/log.h"
 #include "base/text.h"
 #include "worker/engine/context.h"
 #include "worker/engine/runner.h"
 #include "worker/model/continuation.h"
+#include "worker/model/segments.h"
 
 enum {
     MAX_ERRAND_ERRORS = 3,
+    SEGMENT_WARNING_DIVISOR = 32, /* Of the limit. */
     ROUTE_LACK_MS = 60000,
     IDS_IGNORED_MS = 3600 * 1000, /* Finding that out again may waste a generation. */
 };
@@ -16,20 +19,48 @@ static void adopt_policy(struct runner_group *g, struct request_closing closing)
     policy_set(&g->policy, now->version, now->model, now->cache_salt);
     g->policy.renamings = now->renamings;
     closing.cache_salt = now->cache_salt;
+    closing.model = now->model;
+    closing.omits_reasoning = false;
     g->first_limit_key = closing.limit_key;
     g->first_asks_for_labels = closing.asks_for_labels;
     request_start(&g->first, buf_span(&g->opening));
     request_finish(&g->first, &closing);
 }
 
-static struct span write_chat_body(struct runner *r, const struct upstream *u)
+static struct request_closing closing_for(const struct runner *r, struct upstream *u)
+{
+    const struct job *job = &r->group->job;
+    const struct turn *t = &r->turn;
+    struct request_closing closing = request_closing_of(job->sampling);
+    replica_fit_closing(u, &closing);
+    closing.limit -= closing.limit ? continuation_sampled(t) : 0;
+    /* The context then ends the reply, before the limit would. */
+    if (t->is_crowded && u->context <= t->crowded_context)
+        closing.limit = 0;
+    closing.seed = request_seed_for(
+        closing.seed, (struct draw){job->task, job->first_member + r->member, r->rollout.turns,
+                                    continuation_sampled(t), t->discarded});
+    return closing;
+}
+
+static bool is_like_first(const struct runner *r)
+{
+    const struct runner_group *g = r->group;
+    const struct request_closing *closing = &r->closing;
+    return rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size && !r->turn.is_crowded &&
+           !closing->has_seed && !closing->omits_reasoning && !closing->names_base_too &&
+           g->policy.renamings == g->live_policy->renamings &&
+           g->first_asks_for_labels == closing->asks_for_labels &&
+           strcmp(g->first_limit_key, closing->limit_key) == 0;
+}
+
+static struct span write_chat_body(struct runner *r, struct upstream *u)
 {
     struct runner_group *g = r->group;
     const struct policy *now = g->live_policy;
-    r->closing = request_closing_of(g->job.sampling);
-    r->closing.limit_key = replica_limit_key(u, r->closing.limit_key);
-    r->closing.limit -= r->closing.limit ? continuation_sampled(&r->turn) : 0;
-    r->closing.model = now->model;
+    r->closing = closing_for(r, u);
+    r->turn.limit = r->closing.limit;
+    r->named_bare_adapter = replica_names_bare_adapter(u);
     r->renamings = now->renamings;
     r->turn.weights = g->upstreams->replicas.weights;
     r->closing.asks_for_labels = weights_are_labelled(&r->turn.weights);
@@ -44,12 +75,7 @@ static struct span write_chat_body(struct runner *r, const struct upstream *u)
     r->closing.cache_salt = g->policy.cache_salt;
     r->closing.prompt_ids = r->turn.errand ? span_of("") : buf_span(&r->turn.prompt_ids);
     r->rollout.record.first_version = g->policy.version;
-    if (rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size &&
-        g->policy.renamings == now->renamings &&
-        g->first_asks_for_labels == r->closing.asks_for_labels &&
-        strcmp(g->first_limit_key, r->closing.limit_key) == 0)
-        return buf_span(&g->first.text);
-    return rollout_body(&r->rollout, &r->closing);
+    return is_like_first(r) ? buf_span(&g->first.text) : rollout_body(&r->rollout, &r->closing);
 }
 
 /* Takes the turn past whatever `u` is known to be unable to do. */
@@ -148,6 +174,26 @@ static enum fault judge_cut(struct runner *r, const struct upstream *u, struct e
     return was_continued ? FAULT_OUTDATED : FAULT_CUT;
 }
 
+/* A reply that is sound, but not to the request that was meant. */
+static enum fault judge_mismatch(struct runner *r, struct upstream *u, struct error *why)
+{
+    struct turn *t = &r->turn;
+    enum fault fault = FAULT_NONE;
+    if (r->named_bare_adapter && t->reply.is_sglangs && replica_note_sglang(u)) {
+        fault = FAULT_OUTDATED;
+    } else if (t->is_crowded && !t->limit &&
+               reply_output_tokens(&t->reply) > request_closing_of(t->options.sampling).limit) {
+        error_set(why, ERROR_FAILED, "it had no room for max_tokens, but then sampled more");
+        t->is_crowded = false;
+        fault = FAULT_ERROR;
+    }
+    if (fault) {
+        turn_fall_back_to_text(t);
+        t->is_whole = false;
+    }
+    return fault;
+}
+
 static struct verdict judge_reply(struct runner *r, struct upstream *u, struct span body,
                                   struct error *why)
 {
@@ -168,13 +214,41 @@ static struct verdict judge_reply(struct runner *r, struct upstream *u, struct s
     verdict.extent = (struct extent){output > earlier ? output - earlier : 0,
                                      output + reply_input_tokens(reply)};
     verdict.is_errand = reply->finish == FINISH_ABORTED;
+    if (!verdict.fault)
+        verdict.fault = judge_mismatch(r, u, why);
     if (!verdict.fault && reply->finish == FINISH_LENGTH && output && (!limit || output < limit))
         verdict.fault = judge_cut(r, u, verdict.extent);
     return verdict;
 }
 
-static enum fault judge_refusal(struct runner *r, enum fault fault)
+/* The mistake is the model's, so it is scored as an empty reply unless its tokens are needed. */
+static enum fault judge_malformed_call(struct turn *t, struct error *why)
 {
+    if (t->options.tokens) {
+        error_set(why, ERROR_FAILED,
+                  "%s; the server withholds a tool call that it cannot parse, so training never "
+                  "penalises one; use another --tool-call-parser",
+                  why->text);
+        return FAULT_MALFORMED_CALL;
+    }
+    reply_free(&t->reply);
+    t->reply = (struct reply){0};
+    t->is_whole = true;
+    return FAULT_NONE;
+}
+
+static enum fault judge_refusal(struct runner *r, const struct upstream *u, enum fault fault,
+                                struct error *why)
+{
+    if (fault == FAULT_MALFORMED_CALL)
+        return judge_malformed_call(&r->turn, why);
+    if (fault == FAULT_CROWDED && r->closing.limit) {
+        r->turn.is_crowded = true;
+        r->turn.crowded_context =
+            u->context > r->turn.crowded_context ? u->context : r->turn.crowded_context;
+        return FAULT_OUTDATED;
+    }
+    fault = fault == FAULT_CROWDED ? FAULT_OVERFLOW : fault;
     /* It may be the tokens so far that it refuses, which is no fault of the conversation's. */
     if (r->turn.so_far && FAULTS[fault].blame == BLAME_DISPUTED) {
         continuation_drop(&r->turn);
@@ -196,7 +270,7 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
     if (r->turn.errand)
         verdict = judge_errand(r, u, reply, verdict.fault, why);
     else if (verdict.fault)
-        verdict.fault = judge_refusal(r, verdict.fault);
+        verdict.fault = judge_refusal(r, u, verdict.fault, why);
     else
         verdict = judge_reply(r, u, reply->body, why);
     if (!verdict.fault)
@@ -204,7 +278,9 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
     verdict.has_follow_up = !r->turn.is_whole;
     r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : runner_call_age_ms(r);
 
-    if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS) {
+    if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS ||
+        verdict.fault == FAULT_MALFORMED_CALL) {
+        r->turn.discarded++;
         g->effort.bad_token_replies++;
         g->totals->effort.bad_token_replies++;
     }
@@ -225,6 +301,38 @@ static bool accept_cut(struct call *call, struct span body)
     return !r->turn.is_whole;
 }
 
+/* Fails once the group's segments are over their limit. */
+static bool take_reply(struct runner *r, struct error *why)
+{
+    struct runner_group *g = r->group;
+    const struct rollout_record *record = &r->rollout.record;
+    size_t most = g->job.max_segment_bytes;
+    g->segment_bytes -= segments_bytes(record);
+    rollout_take_reply(&r->rollout, &r->turn.reply, why);
+    g->segment_bytes += segments_bytes(record);
+    bool is_over = most && g->segment_bytes > most;
+    bool warns = most && g->segment_bytes > most / SEGMENT_WARNING_DIVISOR &&
+                 record->segment_count > 1 && !g->totals->has_warned_of_segments;
+    if (!is_over && !warns)
+        return true;
+    struct error notice;
+    error_set(&notice, ERROR_FAILED, "a group's tokens take %zu MiB, and the limit is %zu; ",
+              g->segment_bytes >> 20, most >> 20);
+    if (record->segment_count > 1)
+        error_set(&notice, ERROR_FAILED,
+                  "%sa rollout has %zu segments, each with the whole conversation again, because "
+                  "the chat template or the environment changes earlier turns; use token_input, a "
+                  "template that keeps them, or a lower max_turns",
+                  notice.text, record->segment_count);
+    else
+        error_set(&notice, ERROR_FAILED, "%slower rollouts_per_example or max_tokens", notice.text);
+    if (is_over)
+        return error_fail(why, "%s", notice.text);
+    g->totals->has_warned_of_segments = true;
+    log_warning("%s", notice.text);
+    return true;
+}
+
 static void end_turn(struct call *call, enum fault fault, bool is_fatal, const char *reason)
 {
     struct runner *r = runner_of(call);
@@ -236,12 +344,16 @@ static void end_turn(struct call *call, enum fault fault, bool is_fatal, const c
                           "token_input = \"auto\" under [inference]");
         return;
     }
-    if (!fault) {
-        call->pool->can_pass[FAULT_NO_TOKENS] |= r->group->job.tokens;
-        rollout_take_reply(&r->rollout, &r->turn.reply, &why);
-    }
+    call->pool->can_pass[FAULT_NO_TOKENS] |= !fault && r->group->job.tokens;
+    bool is_too_large = !fault && !take_reply(r, &why);
+    bool is_prompt_flagged =
+        fault == FAULT_FLAGGED && !r->rollout.turns && r->turn.reply.finish != FINISH_FILTERED;
     turn_reset(&r->turn);
-    if (!fault || (fault == FAULT_OVERFLOW && rollout_take_overflow(&r->rollout)))
+    if (is_too_large)
+        r->group->on_rest(r, GROUP_ERROR, why.text);
+    else if (is_prompt_flagged)
+        r->group->on_rest(r, GROUP_HOPELESS, reason);
+    else if (!fault || (fault == FAULT_OVERFLOW && rollout_take_overflow(&r->rollout)))
         runner_proceed(r, why.text);
     else if (fault == FAULT_OVERFLOW)
         r->group->on_rest(r, GROUP_TOO_LONG, reason);

@@ -82,6 +82,8 @@ void continuation_join(struct turn *t)
         prepend(&reply->logprobs, &t->so_far->logprobs);
         prepend(&reply->message.content, &t->so_far->message.content);
         prepend(&reply->message.reasoning, &t->so_far->message.reasoning);
+        if (!reply->message.reasoning_key)
+            reply->message.reasoning_key = t->so_far->message.reasoning_key;
         reply->input_tokens = reply->output_tokens = -1;
     }
     t->aborts += reply->finish == FINISH_ABORTED;

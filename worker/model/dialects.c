@@ -16,12 +16,15 @@ static const struct dialect *const DIALECTS[] = {&VLLM, &SGLANG, &LLAMA_CPP, &HO
 enum fault dialects_fault_of(const struct http_reply *reply, const char *const *headers,
                              struct error *why)
 {
-    enum fault plain = fault_of_http(reply, headers, why), known = FAULT_NONE;
+    struct http_reply meant = *reply;
+    long hidden_status = reply->status == 200 ? fault_hidden_status(reply->body) : 0;
+    meant.status = hidden_status ? hidden_status : reply->status;
+    enum fault plain = fault_of_http(&meant, headers, why), known = FAULT_NONE;
     if (!plain || !reply->status)
         return plain;
     char *body = span_dup(text_cut(reply->body, MAX_SEARCHED_BYTES));
     for (size_t i = 0; i < COUNT_OF(DIALECTS) && !known; i++)
-        known = fault_by_rules(DIALECTS[i]->rules, reply->status, body);
+        known = fault_by_rules(DIALECTS[i]->rules, meant.status, body);
     free(body);
     return known ? known : plain;
 }

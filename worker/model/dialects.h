@@ -3,7 +3,7 @@
 
 #include "worker/model/dialect.h"
 
-/* As fault_of_http, for an inference server. */
+/* As fault_of_http, for an inference server, which may report an error with status 200. */
 enum fault dialects_fault_of(const struct http_reply *reply, const char *const *headers,
                              struct error *why);
 

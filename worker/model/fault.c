@@ -28,6 +28,9 @@ const struct fault_kind FAULTS[FAULT_KINDS] = {
     [FAULT_OUTDATED] = {"outdated", BLAME_NOBODY},
     [FAULT_SILENT] = {"silent", BLAME_UPSTREAM, 0, 1, .strands_work = true},
     [FAULT_SLOW] = {"slow", BLAME_DISPUTED, 0, 1, .strands_work = true, .shows_late = true},
+    [FAULT_CROWDED] = {"short_context", BLAME_DISPUTED},
+    [FAULT_REASONING_REFUSED] = {"rejected", BLAME_DISPUTED, 0, 2},
+    [FAULT_NO_ADAPTERS] = {"rejected", BLAME_DISPUTED, 0, 2},
 };
 
 static const struct fault_rule HTTP_RULES[] = {
@@ -54,16 +57,41 @@ enum fault fault_by_rules(const struct fault_rule *rules, long status, const cha
     return FAULT_NONE;
 }
 
+/* A gateway that has begun to answer puts it in the choice. */
+static json_t *error_in(const json_t *root)
+{
+    json_t *own = json_object_get(root, "error");
+    return own && !json_is_null(own)
+               ? own
+               : json_object_get(json_array_get(json_object_get(root, "choices"), 0), "error");
+}
+
+long fault_hidden_status(struct span body)
+{
+    if (body.size > MAX_PARSED_ERROR_BYTES || text_find(body, "\"error\":", 0) == TEXT_NOT_FOUND)
+        return 0;
+    json_t *root = json_parse(body, &(struct error){0}), *error = error_in(root);
+    json_int_t code = json_integer_value(json_object_get(error, "code"));
+    bool has_error = json_object_size(error) || json_string_length(error);
+    json_decref(root);
+    if (!has_error)
+        return 0;
+    return code >= 400 && code < 600 ? (long)code : 500;
+}
+
 /* Servers nest the message under `error`, or give it flat as `message` or `detail`. */
 static void add_message(struct buf *out, struct span body)
 {
     struct error ignored;
     json_t *root = body.size <= MAX_PARSED_ERROR_BYTES ? json_parse(body, &ignored) : NULL;
-    json_t *nested = json_object_get(root, "error");
+    json_t *first = json_is_array(root) ? json_array_get(root, 0) : root, *nested = error_in(first);
     json_t *candidates[] = {json_object_get(nested, "message"), nested,
-                            json_object_get(root, "message"), json_object_get(root, "detail")};
+                            json_object_get(first, "message"), json_object_get(first, "detail")};
     for (size_t i = 0; i < COUNT_OF(candidates) && !out->size; i++)
         buf_add_span(out, json_span(candidates[i]));
+    const char *of_provider = json_text_at(json_object_get(nested, "metadata"), "raw");
+    if (of_provider)
+        buf_printf(out, ": %s", of_provider);
     if (!out->size)
         buf_add_span(out, text_cut(body, MAX_PARSED_ERROR_BYTES));
     json_decref(root);
@@ -90,6 +118,13 @@ static enum fault fault_without_status(const struct http_reply *reply)
     return reply->timed_out ? FAULT_TIMEOUT : FAULT_ERROR;
 }
 
+static void name_proxy(const struct http_reply *reply, struct error *why)
+{
+    if (reply->proxy_variable)
+        error_set(why, ERROR_FAILED, "%s (through the proxy in $%s, which $no_proxy can bypass)",
+                  why->text, reply->proxy_variable);
+}
+
 enum fault fault_of_http(const struct http_reply *reply, const char *const *headers,
                          struct error *why)
 {
@@ -97,6 +132,7 @@ enum fault fault_of_http(const struct http_reply *reply, const char *const *head
         return FAULT_NONE;
     if (!reply->status) {
         error_set(why, ERROR_FAILED, "%s", reply->failure);
+        name_proxy(reply, why);
         return fault_without_status(reply);
     }
     struct buf message = {0};
@@ -106,5 +142,6 @@ enum fault fault_of_http(const struct http_reply *reply, const char *const *head
     error_set(why, ERROR_FAILED, "HTTP %ld%s%.*s", reply->status, message.size ? ": " : "",
               SPAN_ARGS(text_cut(text_trim(buf_span(&message)), MAX_QUOTED_BYTES)));
     buf_free(&message);
+    name_proxy(reply, why);
     return fault_by_rules(HTTP_RULES, reply->status, "");
 }

@@ -24,6 +24,9 @@ enum fault {
     FAULT_OUTDATED,       /* The request would be written otherwise now. */
     FAULT_SILENT,         /* These two are found by watching, not in a reply. */
     FAULT_SLOW,
+    FAULT_CROWDED,           /* The prompt and the token limit do not fit the context together. */
+    FAULT_REASONING_REFUSED, /* In the history. */
+    FAULT_NO_ADAPTERS,
     FAULT_KINDS,
 };
 
@@ -55,6 +58,9 @@ struct fault_rule {
 
 /* FAULT_NONE if no rule fits. */
 enum fault fault_by_rules(const struct fault_rule *rules, long status, const char *body);
+
+/* The status of the error that a successful reply holds in place of an answer, or 0. */
+long fault_hidden_status(struct span body);
 
 /* By the rules that hold for any HTTP server. Unless that gives FAULT_NONE, `why` gets the status
  * and the server's own words, with the values of the request's `headers`, which may be NULL,

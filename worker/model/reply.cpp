@@ -102,6 +102,18 @@ void read_function(tool_call *call, json::value &value)
     });
 }
 
+void keep_for_echo(json_t **echoed, const char *key, json::value &value)
+{
+    std::string_view text = simdjson::to_json_string(value).value();
+    error ignored = {};
+    json_t *parsed = json_parse(span{text.data(), text.size()}, &ignored);
+    if (!parsed)
+        return;
+    if (!*echoed)
+        *echoed = json_object();
+    json_object_set_new(*echoed, key, parsed);
+}
+
 void read_calls(message *out, json::value &value)
 {
     for (json::object object : value.get_array()) {
@@ -113,8 +125,21 @@ void read_calls(message *out, json::value &value)
                 read_text(&call->id, field);
             else if (key == "function")
                 read_function(call, field);
+            else if (key == "extra_content")
+                keep_for_echo(&call->echoed, "extra_content", field);
         });
     }
+}
+
+/* Some servers give it under both keys, and then take the older. */
+void read_reasoning(message *out, const char *newer_key, json::value &value)
+{
+    std::string_view text = string_of(value, 0).value();
+    if (text.empty())
+        return;
+    buf_truncate(&out->reasoning, 0);
+    append(&out->reasoning, text);
+    out->reasoning_key = newer_key;
 }
 
 void read_message(message *out, json::value &value)
@@ -124,8 +149,11 @@ void read_message(message *out, json::value &value)
             read_content(&out->content, field);
         else if (key == "tool_calls")
             read_calls(out, field);
-        else if ((key == "reasoning" || key == "reasoning_content") && !out->reasoning.size)
-            read_text(&out->reasoning, field);
+        else if (key == "reasoning_content" || (key == "reasoning" && !out->reasoning.size))
+            read_reasoning(out, key == "reasoning" ? "reasoning" : nullptr, field);
+        else if (key == "reasoning_details" || key == "extra_content")
+            keep_for_echo(&out->echoed,
+                          key == "extra_content" ? "extra_content" : "reasoning_details", field);
     });
 }
 
@@ -196,12 +224,17 @@ void read_metadata(reply *out, json::value &value)
 /* Returns whether the choice has a message. */
 bool read_choice(reply *out, buf *entry_ids, json::object choice)
 {
-    bool has_message = false, hides_nan = false;
+    bool has_message = false;
     for (json::field field : choice) {
         json::raw_json_string key = field.key();
         json::value value = field.value();
         if (key == "finish_reason") {
             out->finish = read_finish(value);
+        } else if (key == "stop_reason" || key == "matched_stop") {
+            out->names_stop_text = true;
+            out->is_sglangs |= key == "matched_stop";
+            if (is(value, json::json_type::string))
+                read_text(&out->stop_text, value);
         } else if (is(value, json::json_type::null)) {
             continue;
         } else if (key == "message") {
@@ -218,14 +251,10 @@ bool read_choice(reply *out, buf *entry_ids, json::object choice)
             read_ids(&out->prompt_ids, value);
         } else if (key == "weight_versions") {
             read_weight_spans(out, value);
-        } else if (key == "stop_reason") {
-            out->met_stop_text = is(value, json::json_type::string);
-        } else if (key == "matched_stop" && is(value, json::json_type::string)) {
-            /* SGLang ends a reply as if the model had, when it samples no valid token. */
-            hides_nan = value.get_string().value() == "NaN happened";
         }
     }
-    if (hides_nan)
+    /* SGLang ends a reply as if the model had, when it samples no valid token. */
+    if (span_is(buf_span(&out->stop_text), "NaN happened"))
         out->finish = FINISH_BROKEN;
     return has_message;
 }
@@ -237,6 +266,8 @@ void read_usage(reply *out, json::value &value)
             out->input_tokens = count.get_int64();
         else if (key == "completion_tokens")
             out->output_tokens = count.get_int64();
+        else if (key == "total_tokens" && count.get_int64().get(out->total_tokens))
+            out->total_tokens = -1;
     });
 }
 
@@ -271,7 +302,7 @@ bool read_reply(reply *out, buf *entry_ids, span body)
 
 const char *reply_parse(reply *out, span body)
 {
-    out->input_tokens = out->output_tokens = -1;
+    out->input_tokens = out->output_tokens = out->total_tokens = -1;
     buf entry_ids = {};
     const char *problem = nullptr;
     try {
@@ -302,12 +333,12 @@ bool reply_parse_tokenized(buf *ids, span body)
 
 uint64_t reply_input_tokens(const reply *r)
 {
-    return r->input_tokens >= 0 ? r->input_tokens : r->prompt_ids.size / sizeof(uint32_t);
+    return r->input_tokens > 0 ? r->input_tokens : r->prompt_ids.size / sizeof(uint32_t);
 }
 
 uint64_t reply_output_tokens(const reply *r)
 {
-    return r->output_tokens >= 0 ? r->output_tokens : r->ids.size / sizeof(uint32_t);
+    return r->output_tokens > 0 ? r->output_tokens : r->ids.size / sizeof(uint32_t);
 }
 
 void reply_free(reply *out)
@@ -317,4 +348,5 @@ void reply_free(reply *out)
     buf_free(&out->ids);
     buf_free(&out->logprobs);
     buf_free(&out->weight_labels);
+    buf_free(&out->stop_text);
 }

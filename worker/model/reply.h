@@ -20,13 +20,15 @@ enum finish {
 struct reply {
     struct message message;
     enum finish finish;
-    bool met_stop_text;                  /* It ends at one of the request's `stop` strings. */
-    int64_t input_tokens, output_tokens; /* From `usage`; -1 when absent. */
-    struct buf prompt_ids;               /* uint32 */
-    struct buf ids;                      /* uint32 */
-    struct buf logprobs;                 /* float32; NaN where the server gave no number. */
-    struct buf weight_labels;            /* Of the weights that sampled it, each with a NUL. */
-    bool ids_came_with_logprobs;         /* As llama.cpp gives them, with no prompt ids. */
+    bool names_stop_text; /* The server says which `stop` string it met, if any. */
+    struct buf stop_text;
+    bool is_sglangs;
+    int64_t input_tokens, output_tokens, total_tokens; /* From `usage`; -1 when absent. */
+    struct buf prompt_ids;                             /* uint32 */
+    struct buf ids;                                    /* uint32 */
+    struct buf logprobs;         /* float32; NaN where the server gave no number. */
+    struct buf weight_labels;    /* Of the weights that sampled it, each with a NUL. */
+    bool ids_came_with_logprobs; /* As llama.cpp gives them, with no prompt ids. */
 };
 
 /* `body` must be followed by HTTP_BODY_PADDING readable bytes. Returns NULL, or a constant string
@@ -36,7 +38,7 @@ const char *reply_parse(struct reply *reply, struct span body);
 /* Replaces `ids` with the `tokens` of a body from /tokenize. Returns false if it has none. */
 bool reply_parse_tokenized(struct buf *ids, struct span body);
 
-/* From `usage`, or else from the ids; 0 if it has neither. */
+/* From `usage`, or from the ids if that has none; 0 if it has neither. */
 uint64_t reply_input_tokens(const struct reply *reply);
 uint64_t reply_output_tokens(const struct reply *reply);
 

@@ -16,15 +16,29 @@ struct request {
 /* What may differ each time that a request is sent. */
 struct request_closing {
     const char *model;
+    bool names_base_too;    /* rollq has put that before the adapter's name. */
     const char *cache_salt; /* May be NULL. */
     const char *limit_key;  /* The name that the server wants for `limit`. */
     uint64_t limit;         /* Of tokens; 0 for none. */
+    bool has_seed;
+    int64_t seed;
+    bool omits_reasoning;   /* From the history. */
     bool asks_for_labels;   /* Of the weights. */
     struct span prompt_ids; /* Which stand in for the messages, unless empty. */
 };
 
-/* With only the token limit of `sampling`, which may be NULL, under the name that it has there. */
+/* With only the seed and the token limit of `sampling`, which may be NULL. The limit has the name
+ * that it has there. */
 struct request_closing request_closing_of(const json_t *sampling);
+
+/* Which of the samples that one seed stands for. */
+struct draw {
+    uint64_t task, member, turn;
+    uint64_t sampled, discarded; /* Tokens and replies of that turn. */
+};
+
+/* The members of a task get different seeds. The draw that is all zeros gets `seed` itself. */
+int64_t request_seed_for(int64_t seed, struct draw draw);
 
 /* Everything that a group's requests share, up to and including the prompt. `tools` and
  * `sampling` may be NULL. */

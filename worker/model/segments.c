@@ -18,6 +18,12 @@ static int64_t count_of(const struct buf *array)
 enum fault segments_check_sample(const struct reply *reply, struct error *why)
 {
     int64_t ids = count_of(&reply->ids), logprobs = count_of(&reply->logprobs);
+    if (!ids && logprobs) {
+        error_set(why, ERROR_FAILED,
+                  "the reply has no token ids (a router, such as sglang-router, may drop the "
+                  "request for them; if so, name the servers themselves)");
+        return FAULT_NO_TOKENS;
+    }
     if (!ids || !logprobs) {
         error_set(why, ERROR_FAILED, "the reply has no %s", ids ? "logprobs" : "token ids");
         return FAULT_NO_TOKENS;
@@ -93,6 +99,16 @@ void segments_add(struct rollout_record *record, const struct reply *reply)
     char *logprobs = buf_extend(&s->logprobs, given_bytes + reply->logprobs.size);
     memset(logprobs, 0, given_bytes);
     memcpy(logprobs + given_bytes, reply->logprobs.data, reply->logprobs.size);
+}
+
+size_t segments_bytes(const struct rollout_record *record)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < record->segment_count; i++) {
+        const struct segment *s = &record->segments[i];
+        bytes += s->token_ids.size + s->mask.size + s->logprobs.size;
+    }
+    return bytes;
 }
 
 void segments_free(struct rollout_record *record)

@@ -3,6 +3,7 @@
 #include "worker/model/bridge.h"
 #include "worker/model/continuation.h"
 #include "worker/model/dialects.h"
+#include "worker/model/ending.h"
 #include "worker/model/segments.h"
 
 void turn_fall_back_to_text(struct turn *t)
@@ -73,6 +74,10 @@ static enum fault take_reply(struct turn *t, struct span body, struct error *why
     bool is_aborted = t->reply.finish == FINISH_ABORTED;
     if (t->reply.finish == FINISH_BROKEN || (is_aborted && !continuation_is_possible(t)))
         return refuse(is_aborted ? FAULT_UNAVAILABLE : FAULT_ERROR, CONTINUATION_ABORTED, "", why);
+    if (ending_is_hollow(&t->reply, t->limit))
+        return refuse(FAULT_ERROR, "the server sampled no token, but calls the reply finished", "",
+                      why);
+    ending_mend(&t->reply, t->limit, t->options.sampling);
     if (!weights_sampled(&t->weights, &t->reply, why))
         return FAULT_OLD_WEIGHTS;
     if (t->reply.finish == FINISH_FILTERED)

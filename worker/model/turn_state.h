@@ -12,6 +12,7 @@ enum ability {
     ABILITY_TOKEN_INPUT,
     ABILITY_PARSING, /* Of ids into a message. */
     ABILITY_DETOKENIZING,
+    ABILITY_ADAPTERS,
     ABILITY_COUNT,
 };
 
@@ -43,11 +44,15 @@ struct turn_options {
 struct turn {
     struct turn_options options;
     struct weights weights; /* As they were announced when its last request was written. */
+    uint64_t limit;         /* Of tokens, in that request; 0 for none. */
     struct reply reply;
     bool is_whole;
     const struct errand *errand;
     struct buf prompt_ids;
-    bool were_ids_ignored; /* By the server that answered the last chat request. */
+    bool were_ids_ignored;    /* By the server that answered the last chat request. */
+    unsigned discarded;       /* Replies that the same seed would give again. */
+    bool is_crowded;          /* A server has said that the prompt leaves no room for the limit, */
+    uint64_t crowded_context; /* and lists this length. */
 
     /* For the errands. */
     struct bridge *bridge;

@@ -5,6 +5,9 @@ static const struct fault_rule RULES[] = {
     /* It cuts the limit to what the prompt leaves, and then refuses the result. */
     {400, 400, {"max_tokens must be at least 1, got 0"}, FAULT_OVERFLOW},
     {400, 400, {"maximum model length"}, FAULT_OVERFLOW},
+    /* Older ones do not cut it. */
+    {400, 400, {"context length", "output tokens and your prompt"}, FAULT_CROWDED},
+    {400, 400, {"context length", "is too large"}, FAULT_CROWDED},
     {0},
 };
 
