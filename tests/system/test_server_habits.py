@@ -90,6 +90,19 @@ def test_a_hosted_api_gets_only_the_fields_that_it_takes(rollq, start_model):
     assert len(model.requests) == 2 * 2 + 2
 
 
+def test_a_large_group_of_many_segments_is_named_once(rollq, redis_server, start_model):
+    def answer(body, headers):
+        turn = len(body["messages"])
+        reply = completion(body, tool_call("search_abstracts", {"query": "statin"}))
+        return reply | {"prompt_token_ids": [turn] * 700_000}
+
+    env = BIO_SAMPLE | {"max_turns": 4}
+    run = one_step(rollq, redis_server.url, start_model(answer).url, 1, 1, env=[env])
+    log = run.complete("-w", 1).stderr
+    assert log.count("segments, each with the whole conversation again") == 1
+    assert run.outcomes() == {"delivered": 1}
+
+
 def like_sglang(body, text):
     reply = completion(body, text)
     reply["choices"][0]["matched_stop"] = 2

@@ -49,6 +49,7 @@ TEST(statuses_and_messages_are_sorted)
         {200, "{\"choices\":[{\"error\":{\"code\":502}}]}", FAULT_UNAVAILABLE},
         {200, "{\"error\":\"busy\"}", FAULT_ERROR},
         {200, "{\"error\":null,\"choices\":[{\"message\":{\"error\":\"x\"}}]}", FAULT_NONE},
+        {200, "{\"error\":{\"code\":0},\"choices\":[{\"finish_reason\":\"stop\"}]}", FAULT_NONE},
         {413, "<html>Request Entity Too Large</html>", FAULT_REJECTED},
     };
     struct error why;

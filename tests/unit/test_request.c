@@ -77,6 +77,11 @@ static void assert_arguments_sent_as(const char *written, const char *expected)
                      0);
     assert_string_equal(content, "\"}]\n");
     assert_string_equal(sent, expected);
+    json_t *history = json_pack("[o]", message_to_json(&m));
+    history_restore(history, &(struct transcript){&m, 1, 1});
+    assert_true(json_equal(json_array_get(history, 0),
+                           json_array_get(json_object_get(body, "messages"), 1)));
+    json_decref(history);
     json_decref(body);
     message_free(&m);
     buf_free(&r.text);

@@ -122,7 +122,6 @@ enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
 {
     const struct replicas *r = replicas_of(u);
     enum fault fault = learn(u, dialects_fault_of(reply, r->headers, why), sent);
-    replica_of(u)->has[ABILITY_ADAPTERS] |= !fault && sent->names_base_too;
     if ((fault == FAULT_OVERFLOW || fault == FAULT_CROWDED) && u->context &&
         sent->limit >= u->context)
         fault = FAULT_LIMIT_TOO_HIGH;

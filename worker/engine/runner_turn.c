@@ -179,6 +179,8 @@ static enum fault judge_mismatch(struct runner *r, struct upstream *u, struct er
 {
     struct turn *t = &r->turn;
     enum fault fault = FAULT_NONE;
+    if (r->closing.names_base_too)
+        replica_note_ability(u, ABILITY_ADAPTERS);
     if (r->named_bare_adapter && t->reply.is_sglangs && replica_note_sglang(u)) {
         fault = FAULT_OUTDATED;
     } else if (t->is_crowded && !t->limit &&

@@ -72,7 +72,10 @@ long fault_hidden_status(struct span body)
         return 0;
     json_t *root = json_parse(body, &(struct error){0}), *error = error_in(root);
     json_int_t code = json_integer_value(json_object_get(error, "code"));
-    bool has_error = json_object_size(error) || json_string_length(error);
+    const char *finish =
+        json_text_at(json_array_get(json_object_get(root, "choices"), 0), "finish_reason");
+    bool has_error = (json_object_size(error) || json_string_length(error)) &&
+                     (!finish || strcmp(finish, "error") == 0);
     json_decref(root);
     if (!has_error)
         return 0;

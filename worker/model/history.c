@@ -1,5 +1,7 @@
 #include "worker/model/history.h"
 
+#include "worker/model/request.h"
+
 static bool has_text(const json_t *object, const char *key, const struct buf *text)
 {
     return span_equal(json_span(json_object_get(object, key)), buf_span(text));
@@ -15,6 +17,14 @@ static bool repeats(const json_t *entry, const struct message *reply)
                                    has_text(entry, "reasoning_content", &reply->reasoning);
 }
 
+static void restore_call(json_t *entry, const struct tool_call *call)
+{
+    json_t *function = json_object_get(entry, "function");
+    json_object_update(entry, call->echoed);
+    if (has_text(function, "arguments", &call->arguments))
+        json_object_set_new(function, "arguments", json_of_span(request_arguments_of(call)));
+}
+
 static void restore(json_t *entry, const struct message *reply)
 {
     json_t *reasoning = json_object_get(entry, "reasoning_content");
@@ -24,8 +34,7 @@ static void restore(json_t *entry, const struct message *reply)
     }
     json_object_update(entry, reply->echoed);
     for (size_t i = 0; i < reply->call_count; i++)
-        json_object_update(json_array_get(json_object_get(entry, "tool_calls"), i),
-                           reply->calls[i].echoed);
+        restore_call(json_array_get(json_object_get(entry, "tool_calls"), i), &reply->calls[i]);
 }
 
 void history_restore(json_t *history, const struct transcript *completion)

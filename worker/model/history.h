@@ -3,6 +3,5 @@
 
 #include "base/chat.h"
 
-/* Gives each reply that it repeats from `completion` the server's own key for the reasoning, and
- * the fields that the server must get back. */
+/* Makes each reply that it repeats from `completion` as request_add would write it. */
 void history_restore(json_t *history, const struct transcript *completion);

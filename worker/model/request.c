@@ -81,9 +81,7 @@ static void write_text(struct buf *out, const char *before, struct span text)
     json_write_string(out, text);
 }
 
-/* Servers parse the arguments in a history, and refuse the request if they are broken. The record
- * keeps what the model wrote. */
-static struct span presentable_arguments(const struct tool_call *call)
+struct span request_arguments_of(const struct tool_call *call)
 {
     struct error ignored;
     json_t *parsed = json_parse(buf_span(&call->arguments), &ignored);
@@ -120,7 +118,7 @@ void request_add(struct request *r, const struct message *message)
         const struct tool_call *call = &message->calls[i];
         write_text(out, i ? ",{\"id\":" : ",\"tool_calls\":[{\"id\":", buf_span(&call->id));
         write_text(out, ",\"type\":\"function\",\"function\":{\"name\":", buf_span(&call->name));
-        write_text(out, ",\"arguments\":", presentable_arguments(call));
+        write_text(out, ",\"arguments\":", request_arguments_of(call));
         buf_add_text(out, "}");
         write_echoed(out, call->echoed);
         buf_add_text(out, "}");

@@ -45,6 +45,10 @@ int64_t request_seed_for(int64_t seed, struct draw draw);
 void request_write_opening(struct buf *out, const json_t *prompt, const json_t *tools,
                            const json_t *sampling, bool tokens);
 
+/* Servers parse the arguments in a history, and refuse the request if they are broken. The record
+ * keeps what the model wrote. */
+struct span request_arguments_of(const struct tool_call *call);
+
 void request_start(struct request *r, struct span opening);
 void request_add(struct request *r, const struct message *message);
 
