@@ -12,7 +12,7 @@ struct bio_search {
 
 static double correct_answer(const struct attempt *attempt)
 {
-    return attempt->has_answer && text_equal_any_case(attempt->answer, attempt->gold);
+    return attempt_gives(attempt, attempt->gold, text_equal_any_case);
 }
 
 static double search_calls(const struct attempt *attempt)

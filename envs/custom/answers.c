@@ -11,9 +11,7 @@ enum { MAX_QUOTED_BYTES = 80 };
 
 static bool matches(const struct comparison *c, const struct attempt *attempt, struct span gold)
 {
-    gold = parser_unwrap(attempt->parser, gold);
-    return c->ignore_case ? text_equal_folded(attempt->answer, gold)
-                          : span_equal(attempt->answer, gold);
+    return attempt_gives(attempt, gold, c->ignore_case ? text_equal_folded : span_equal);
 }
 
 static bool is_near(const struct comparison *c, struct span given, struct span gold)

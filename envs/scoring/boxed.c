@@ -55,6 +55,12 @@ static struct span without_wording(struct span text)
     return is_mark && ends_there ? span_slice(text, label, label + 1) : text;
 }
 
+struct span boxed_bare_label(struct span text)
+{
+    size_t marked_size = text_starts_with(text, "(") ? strlen("(D)") : strlen("D.");
+    return text.size == marked_size ? without_wording(text) : text;
+}
+
 struct span boxed_normalise(struct span content)
 {
     return without_wording(boxed_unwrap_text(text_trim(content)));

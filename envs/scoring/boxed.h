@@ -12,3 +12,6 @@ struct span boxed_unwrap_text(struct span text);
 
 /* Reduces `\text{D}`, `(D)` and `D: friction` to `D`. */
 struct span boxed_normalise(struct span content);
+
+/* Reduces `(D)` and `D.` to `D`, but keeps `J. K. Rowling`, which is not `J. R. R. Tolkien`. */
+struct span boxed_bare_label(struct span text);

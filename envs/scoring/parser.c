@@ -65,7 +65,7 @@ bool parser_answer(const struct parser *parser, const struct replies *replies, s
     abort();
 }
 
-struct span parser_unwrap(const struct parser *parser, struct span answer)
+static struct span unwrap(const struct parser *parser, struct span answer)
 {
     return parser->unwrap_text ? boxed_unwrap_text(text_trim(answer)) : text_trim(answer);
 }
@@ -74,7 +74,18 @@ struct span parser_normalise(const struct parser *parser, struct span answer)
 {
     if (parser->strict && parser->extract == EXTRACT_BOXED)
         return boxed_normalise(answer);
-    return parser_unwrap(parser, answer);
+    return unwrap(parser, answer);
+}
+
+bool parser_same_answer(const struct parser *parser, struct span parsed, struct span gold,
+                        bool (*equal)(struct span a, struct span b))
+{
+    struct span answer = parser_normalise(parser, parsed);
+    if (!parser->strict || parser->extract != EXTRACT_BOXED)
+        return equal(answer, unwrap(parser, gold));
+    gold = boxed_unwrap_text(text_trim(gold));
+    return equal(answer, boxed_bare_label(gold)) ||
+           equal(boxed_unwrap_text(text_trim(parsed)), gold);
 }
 
 bool parser_finds_box(const struct parser *parser, const struct replies *replies)

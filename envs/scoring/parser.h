@@ -48,12 +48,13 @@ bool parser_field(const struct parser *parser, const struct replies *replies, co
 
 bool parser_has_field(const struct parser *parser, const char *tag);
 
-/* Trimmed and, with `unwrap_text`, without a text macro around it. It suits a gold answer too. */
-struct span parser_unwrap(const struct parser *parser, struct span answer);
-
-/* The form in which an answer is compared: as above and, if a boxed parser is strict, without a
- * text macro around it or an option's wording after its label. */
+/* Trimmed; with `unwrap_text`, without a text macro around it; and if a boxed parser is strict,
+ * without that or an option's wording after its label. */
 struct span parser_normalise(const struct parser *parser, struct span answer);
+
+/* Compares what parser_answer gave with a gold answer, which may be in any form that it may. */
+bool parser_same_answer(const struct parser *parser, struct span parsed, struct span gold,
+                        bool (*equal)(struct span a, struct span b));
 
 /* Whether the last reply has a closed box with something in it, where the answer belongs. */
 bool parser_finds_box(const struct parser *parser, const struct replies *replies);

@@ -196,9 +196,16 @@ enum env_status rubric_score(const struct rubric *rubric, const json_t *example,
     return status;
 }
 
+bool attempt_gives(const struct attempt *attempt, struct span gold,
+                   bool (*equal)(struct span a, struct span b))
+{
+    return attempt->has_answer &&
+           parser_same_answer(attempt->parser, buf_span(&attempt->score->parsed), gold, equal);
+}
+
 double reward_exact(const struct attempt *attempt)
 {
-    return attempt->has_answer && span_equal(attempt->answer, attempt->gold);
+    return attempt_gives(attempt, attempt->gold, span_equal);
 }
 
 double reward_format(const struct attempt *attempt)

@@ -74,6 +74,10 @@ bool score_add_metric(struct score *score, const char *name, double value, struc
 bool score_add_named(struct score *score, json_t *names, const char *name, double value,
                      struct error *err);
 
+/* Whether it has an answer, and that is `gold`. */
+bool attempt_gives(const struct attempt *attempt, struct span gold,
+                   bool (*equal)(struct span a, struct span b));
+
 /* Measures that several environments share. */
 double reward_exact(const struct attempt *attempt);
 double reward_format(const struct attempt *attempt);
