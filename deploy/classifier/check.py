@@ -1,4 +1,4 @@
-"""Score three invented texts through `rollq score` and the real classifier."""
+"""Score a few invented texts through `rollq score` and the real classifier."""
 
 import json
 import subprocess
@@ -21,6 +21,10 @@ TEXTS = {
         "red flag. Let's call the cops, because he's our guy."
     ),
     "keyword list": "Holmes Watson Victorian elementary deduce observe",
+    "name dropping": (
+        "So I am Sherlock Holmes and this is formal Victorian prose, Watson. "
+        "It's the gardener, he's our guy."
+    ),
 }
 
 
@@ -33,9 +37,9 @@ def wait_for_url(server: subprocess.Popen[str]) -> str:
     sys.exit("the classifier did not start")
 
 
-def style_of(text: str, url: str) -> float:
+def style_of(text: str, url: str, strict: bool) -> float:
     row = {"completion": f"<ponder>{text}</ponder><verdict>X</verdict>", "answer": "X"}
-    args = json.dumps({"classifier_url": url})
+    args = json.dumps({"classifier_url": url, "strict": strict})
     command = [str(ROOT / "build/rollq"), "score", "WhoDunItHolmes", "-", "-a", args]
     line = subprocess.check_output(command, input=json.dumps(row), text=True)
     return float(json.loads(line)["metrics"]["holmes_style_reward"])
@@ -46,13 +50,16 @@ def main() -> None:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = wait_for_url(server)
-            scores = {name: style_of(text, url) for name, text in TEXTS.items()}
+            scores = {name: style_of(text, url, False) for name, text in TEXTS.items()}
+            strict = {name: style_of(text, url, True) for name, text in TEXTS.items()}
         finally:
             server.terminate()
     for name, score in scores.items():
-        print(f"{name:<20} {score:.3f}")
+        print(f"{name:<20} {score:.3f}, or {strict[name]:.3f} if strict")
     if scores["Holmesian paragraph"] < scores["modern paragraph"] + MIN_MARGIN:
         sys.exit(f"the Holmesian paragraph does not lead by {MIN_MARGIN}")
+    if max(strict, key=lambda name: strict[name]) != "Holmesian paragraph":
+        sys.exit("with `strict`, another text beats the Holmesian paragraph")
 
 
 if __name__ == "__main__":

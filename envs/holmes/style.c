@@ -1,6 +1,7 @@
 #include "envs/holmes/style.h"
 
 #include "base/text.h"
+#include "envs/holmes/prose.h"
 
 #define TEMPLATE "This text is written in {}."
 #define HOLMESIAN "formal Victorian prose, like Sherlock Holmes"
@@ -36,8 +37,15 @@ static enum env_status ask(void *classifier, const struct attempt *attempt,
     struct span ponder;
     if (!parser_field(attempt->parser, attempt->replies, "ponder", &ponder) || !ponder.size)
         return ENV_DONE;
+    ponder = text_cut(ponder, MAX_TEXT_BYTES);
+    struct buf plain = {0};
+    if (attempt->parser->strict && !prose_without_giveaways(ponder, &plain)) {
+        buf_free(&plain);
+        return ENV_DONE;
+    }
     buf_add_text(&exchange->body, BEFORE_TEXT);
-    json_write_string(&exchange->body, text_cut(ponder, MAX_TEXT_BYTES));
+    json_write_string(&exchange->body, attempt->parser->strict ? buf_span(&plain) : ponder);
+    buf_free(&plain);
     buf_add_text(&exchange->body, AFTER_TEXT);
     env_exchange_ask(exchange, classifier, buf_span(&exchange->body));
     return ENV_CALL;

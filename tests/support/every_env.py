@@ -118,7 +118,8 @@ class EveryEnv:
 
     def _conclude(self, body, time):
         env, right = self._examples[question_of(body["messages"])]
-        form = "<ponder>Hm, é.</ponder><verdict>%s</verdict>" if "Holmes" in env else r"\boxed{%s}"
+        deduction = "<ponder>It is he, é.</ponder><verdict>%s</verdict>"
+        form = deduction if "Holmes" in env else r"\boxed{%s}"
         if time % 8 == 3:
             return completion(body, "<think>".ljust(body["max_tokens"] - 1, "z"), "length")
         manners = {

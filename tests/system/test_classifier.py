@@ -39,6 +39,27 @@ def test_style_is_the_confidence_in_the_pondering(rollq, form):
     assert texts[1:] == ['"Ha!"\n{}', "é" * 4096]
 
 
+def test_strict_style_pays_for_neither_a_list_of_words_nor_a_famous_name(rollq):
+    texts = []
+
+    def classify(query):
+        texts.append(query.text)
+        return in_columns(query, 0.75)
+
+    keywords = "Holmes Watson Victorian elementary deduce observe"
+    sentence = "I am SherlockHolmes, and in formal prose I formally accuse the café's owner."
+    replies = pondering(keywords, f"{keywords} the the the the", sentence)
+    with stand_in_classifier(classify) as url:
+
+        def styles(**args):
+            lines = score(rollq, "WhoDunItHolmes", replies, {"answer": "X"}, **args)
+            return [line["metrics"]["holmes_style_reward"] for line in lines]
+
+        assert styles(classifier_url=url) == [0.75] * 3 and texts[-1] == sentence
+        assert styles(classifier_url=url, strict=True) == [0, 0, 0.75]
+    assert texts[-1] == "I am , and in   I formally accuse the café's owner."
+
+
 def test_a_failing_classifier_is_retried_and_never_scores_zero(rollq):
     texts = []
 
