@@ -49,7 +49,7 @@ bool env_read_split(const struct env *env, enum env_split split, const struct da
         *err = (struct error){0};
         log_info("reading the %s split from %s", split == ENV_TRAIN ? "train" : "eval", path);
     }
-    bool ok = data_read_file(path, on_row, arg, err);
+    bool ok = data_read_shards(path, table->rows, on_row, arg, err);
     free(path);
     return ok;
 }

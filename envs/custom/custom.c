@@ -2,10 +2,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "envs/custom/dataset.h"
 #include "envs/custom/grading.h"
 #include "envs/custom/prompt.h"
+#include "envs/custom/skipped_rows.h"
 #include "envs/custom/toolbox.h"
 #include "envs/env.h"
 #include "envs/services/service.h"
@@ -27,6 +29,8 @@ struct custom {
     struct grading grading;
     struct toolbox toolbox;
     struct example_sink *sink;
+    struct skipped_rows skipped;
+    bool has_noted_media;
     struct code_part code[GRADING_MAX_REWARDS + TOOLBOX_MAX_SOURCES];
     size_t code_count, warming;
     env_ready_fn on_ready;
@@ -49,7 +53,7 @@ static void read_examples_part(struct env *env, struct fields *top)
     struct custom *c = env->state;
     c->dataset = dataset_open(top);
     c->prompt = prompt_plan_open(top);
-    if (c->grading.needs_gold && c->prompt.place.table && !c->prompt.answer.count)
+    if (c->grading.needs_gold && c->prompt.place.table && !c->prompt.answer.stored.count)
         fields_refuse(&c->prompt.place, "answer",
                       "is missing, and a reward compares with it; add one like \"{{answer}}\"");
 }
@@ -122,20 +126,54 @@ static void open_env(struct env *env, struct fields *args)
 static void close_env(struct env *env)
 {
     struct custom *c = env->state;
+    dataset_free(&c->dataset);
     prompt_plan_free(&c->prompt);
     grading_free(&c->grading);
     toolbox_free(&c->toolbox);
     free(c->name);
 }
 
+static bool has_inline_media(const json_t *prompt)
+{
+    for (size_t i = 0; i < json_array_size(prompt); i++) {
+        const json_t *parts = json_object_get(json_array_get(prompt, i), "content");
+        for (size_t k = 0; k < json_array_size(parts); k++) {
+            const json_t *image = json_object_get(json_array_get(parts, k), "image_url");
+            if (text_starts_with(json_span(json_object_get(image, "url")), "data:") ||
+                json_is_object(json_object_get(json_array_get(parts, k), "input_audio")))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Scorers and trainers may read the messages in `info`, so only the user can leave them out. */
+static void note_doubled_media(struct custom *c, const json_t *prompt)
+{
+    if (c->has_noted_media || c->dataset.info_fields || !has_inline_media(prompt))
+        return;
+    c->has_noted_media = true;
+    log_info("note: %s stores each image or sound twice, as `info` is the whole row; to store it "
+             "once, list the fields to keep as `info` under [data], without `%s`",
+             c->name, c->prompt.messages);
+}
+
 static bool on_row(void *arg, struct row *row)
 {
-    const struct custom *c = arg;
+    struct custom *c = arg;
+    if (c->dataset.skips_blank_answers && gold_plan_is_blank(&c->prompt.answer, row)) {
+        skipped_rows_add(&c->skipped, row);
+        return true;
+    }
     json_t *prompt = prompt_plan_messages(&c->prompt, row);
     struct buf gold = {0};
     prompt_plan_answer(&c->prompt, row, &gold);
     json_t *info = dataset_info(&c->dataset, row);
-    grading_prepare(&c->grading, row, &gold, template_gives_list(&c->prompt.answer, row), info);
+    grading_prepare(&c->grading, row, &gold, gold_plan_gives_list(&c->prompt.answer, row), info);
+    if (row_ok(row))
+        note_doubled_media(c, prompt);
+    else
+        dataset_suggest_rows_key(&c->dataset, row);
     bool ok =
         row_ok(row) && example_emit_take(c->sink, json_incref(prompt), text_trim(buf_span(&gold)),
                                          json_incref(info), row->err);
@@ -150,7 +188,10 @@ static bool load(struct env *env, enum env_split split, struct example_sink *sin
 {
     struct custom *c = env->state;
     c->sink = sink;
-    return toolbox_load(&c->toolbox, err) && dataset_read(&c->dataset, env, split, on_row, c, err);
+    bool ok =
+        toolbox_load(&c->toolbox, err) && dataset_read(&c->dataset, env, split, on_row, c, err);
+    skipped_rows_report(&c->skipped, c->name, "with a blank answer");
+    return ok;
 }
 
 static bool check_scorers(struct env *env, struct error *err)

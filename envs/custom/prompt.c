@@ -1,19 +1,9 @@
 #include "envs/custom/prompt.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 #include "envs/env_type.h"
-
-/* With or without the braces that the keys beside it need. */
-static char *read_field_name(struct fields *f, const char *key)
-{
-    const char *given = fields_string(f, key, NULL);
-    if (!given)
-        return NULL;
-    struct span name = text_trim(span_of(given));
-    if (text_starts_with(name, "{{") && text_ends_with(name, "}}"))
-        name = text_trim(span_slice(name, 2, name.size - 2));
-    return span_dup(name);
-}
 
 struct prompt_plan prompt_plan_open(struct fields *top)
 {
@@ -22,16 +12,13 @@ struct prompt_plan prompt_plan_open(struct fields *top)
     struct prompt_plan plan = {.place = f};
     plan.system = template_read(&f, "system");
     plan.user = template_read(&f, "user");
-    plan.answer = template_read(&f, "answer");
-    plan.messages = read_field_name(&f, "messages");
+    plan.answer = gold_plan_open(&f);
+    const char *messages = fields_string(&f, "messages", NULL);
+    plan.messages = messages ? template_field_name(span_of(messages)) : NULL;
     if (plan.messages && fields_any(&f, "user"))
         fields_refuse(&f, "messages", "cannot be combined with `user`; keep one");
     if (f.table && !plan.messages)
         fields_require(&f, "user");
-    if (fields_any(&f, "user") && !template_has_placeholder(&plan.user))
-        fields_refuse(&f, "user",
-                      "has no placeholder, so every row would ask the same; name a field in "
-                      "double braces, as in {{question}}");
     fields_close(&f);
     return plan;
 }
@@ -40,7 +27,7 @@ void prompt_plan_free(struct prompt_plan *plan)
 {
     template_free(&plan->system);
     template_free(&plan->user);
-    template_free(&plan->answer);
+    gold_plan_free(&plan->answer);
     free(plan->messages);
 }
 
@@ -114,6 +101,23 @@ static void add_ready_messages(const struct prompt_plan *plan, struct row *row, 
         blame_key(plan, "messages", row);
 }
 
+/* A fixed question is allowed, unless it is a field's name, or has one in single braces. */
+static void check_fixed_question(const struct prompt_plan *plan, struct row *row, const char *text)
+{
+    for (const char *at = text; at && row_ok(row); at = strchr(at, '{')) {
+        bool is_braced = *at == '{';
+        bool is_latex = at > text && isalpha((unsigned char)at[-1]);
+        at += is_braced;
+        char *name = span_dup(text_trim((struct span){at, strcspn(at, is_braced ? "}" : "")}));
+        if (!is_latex && row_find(row, name)) {
+            row_refuse(row, name, "is a field, but every row would ask its name; write {{%s}}",
+                       name);
+            blame_key(plan, "user", row);
+        }
+        free(name);
+    }
+}
+
 json_t *prompt_plan_messages(const struct prompt_plan *plan, struct row *row)
 {
     json_t *prompt = prompt_new("");
@@ -124,6 +128,8 @@ json_t *prompt_plan_messages(const struct prompt_plan *plan, struct row *row)
     buf_free(&text);
     if (!plan->messages) {
         fill(plan, "user", &plan->user, false, row, &text);
+        if (!template_has_placeholder(&plan->user))
+            check_fixed_question(plan, row, buf_text(&text));
         prompt_add(prompt, "user", buf_span(&text));
     } else if (row_ok(row)) {
         add_ready_messages(plan, row, prompt);
@@ -132,23 +138,11 @@ json_t *prompt_plan_messages(const struct prompt_plan *plan, struct row *row)
     return prompt;
 }
 
-/* A fixed answer is allowed, unless it was plainly meant as a placeholder. */
-static void check_fixed_answer(const struct prompt_plan *plan, struct row *row, struct span text)
-{
-    text = text_trim(text);
-    if (text_starts_with(text, "{") && text_ends_with(text, "}"))
-        text = text_trim(span_slice(text, 1, text.size - 1));
-    char *name = span_dup(text);
-    if (row_find(row, name)) {
-        row_refuse(row, name, "is a field, but its name would be the answer; write {{%s}}", name);
-        blame_key(plan, "answer", row);
-    }
-    free(name);
-}
-
 void prompt_plan_answer(const struct prompt_plan *plan, struct row *row, struct buf *out)
 {
-    fill(plan, "answer", &plan->answer, !plan->answer.count, row, out);
-    if (row_ok(row) && plan->answer.count && !template_has_placeholder(&plan->answer))
-        check_fixed_answer(plan, row, buf_span(out));
+    if (!row_ok(row))
+        return;
+    gold_plan_fill(&plan->answer, row, out);
+    if (!row_ok(row))
+        blame_key(plan, "answer", row);
 }

@@ -1,12 +1,13 @@
 /* The [prompt] table: how a row becomes messages and a gold answer. */
 #pragma once
 
-#include "envs/custom/template.h"
+#include "envs/custom/gold.h"
 
 /* Borrows from the environment's definition. */
 struct prompt_plan {
     struct fields place; /* For blaming a line later on. */
-    struct text_template system, user, answer;
+    struct text_template system, user;
+    struct gold_plan answer;
     char *messages; /* The field that holds ready messages, or NULL. */
 };
 

@@ -159,12 +159,28 @@ static void fill_part(const struct template_part *part, struct row *row, size_t 
     json_decref(value);
 }
 
+json_t *template_list_at(struct row *row, const char *path)
+{
+    json_t *value = look_up(row, path);
+    if (json_is_array(value))
+        return value;
+    json_decref(value);
+    return json_incref(row_list(row, path));
+}
+
+char *template_field_name(struct span given)
+{
+    struct span name = text_trim(given);
+    if (text_starts_with(name, "{{") && text_ends_with(name, "}}"))
+        name = text_trim(span_slice(name, 2, name.size - 2));
+    return span_dup(name);
+}
+
 static size_t count_items(struct row *row, struct span field)
 {
-    const char *path = path_of(row, field, SIZE_MAX);
-    json_t *value = look_up(row, path);
-    size_t count = json_array_size(json_is_array(value) ? value : row_list(row, path));
-    json_decref(value);
+    json_t *list = template_list_at(row, path_of(row, field, SIZE_MAX));
+    size_t count = json_array_size(list);
+    json_decref(list);
     return count;
 }
 

@@ -29,3 +29,9 @@ bool template_uses(const struct text_template *t, const char *field);
 
 /* Whether it is one placeholder, for a list or for a CSV cell that spells a list of strings. */
 bool template_gives_list(const struct text_template *t, struct row *row);
+
+/* A new reference to the list that {{#each path}} would go through, or NULL after a problem. */
+json_t *template_list_at(struct row *row, const char *path);
+
+/* For a key that names a field, with or without the braces that templates need. Free it. */
+char *template_field_name(struct span given);

@@ -20,7 +20,7 @@ enum {
     MAX_TRIES = 4,
     FIRST_PAUSE_MS = 250,
     PAUSE_GROWTH = 4,
-    MAX_RETRY_AFTER_S = 120,
+    MAX_RETRY_AFTER_S = 301, /* The Hub counts requests in windows of five minutes. */
     BAR_WIDTH = 20,
 };
 
@@ -105,7 +105,9 @@ static bool check_transfer(CURL *easy, CURLcode result, const struct sink *sink,
     if (result == CURLE_FILESIZE_EXCEEDED || sink->bytes > MAX_BYTES)
         return error_fail(err, "the file is over the limit of %d GiB", MAX_GIB);
     if (status == 401 || status == 403)
-        return error_fail(err, "HTTP %ld (a private or gated data set needs HF_TOKEN)", status);
+        return error_fail(
+            err, "HTTP %ld (a private or gated data set needs HF_TOKEN, or `hf auth login`)",
+            status);
     if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR)
         return error_fail(err, "%s", curl_easy_strerror(result));
     if (status != 200)
@@ -136,14 +138,41 @@ static bool may_pass(CURL *easy, CURLcode result)
 struct retry {
     bool may_help;
     unsigned after_ms; /* What the server asked for, or 0. */
+    long status;
 };
+
+/* Of a parameter such as `;t=55`; -1 if there is none. */
+static long parameter_of(const char *header, char name)
+{
+    for (const char *at = header; (at = strchr(at, ';'));) {
+        at += 1 + strspn(at + 1, " ");
+        if (at[0] == name && at[1] == '=')
+            return strtol(at + 2, NULL, 10);
+    }
+    return -1;
+}
+
+/* The Hub says `RateLimit: "api";r=0;t=55`: no requests remain for 55 s, rounded down. */
+static curl_off_t seconds_until_quota(CURL *easy)
+{
+    struct curl_header *header;
+    if (curl_easy_header(easy, "RateLimit", 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
+        parameter_of(header->value, 'r') != 0)
+        return 0;
+    long seconds = parameter_of(header->value, 't');
+    return seconds < MAX_RETRY_AFTER_S ? seconds + 1 : MAX_RETRY_AFTER_S;
+}
 
 static struct retry judge_retry(CURL *easy, CURLcode result)
 {
-    curl_off_t seconds = 0;
-    curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds);
+    long status = 0;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_off_t seconds = status == 429 ? seconds_until_quota(easy) : 0;
+    if (seconds <= 0)
+        curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &seconds);
     seconds = seconds < MAX_RETRY_AFTER_S ? seconds : MAX_RETRY_AFTER_S;
-    return (struct retry){may_pass(easy, result), seconds > 0 ? (unsigned)seconds * 1000 : 0};
+    return (struct retry){may_pass(easy, result), seconds > 0 ? (unsigned)seconds * 1000 : 0,
+                          status};
 }
 
 static bool try_once(const struct download *download, FILE *out, struct retry *retry,
@@ -167,13 +196,15 @@ static bool try_once(const struct download *download, FILE *out, struct retry *r
     return ok;
 }
 
-bool download_to(const struct download *download, FILE *out, struct error *err)
+bool download_to(const struct download *download, FILE *out, long *status, struct error *err)
 {
     unsigned pause_ms = FIRST_PAUSE_MS;
     for (int tries = 1;; tries++, pause_ms *= PAUSE_GROWTH) {
         struct retry retry;
         struct error why = {0};
-        if (try_once(download, out, &retry, &why))
+        bool ok = try_once(download, out, &retry, &why);
+        *status = retry.status;
+        if (ok)
             return true;
         if (!retry.may_help || tries == MAX_TRIES)
             return error_fail(err, "%s", why.text);

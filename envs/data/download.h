@@ -13,5 +13,5 @@ struct download {
 };
 
 /* Follows redirects, and starts afresh a few times after a failure that may pass. `out` is an empty
- * file, and on success has been flushed. */
-bool download_to(const struct download *download, FILE *out, struct error *err);
+ * file, and on success has been flushed. `status` is that of the last reply, or 0. */
+bool download_to(const struct download *download, FILE *out, long *status, struct error *err);

@@ -17,6 +17,9 @@
 #include "base/text.h"
 #include "envs/data/download.h"
 #include "envs/data/duckdb.h"
+#include "envs/data/shards.h"
+
+enum { MAX_TOKEN_BYTES = 16384 };
 
 static const char *variable(const char *name)
 {
@@ -86,29 +89,86 @@ static bool write_cache_path(struct buf *path, const struct hub_file *file, stru
     return true;
 }
 
+/* Where `hf auth login` keeps its token. The caller frees the result. */
+static char *login_path(void)
+{
+    static const struct {
+        const char *variable, *rest;
+    } PLACES[] = {{"HF_TOKEN_PATH", ""},
+                  {"HF_HOME", "/token"},
+                  {"XDG_CACHE_HOME", "/huggingface/token"},
+                  {"HOME", "/.cache/huggingface/token"}};
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
+        const char *start = variable(PLACES[i].variable), *home = variable("HOME");
+        if (start && home && text_starts_with(span_of(start), "~/"))
+            return mem_printf("%s%s%s", home, start + 1, PLACES[i].rest);
+        if (start)
+            return mem_printf("%s%s", start, PLACES[i].rest);
+    }
+    return NULL;
+}
+
+static bool may_use_login(void)
+{
+    static const char *const YES[] = {"1", "on", "yes", "true"};
+    const char *disabled = variable("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    for (size_t i = 0; disabled && i < COUNT_OF(YES); i++)
+        if (text_equal_any_case(span_of(disabled), span_of(YES[i])))
+            return false;
+    return !variable("HF_TOKEN");
+}
+
+/* A login that cannot be read is none, since public data needs none. */
+static void read_login(struct buf *token)
+{
+    char *path = login_path();
+    struct buf text = {0};
+    if (path && file_read(path, MAX_TOKEN_BYTES, &text, &(struct error){0}))
+        buf_add_span(token, text_trim(buf_span(&text)));
+    if (strpbrk(buf_text(token), "\r\n"))
+        buf_free(token);
+    buf_free(&text);
+    free(path);
+}
+
 static bool read_token(struct buf *token, struct error *err)
 {
     const char *given = variable("HF_TOKEN");
-    buf_add_span(token, text_trim(span_of(given ? given : "")));
+    if (given)
+        buf_add_span(token, text_trim(span_of(given)));
+    else if (may_use_login())
+        read_login(token);
     return !strpbrk(buf_text(token), "\r\n") ||
            error_invalid(err, "HF_TOKEN has a line break in it; set it to the token alone");
+}
+
+static bool download_or_explain(struct download download, FILE *out, struct error *err)
+{
+    long status;
+    struct error why = {0};
+    bool ok = download_to(&download, out, &status, &why);
+    /* A login that has expired must not keep anyone from public data. */
+    if (!ok && status == 401 && download.token && may_use_login()) {
+        download.token = NULL;
+        ok = download_to(&download, out, &status, &why);
+    }
+    if (ok)
+        return true;
+    err->is_absent = status == 401 || status == 403 || status == 404;
+    return error_fail(
+        err, "cannot download %s: %s; try again, or set the argument `data` to a local copy",
+        download.url, why.text);
 }
 
 static bool download_file(const struct hub_file *file, FILE *out, struct error *err)
 {
     struct buf url = {0}, token = {0};
-    bool ok = write_url(&url, file, err) && read_token(&token, err);
-    if (ok) {
-        struct download download = {.url = url.data,
-                                    .label = file->repo,
-                                    .token = token.size ? token.data : NULL,
-                                    .sha256 = file->sha256};
-        ok = download_to(&download, out, err) ||
-             error_fail(err,
-                        "cannot download %s: %s; try again, or set the argument `data` to a "
-                        "local copy",
-                        url.data, err->text);
-    }
+    bool ok = write_url(&url, file, err) && read_token(&token, err) &&
+              download_or_explain((struct download){.url = url.data,
+                                                    .label = file->repo,
+                                                    .token = token.size ? token.data : NULL,
+                                                    .sha256 = file->sha256},
+                                  out, err);
     buf_free(&url);
     buf_free(&token);
     return ok;
@@ -189,5 +249,45 @@ char *hub_fetch(const struct hub_file *file, struct error *err)
               (access(cached.data, F_OK) == 0 || store_under_lock(&named, cached.data, err));
     if (!ok)
         buf_free(&cached);
+    return cached.data;
+}
+
+/* Their number is not in their names, so the first that the Hub refuses is the end. */
+static bool fetch_later_shards(const struct hub_file *first, struct error *err)
+{
+    struct error why = {0};
+    for (int index = 1; index < SHARDS_MAX && !why.kind; index++) {
+        struct hub_file shard = *first;
+        char *name = shards_converted_name(first->path, index);
+        shard.path = name;
+        free(hub_fetch(&shard, &why));
+        free(name);
+    }
+    if (!why.kind || why.is_absent)
+        return true;
+    *err = why;
+    return false;
+}
+
+char *hub_fetch_shards(const struct hub_file *first, struct error *err)
+{
+    struct buf cached = {0};
+    if (!shards_is_first_converted(first->path))
+        return hub_fetch(first, err);
+    if (!write_cache_path(&cached, first, err))
+        return NULL;
+    /* While this is there, shards may be missing. */
+    char *marker = mem_printf("%s.unfinished", cached.data), *folder = file_folder_of(marker);
+    if (access(cached.data, F_OK) != 0 && file_make_folders(folder, &(struct error){0}))
+        file_write(marker, span_of(""), 0644, &(struct error){0});
+    bool is_unfinished = access(marker, F_OK) == 0;
+    char *path = hub_fetch(first, err);
+    if (path && (!is_unfinished || fetch_later_shards(first, err)))
+        unlink(marker);
+    else
+        buf_free(&cached);
+    free(path);
+    free(folder);
+    free(marker);
     return cached.data;
 }

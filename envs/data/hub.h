@@ -13,3 +13,7 @@ struct hub_file {
 /* Downloads `file` unless it is in the cache. Returns its path there, which the caller frees, or
  * NULL. Blocks. */
 char *hub_fetch(const struct hub_file *file, struct error *err);
+
+/* The same and, if `first` is a `0000.parquet`, puts the shards that follow it beside it. It must
+ * name its revision. */
+char *hub_fetch_shards(const struct hub_file *first, struct error *err);

@@ -93,7 +93,7 @@ static bool read_row(struct reading *r)
         return refuse_next(r, "a row, which is a JSON object");
     struct span text = take_value(r);
     r->sink->count++;
-    if (r->sink->skips && r->sink->skips(r->sink->arg, text))
+    if (r->sink->rows.skips && r->sink->rows.skips(r->sink->arg, text))
         return true;
     json_t *value = r->row->value = parse(r, text);
     bool ok = value && r->sink->on_row(r->sink->arg, r->row) && row_ok(r->row);
@@ -131,7 +131,77 @@ static bool read_members(struct reading *r, char closer)
             return refuse_next(r, is_list ? "a comma or the list's closing bracket"
                                           : "a comma or the closing brace");
     }
+    return true;
+}
+
+static bool read_end(struct reading *r)
+{
     return scanner_peek(&r->scanner) == EOF || refuse_next(r, "nothing after the list");
+}
+
+static void skip_value(struct scanner *s)
+{
+    int byte = scanner_peek(s);
+    if (byte == '"' || byte == '{' || byte == '[') {
+        scanner_take(s);
+        return;
+    }
+    while (byte != EOF && byte != ',' && byte != '}' && scanner_accept(s, (char)byte))
+        byte = scanner_peek(s);
+}
+
+static bool read_list_or_keyed(struct reading *r)
+{
+    if (scanner_accept(&r->scanner, '['))
+        return read_members(r, ']');
+    return scanner_accept(&r->scanner, '{') ? read_members(r, '}')
+                                            : refuse_next(r, "a list of rows");
+}
+
+/* What is left of `path` below the member `key`, or NULL if it leads elsewhere. */
+static const char *path_below(const char *path, struct span key)
+{
+    if (!key.size || key.size > strlen(path) || memcmp(path, key.data, key.size) != 0)
+        return NULL;
+    return !path[key.size] ? "" : path[key.size] == '.' ? path + key.size + 1 : NULL;
+}
+
+/* The rest of an object, of which only the value at `path` has rows. */
+static bool read_under(struct reading *r, const char *path, bool *is_found)
+{
+    while (!scanner_accept(&r->scanner, '}')) {
+        if (scanner_peek(&r->scanner) != '"')
+            return refuse_next(r, "a key in quotes or the closing brace");
+        json_t *key = parse(r, take_value(r));
+        const char *below = path_below(path, json_span(key));
+        bool ok = key && (scanner_accept(&r->scanner, ':') || refuse_next(r, "a colon"));
+        json_decref(key);
+        *is_found |= below && !*below;
+        if (ok && below && !*below)
+            ok = read_list_or_keyed(r);
+        else if (ok && below && scanner_accept(&r->scanner, '{'))
+            ok = read_under(r, below, is_found);
+        else
+            skip_value(&r->scanner);
+        if (!ok)
+            return false;
+        if (!scanner_accept(&r->scanner, ',') && scanner_peek(&r->scanner) != '}')
+            return refuse_next(r, "a comma or the closing brace");
+    }
+    return true;
+}
+
+static bool read_nested(struct reading *r)
+{
+    const char *path = r->sink->rows.under;
+    bool is_found = false;
+    if (!scanner_accept(&r->scanner, '{'))
+        return refuse_next(r, "an object or a list");
+    if (!read_under(r, path, &is_found))
+        return false;
+    return is_found ? read_end(r)
+                    : error_invalid(r->row->err, "%s has no key `%s`; check `rows` under [data]",
+                                    r->row->file, path);
 }
 
 /* A first pass. A file that breaks off among such members counts as keyed, so that the second pass
@@ -158,7 +228,8 @@ static bool read_keyed_or_lines(struct reading *r)
         return error_invalid(r->row->err, "cannot read %s twice: %s; give a regular file",
                              r->row->file, strerror(errno));
     scanner_start(&r->scanner);
-    return keyed && scanner_accept(&r->scanner, '{') ? read_members(r, '}') : read_lines(r);
+    return keyed && scanner_accept(&r->scanner, '{') ? read_members(r, '}') && read_end(r)
+                                                     : read_lines(r);
 }
 
 bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink)
@@ -169,7 +240,9 @@ bool json_rows_read(FILE *in, enum json_origin origin, struct row_sink *sink)
     scanner_start(&r.scanner);
     bool ok;
     if (scanner_accept(&r.scanner, '['))
-        ok = read_members(&r, ']');
+        ok = read_members(&r, ']') && read_end(&r);
+    else if (origin == JSON_FROM_DOCUMENT && sink->rows.under)
+        ok = read_nested(&r);
     else if (origin == JSON_FROM_DOCUMENT)
         ok = read_keyed_or_lines(&r);
     else

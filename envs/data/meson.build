@@ -15,6 +15,7 @@ data = declare_dependency(
     'reader.c',
     'row.c',
     'scanner.c',
+    'shards.c',
     'source.c',
     c_args: '-DROLLQ_BUILD_DUCKDB="@0@"'.format(duckdb.found() ? duckdb.full_path() : ''),
     dependencies: [base, dependency('threads')],

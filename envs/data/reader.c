@@ -31,8 +31,8 @@ static bool read_and_close(FILE *in, struct row_sink sink)
     return ok;
 }
 
-bool data_skim_file(const char *path, row_skip_fn skips, row_fn on_row, void *arg,
-                    struct error *err)
+bool data_read_file_with(const char *path, struct row_selection rows, row_fn on_row, void *arg,
+                         struct error *err)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
@@ -45,12 +45,12 @@ bool data_skim_file(const char *path, row_skip_fn skips, row_fn on_row, void *ar
     }
     return read_and_close(
         in,
-        (struct row_sink){.file = path, .on_row = on_row, .skips = skips, .arg = arg, .err = err});
+        (struct row_sink){.file = path, .on_row = on_row, .rows = rows, .arg = arg, .err = err});
 }
 
 bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *err)
 {
-    return data_skim_file(path, NULL, on_row, arg, err);
+    return data_read_file_with(path, (struct row_selection){0}, on_row, arg, err);
 }
 
 bool data_read_stdin(row_fn on_row, void *arg, struct error *err)

@@ -10,10 +10,8 @@
 #include "envs/data/row.h"
 
 bool data_read_file(const char *path, row_fn on_row, void *arg, struct error *err);
-
-/* The same, but it may leave out the rows that `skips` picks. `skips` may be NULL. */
-bool data_skim_file(const char *path, row_skip_fn skips, row_fn on_row, void *arg,
-                    struct error *err);
+bool data_read_file_with(const char *path, struct row_selection rows, row_fn on_row, void *arg,
+                         struct error *err);
 
 /* JSON Lines, or a list of objects, from standard input. */
 bool data_read_stdin(row_fn on_row, void *arg, struct error *err);

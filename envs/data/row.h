@@ -29,6 +29,12 @@ typedef bool (*row_fn)(void *arg, struct row *row);
 /* Looks at the text of a JSON row. If it returns true, the row is neither parsed nor checked. */
 typedef bool (*row_skip_fn)(void *arg, struct span text);
 
+/* Which of a file's rows to read. {0} is all of them. */
+struct row_selection {
+    row_skip_fn skips; /* Those that it picks may be left out. */
+    const char *under; /* The key, or keys with dots between, that holds a JSON document's rows. */
+};
+
 /* Formats a field's path. Valid until the next call. */
 const char *row_path(struct row *row, const char *format, ...) PRINTF_LIKE(2);
 

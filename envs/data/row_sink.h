@@ -6,7 +6,7 @@
 struct row_sink {
     const char *file; /* For messages. */
     row_fn on_row;
-    row_skip_fn skips; /* May be NULL. */
+    struct row_selection rows;
     void *arg;
     struct error *err;
     size_t count; /* Rows met so far, skipped ones included. */

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "envs/data/shards.h"
 
 char *data_resolve_path(const char *folder, const char *path)
 {
@@ -43,8 +44,9 @@ static char *file_if_present(const char *folder, const char *path)
     struct stat status;
     if (stat(whole, &status) == 0 && S_ISREG(status.st_mode))
         return whole;
+    char *first = shards_find_first(whole);
     free(whole);
-    return NULL;
+    return first;
 }
 
 static char *find_path(const char *folder, const char *real_folder, const char *path)
@@ -82,9 +84,31 @@ static char *locate(const struct data_source *source, const struct data_table *t
                     struct error *err)
 {
     if (source->kind == DATA_HUB)
-        return hub_fetch(&table->hub, err);
+        return table->names_one_file ? hub_fetch(&table->hub, err)
+                                     : hub_fetch_shards(&table->hub, err);
     return data_source_is_file(source) ? mem_strdup(source->path)
                                        : data_find_file(source->path, table->paths, err);
+}
+
+bool data_read_shards(const char *first, struct row_selection rows, row_fn on_row, void *arg,
+                      struct error *err)
+{
+    json_t *paths = shards_list(first, err);
+    bool ok = paths;
+    for (size_t i = 0; i < json_array_size(paths) && ok; i++)
+        ok = data_read_file_with(json_string_value(json_array_get(paths, i)), rows, on_row, arg,
+                                 err);
+    json_decref(paths);
+    return ok;
+}
+
+static bool stands_alone(const struct data_source *source, const struct data_table *table,
+                         const char *path)
+{
+    if (data_source_is_file(source))
+        return true;
+    return table->names_one_file && (source->kind == DATA_HUB ||
+                                     strcmp(file_name_of(path), file_name_of(*table->paths)) == 0);
 }
 
 bool data_read(const struct data_source *source, const struct data_table *table, row_fn on_row,
@@ -93,7 +117,9 @@ bool data_read(const struct data_source *source, const struct data_table *table,
     if (source->kind == DATA_SAMPLE)
         return data_read_text("sample.jsonl", span_of(table->sample), on_row, arg, err);
     char *path = locate(source, table, err);
-    bool ok = path && data_skim_file(path, table->skips, on_row, arg, err);
+    bool ok = path && (stands_alone(source, table, path)
+                           ? data_read_file_with(path, table->rows, on_row, arg, err)
+                           : data_read_shards(path, table->rows, on_row, arg, err));
     free(path);
     return ok;
 }

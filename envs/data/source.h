@@ -15,7 +15,8 @@ struct data_table {
     const char *const *paths; /* In a folder, best first, ending with NULL. */
     struct hub_file hub;
     const char *sample; /* Compiled-in JSON Lines. */
-    row_skip_fn skips;  /* As for data_skim_file. */
+    struct row_selection rows;
+    bool names_one_file; /* A user wrote the name, so the first shard stands only for itself. */
 };
 
 /* As file_resolve, and "~/" is the home folder: no shell has seen a path from TOML or JSON. */
@@ -30,8 +31,13 @@ bool data_source_is_file(const struct data_source *source);
 
 /* The first of the NULL-terminated `paths` that is in `folder`, which the caller frees. Leading
  * folders of a path may be missing, if `folder` itself has their names: "a/b/c.json" is also
- * found as "c.json" in ".../a/b". The error lists what was looked for. */
+ * found as "c.json" in ".../a/b". The name of an only shard finds the first of several. The error
+ * lists what was looked for. */
 char *data_find_file(const char *folder, const char *const *paths, struct error *err);
+
+/* As data_read_file_with, for `first` and any shards that follow it. */
+bool data_read_shards(const char *first, struct row_selection rows, row_fn on_row, void *arg,
+                      struct error *err);
 
 /* Passes each row of `table` to `on_row`. Blocks, and may download. `err` must start out clear. */
 bool data_read(const struct data_source *source, const struct data_table *table, row_fn on_row,

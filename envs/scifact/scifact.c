@@ -12,7 +12,10 @@
     "You check scientific claims against evidence. Analyse the abstract inside <think></think>, "  \
     "quoting it and citing its sentences by number. Then put SUPPORT or CONTRADICT in \\boxed{}."
 
-#define HUB_FILE(path) {"allenai/scifact", "refs/convert/parquet", path, NULL}
+#define HUB_FILE(path)                                                                             \
+    {                                                                                              \
+        "allenai/scifact", "refs/convert/parquet", path, NULL                                      \
+    }
 
 static const char *const LABELS[] = {"SUPPORT", "CONTRADICT", NULL};
 
@@ -156,7 +159,7 @@ static bool read_corpus(const struct data_source *data, bool may_skip, struct ev
                         struct error *err)
 {
     struct data_table corpus = CORPUS;
-    corpus.skips = may_skip ? is_uncited : NULL;
+    corpus.rows.skips = may_skip ? is_uncited : NULL;
     if (!data_source_is_file(data))
         return data_read(data, &corpus, on_paper, e, err);
     struct data_source folder = {.kind = DATA_PATH, .path = file_folder_of(data->path)};

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from env_commands import jsonl, refusal, show
 from mock_hub import RESET, mock_hub
 
 BODY = b'{"n":1}\n{"n":2}\n'
@@ -88,6 +89,8 @@ CUT_SHORT = (200, {"Content-Length": 999}, b"x" * 99)
     [
         ((503, {}, b"busy"), 0.25),
         ((429, {"Retry-After": 1}, b""), 1),
+        ((429, {"RateLimit": '"api";r=0;t=0'}, b""), 1),
+        ((429, {"RateLimit": '"api";r=9;t=55'}, b""), 0.25),
         (RESET, 0.25),
         (CUT_SHORT, 0.25),
     ],
@@ -97,6 +100,81 @@ def test_a_passing_failure_is_tried_again_from_the_start(rollq, hub, fault, paus
     process = fetch(rollq, *FILE, sha256(BODY).hexdigest())
     assert output(process) == BODY
     assert f"trying again in {pause} s" in process.log and len(hub.requests) == 2
+
+
+@pytest.mark.parametrize("seconds, pause", [(55, 56), (10**30, 301)])
+def test_the_wait_for_the_hubs_quota_is_honoured_up_to_a_limit(rollq, hub, seconds, pause):
+    hub.routes[URL] = (429, {"ratelimit": f'"resolvers"; r=0; t={seconds}'}, b"")
+    process = fetch(rollq, *FILE)
+    process.wait_for_log(f"trying again in {pause} s")
+    process.kill()
+
+
+def test_a_login_is_found_where_the_hubs_client_keeps_it(rollq, hub, tmp_path):
+    cache = Path(rollq.env["XDG_CACHE_HOME"])
+    files = {
+        "cache": cache / "huggingface/token",
+        "home": tmp_path / "token",
+        "own": tmp_path / "t",
+    }
+    for token, path in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{token}\n")
+    for variables, sent in [
+        ({"HF_TOKEN": ""}, "Bearer cache"),
+        ({"HF_HOME": str(tmp_path)}, "Bearer home"),
+        ({"HF_TOKEN_PATH": "~/t", "HOME": str(tmp_path)}, "Bearer own"),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+        ({"HF_TOKEN": TOKEN, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "0"}, f"Bearer {TOKEN}"),
+    ]:
+        rollq.env |= variables
+        fetch(rollq, *FILE).wait(status=1)
+        assert hub.requests.pop() == (URL, sent)
+
+
+def test_an_expired_login_does_not_block_public_data(rollq, hub, tmp_path):
+    (tmp_path / "token").write_text("old")
+    hub.faults, hub.routes[URL] = [(401, {}, b"")], (200, {}, BODY)
+    assert output(fetch(rollq, *FILE, env={"HF_TOKEN": "", "HF_HOME": str(tmp_path)})) == BODY
+    assert hub.requests == [(URL, "Bearer old"), (URL, None)]
+
+
+def story(number):
+    return {"title": f"{number}", "text": "A tale.", "culprit_ids": [f"Ann {number}"]}
+
+
+def culprits(rollq, **args):
+    return [example["answer"] for example in show(rollq, "WhoDunItHolmes", **args)]
+
+
+def test_every_converted_shard_is_downloaded_once_even_after_a_failure(rollq, hub, tmp_path):
+    folder = "/datasets/kjgpta/WhoDunIt/resolve/refs%2Fconvert%2Fparquet/default/train"
+    copy = "COPY (FROM read_json('/dev/stdin')) TO 'a.parquet'"
+    for n in range(2):
+        rows = jsonl([story(n)])
+        subprocess.run(["duckdb", "-c", copy], input=rows, text=True, cwd=tmp_path, check=True)
+        hub.routes[f"{folder}/000{n}.parquet"] = (200, {}, (tmp_path / "a.parquet").read_bytes())
+    hub.faults = [hub.routes[f"{folder}/0000.parquet"], (400, {}, b"")]
+    assert "0001.parquet: HTTP 400" in rollq("env", "show", "WhoDunItHolmes", status=1).stderr
+    for _ in range(2):
+        assert culprits(rollq) == ["Ann 0", "Ann 1"]
+    assert [path[-12:-8] for path, _ in hub.requests] == ["0000", "0001", "0001", "0002"]
+
+
+@pytest.mark.parametrize(
+    "name", ["data/train-0000%d-of-00003-f%d.parquet", "default/train/000%d.parquet"]
+)
+def test_every_shard_in_a_folder_is_read_in_order(rollq, name):
+    paths = [rollq.cwd / "a[1]" / name.replace("%d", str(n)) for n in range(3)]
+    paths[0].parent.mkdir(parents=True)
+    select = "SELECT 't' AS title, 'A tale.' AS text, 'Ann %d' AS culprit_ids"
+    sql = ";".join(f"COPY ({select % n}) TO '{path}'" for n, path in enumerate(paths))
+    subprocess.run(["duckdb", "-c", sql], check=True)
+    assert culprits(rollq, data="a[1]") == ["Ann 0", "Ann 1", "Ann 2"]
+    assert culprits(rollq, data=paths[0]) == ["Ann 0"]
+    if "-of-" in name:
+        paths[1].unlink()
+        assert "train-00001-of-00003 is missing" in refusal(rollq, "WhoDunItHolmes", data="a[1]")
 
 
 def test_the_fourth_failure_is_final(rollq, hub):
