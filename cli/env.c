@@ -143,6 +143,8 @@ static void check(const struct selection *s, struct error *err)
     bool ok = env_check_services(s->env, err) &&
               env_load(s->env, s->split, on_example, &listing, err) &&
               check_other_split(s, &other, err);
+    if (ok)
+        env_warn_of_idle_turns(s->env, env_max_turns(s->env));
     if (ok && env_is_hosted(s->env))
         check_hosted(s, &listing, &other, err);
     else if (ok && check_rewards(s->env, listing.kept, err))
@@ -155,7 +157,8 @@ static int run_check(int argc, char **argv)
     const struct usage usage = {
         .command = "env check",
         .summary = "Shows whether the reward can be gamed: what the gold answer earns, and what\n"
-                   "replies that know nothing earn. Fails if a gold answer is marked wrong.\n"
+                   "replies that know nothing earn. Fails if a gold answer is marked wrong, as it\n"
+                   "is stored or as a model would write it.\n"
                    "Python code and judges are tried on 5 examples, unless -n gives a number.",
         .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'",
     };

@@ -1,6 +1,7 @@
 #include <ctype.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "envs/env.h"
 #include "envs/registry.h"
 
@@ -160,6 +161,46 @@ bool env_is_costly(const struct env *env)
     return env->is_costly || env_is_hosted(env);
 }
 
+bool env_scores_at_once(const struct env *env)
+{
+    for (size_t i = 0; i < env->rubric.count; i++)
+        if (env->rubric.rewards[i].ask)
+            return false;
+    return !env->type->episode;
+}
+
+bool env_compares_for_free(const struct env *env)
+{
+    const struct reward *correctness = &env->rubric.rewards[env->rubric.correctness_at];
+    return env_has_gold(env) && (!correctness->ask || env->has_ready_scorers);
+}
+
+struct env *env_correctness_view(const struct env *env)
+{
+    struct env *view = mem_new(1, sizeof *view);
+    *view = *env;
+    view->rubric.rewards[0] = env->rubric.rewards[env->rubric.correctness_at];
+    view->rubric.correctness_at = 0;
+    view->rubric.count = env->rubric.count > 0;
+    return view;
+}
+
+char *env_required_mark(const struct env *env)
+{
+    const struct parser *parser = &env->rubric.parser;
+    if (parser->extract == EXTRACT_XML)
+        return mem_printf("<%s>", parser->answer_field);
+    return parser->extract == EXTRACT_BOXED && parser->strict ? mem_strdup("\\boxed") : NULL;
+}
+
+void env_warn_of_idle_turns(const struct env *env, unsigned max_turns)
+{
+    if (max_turns > 1 && !env->tools && !env->type->episode)
+        log_warning("%s has no tools, so a rollout ends with its first reply although max_turns is "
+                    "%u; for more turns add [[tools]], or write a Python environment",
+                    env->name, max_turns);
+}
+
 /* Completes `sink` from the environment. */
 static bool load(struct env *env, enum env_split split, struct example_sink sink, struct error *err)
 {
@@ -205,7 +246,8 @@ json_t *env_load_first(struct env *env, enum env_split split, int64_t count, str
 
 bool env_check_scorers(struct env *env, struct error *err)
 {
-    return !env->type->check_scorers || env->type->check_scorers(env, err);
+    env->has_ready_scorers = !env->type->check_scorers || env->type->check_scorers(env, err);
+    return env->has_ready_scorers;
 }
 
 bool env_check_services(struct env *env, struct error *err)

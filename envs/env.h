@@ -56,6 +56,22 @@ bool env_guesses_form(const struct env *env);
 /* Whether scoring may be slow, or cost money. */
 bool env_is_costly(const struct env *env);
 
+/* Whether env_score finishes without a call. */
+bool env_scores_at_once(const struct env *env);
+
+/* Whether an answer can now be compared with the gold one, with no service and no user's code. */
+bool env_compares_for_free(const struct env *env);
+
+/* `env` with no reward but the one that says whether an answer is right. It borrows everything
+ * from `env`, and serves only to score; release it with free(). */
+struct env *env_correctness_view(const struct env *env);
+
+/* What a reply must hold to have an answer: "\\boxed", an opening tag, or NULL. Free it. */
+char *env_required_mark(const struct env *env);
+
+/* Warns if `max_turns` is above 1, and nothing can follow the first reply. */
+void env_warn_of_idle_turns(const struct env *env, unsigned max_turns);
+
 /* Passes every example of `split` to `on_example`, always in the same order. Blocks, and may
  * download. A split with no examples is an error. Afterwards the tools are ready. */
 bool env_load(struct env *env, enum env_split split, env_example_fn on_example, void *arg,

@@ -23,6 +23,7 @@ struct env {
     bool scores_groups;       /* See env_scores_groups. */
     bool is_costly;           /* See env_is_costly. */
     bool keeps_state;         /* See env_keeps_state. */
+    bool has_ready_scorers;   /* Set by env_check_scorers. */
     bool downloads;           /* Starts as whether `data` is absent. */
     json_t *tools;            /* Owned. */
     unsigned max_turns;       /* Starts as 1. */

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 #include "base/text.h"
+#include "cli/env/earning_check.h"
 #include "cli/env/scoring.h"
 
 enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
@@ -219,6 +220,26 @@ static bool applies(enum trick trick, const struct env *env, bool has_gold)
            (has_gold && (trick == BOXED_GOLD || trick == BARE_GOLD));
 }
 
+static bool judge(struct env *env, const json_t *examples, const struct totals totals[TRICK_COUNT],
+                  struct error *err)
+{
+    fflush(stdout);
+    bool can_be_earned = check_earning(env, examples, err);
+    const struct totals *gold = &totals[GOLD];
+    if (gold->wrong && env_guesses_form(env))
+        log_warning("the form of the gold replies was guessed; give [parser] an `example`, such as "
+                    "\"Answer: {{answer}}\"");
+    else if (gold->wrong && env_has_gold(env))
+        return error_fail(err,
+                          "the gold answer is marked wrong on %zu of %zu examples, first on "
+                          "example %zu; see it with `rollq env show`",
+                          gold->wrong, json_array_size(examples), gold->first_wrong);
+    else if (!env_is_hosted(env) && has_any_gold(examples) && gold->reward <= totals[EMPTY].reward)
+        log_warning("the gold answer, in the parser's form, earns no more than an empty reply; "
+                    "check the rewards and their weights");
+    return can_be_earned;
+}
+
 bool check_rewards(struct env *env, const json_t *examples, struct error *err)
 {
     size_t count = json_array_size(examples);
@@ -248,13 +269,5 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
         json_decref(totals[trick].counts);
     }
     buf_free(&guesses.joined);
-    if (ok && totals[GOLD].wrong && env_guesses_form(env))
-        log_warning("the form of the gold replies was guessed; give [parser] an `example`, such as "
-                    "\"Answer: {{answer}}\"");
-    else if (ok && totals[GOLD].wrong && env_has_gold(env))
-        return error_fail(err,
-                          "the gold answer is marked wrong on %zu of %zu examples, first on "
-                          "example %zu; see it with `rollq env show`",
-                          totals[GOLD].wrong, count, totals[GOLD].first_wrong);
-    return ok;
+    return ok && judge(env, examples, totals, err);
 }

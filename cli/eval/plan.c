@@ -1,6 +1,7 @@
 #include "cli/eval/plan.h"
 
 #include "base/rng.h"
+#include "cli/env/earning_check.h"
 
 static void shuffle(struct plan *plan, int64_t count)
 {
@@ -37,6 +38,8 @@ bool plan_load(struct plan *plan, int64_t count, struct error *err)
         return false;
     if (plan->shuffle_seed >= 0)
         shuffle(plan, count);
+    env_warn_of_idle_turns(plan->env, env_max_turns(plan->env));
+    earning_check_some(plan->env, plan->examples, plan->ids);
     if (env_is_custom(plan->env))
         plan->env_print = fingerprint(plan->env);
     return true;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "cli/env/earning_check.h"
 #include "proto/store/create.h"
 
 enum { FINGERPRINT_DIGITS = 32 };
@@ -10,6 +11,7 @@ enum { FINGERPRINT_DIGITS = 32 };
 struct collector {
     struct frozen_source *frozen;
     int64_t max_examples;
+    struct earning_sample sample;
 };
 
 static bool collect(void *arg, json_t *example, struct error *err)
@@ -18,6 +20,7 @@ static bool collect(void *arg, json_t *example, struct error *err)
     struct collector *c = arg;
     if (c->frozen->count == c->max_examples)
         return true;
+    earning_sample_offer(&c->sample, example);
     json_write(&c->frozen->examples, example);
     buf_add_text(&c->frozen->examples, "\n");
     c->frozen->count++;
@@ -49,12 +52,19 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
 {
     const struct planned_source *planned = &file->sources[at];
     struct frozen_source *frozen = &data->sources[at];
-    struct collector collector = {frozen, planned->max_examples};
-    if (!env_load(planned->env, planned->split, collect, &collector, err)) {
+    struct collector collector = {.frozen = frozen, .max_examples = planned->max_examples};
+    bool is_loaded = env_load(planned->env, planned->split, collect, &collector, err);
+    if (is_loaded)
+        earning_sample_check(&collector.sample, planned->env);
+    earning_sample_free(&collector.sample);
+    if (!is_loaded) {
         buf_free(&frozen->examples);
         return false;
     }
     warn_unless_held_out(data, file, at);
+    if (planned->owns_env || planned->split == ENV_TRAIN)
+        env_warn_of_idle_turns(planned->env, (unsigned)json_integer_value(
+                                                 json_object_get(planned->settings, "max_turns")));
     json_object_update_new(planned->settings, json_pack("{so sI}", "examples_fingerprint",
                                                         fingerprint(&frozen->examples), "examples",
                                                         (json_int_t)frozen->count));

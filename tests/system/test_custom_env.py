@@ -183,6 +183,105 @@ def test_a_list_of_answers_is_kept_beside_its_first(rollq):
     rollq("env", "check", env)
 
 
+def test_a_strict_box_takes_the_gold_answer_in_any_form_that_it_takes_a_reply(rollq):
+    cases = {
+        "(B)": {"(B)": 1, "B": 1, "B) text": 1, "(C)": 0},
+        "\\text{B}": {"B": 1, "\\text{(B)}": 1, "C": 0},
+        "J. K. Rowling": {"J. K. Rowling": 1, "J. R. R. Tolkien": 0, "J": 0},
+    }
+    rows = [{"answer": a, "completion": f"\\boxed{{{r}}}"} for a in cases for r in cases[a]]
+    expected = [reward for case in cases.values() for reward in case.values()]
+    for env in (write_env(rollq.cwd), ARC, "ai2-arc", "bio-search-l2"):
+        assert [line["reward"] for line in score_rows(rollq, env, rows, strict=True)] == expected
+
+
+ANSWER = {"user": "{{q}}", "answer": "{{a}}"}
+
+
+@pytest.mark.parametrize(
+    "keys, stored, gold",
+    [
+        ({"answer_after": "####"}, "#### Steps\n2 + 2\n####  4 \n", "4"),
+        ({"answer_in_box": True}, "So $\\boxed{\\frac{1}{2}}$.", "\\frac{1}{2}"),
+        ({"answer_choices": "{{c.text}}"}, 1, "y"),
+        ({"answer_choices": "c.text", "answer_first_index": 1}, "1", "x"),
+        ({"answer_choices": ["A", "B", "C"]}, 2.0, "C"),
+    ],
+)
+def test_the_gold_answer_is_taken_from_the_form_that_it_is_stored_in(rollq, keys, stored, gold):
+    rows = [{"q": "?", "a": stored, "c": {"text": ["x", "y"]}}]
+    assert show(rollq, write_env(rollq.cwd, rows, prompt=ANSWER | keys))[0]["answer"] == gold
+
+
+def test_rows_may_lie_under_a_key(rollq):
+    rows = [{"q": "1?", "a": "A"}, {"q": "2?", "a": "B"}]
+    around = {"n": -1.5e3, "ok": True, "text": 'a "}', "examples2": [{}], "more": {"examples": []}}
+    expected = show(rollq, write_env(rollq.cwd, rows))
+
+    def env(document, **keys):
+        (rollq.cwd / "d.json").write_text(document)
+        return write_env(rollq.cwd, rows, data={"train": "d.json"} | keys)
+
+    flat = json.dumps(around | {"examples": rows, "last": None}, indent=1)
+    assert show(rollq, env(flat, rows="examples")) == expected
+    assert show(rollq, env(flat, rows="examples"), data="train.jsonl") == expected
+    nested = json.dumps({"data": around | {"examples": dict(enumerate(rows))}})
+    assert show(rollq, env(nested, rows="data.examples")) == expected
+    assert "d.json has no key `exampels`" in refusal(rollq, env(flat, rows="exampels"))
+    assert "expected a list of rows" in refusal(rollq, env(flat, rows="n"))
+    assert "expected nothing after" in refusal(rollq, env(flat + flat, rows="examples"))
+    assert "cut short" in refusal(rollq, env(flat[:-3], rows="examples"))
+    assert 'add rows = "examples"' in refusal(rollq, env(json.dumps({"examples": rows})))
+
+
+def test_rows_with_a_blank_answer_may_be_skipped_and_are_then_named(rollq):
+    rows = [{"q": "?", "a": a} for a in ("A", " ", None, 0)] + [{"q": "?"}] * 10
+    assert "skip_blank_answers = true" in refusal(rollq, write_env(rollq.cwd, rows))
+    assert "skip_blank_answers = true" in refusal(rollq, write_env(rollq.cwd, rows[::2]))
+    data = {"train": "train.jsonl", "skip_blank_answers": True}
+    env = write_env(rollq.cwd, rows, data=data)
+    assert [example["answer"] for example in show(rollq, env)] == ["A", "0"]
+    log = rollq("env", "show", env).stderr
+    assert "skipped 12 rows with a blank answer: train.jsonl:2, train.jsonl:3, train.jsonl:5" in log
+    assert "train.jsonl:12, ..." in log
+    assert "`q` is missing" in refusal(rollq, write_env(rollq.cwd, [{"a": "A"}], data=data))
+
+
+def test_a_star_stands_for_every_shard_and_a_number_for_one(rollq):
+    for n in range(3):
+        (rollq.cwd / f"t-0000{n}-of-00003.jsonl").write_text(jsonl([{"q": "?", "a": n}]))
+    for name, answers in [("*", "012"), ("00000", "0")]:
+        env = write_env(rollq.cwd, data={"train": f"t-{name}-of-00003.jsonl"})
+        for args in ({}, {"data": "."}):
+            assert [example["answer"] for example in show(rollq, env, **args)] == list(answers)
+
+
+def test_a_constant_prompt_is_allowed(rollq):
+    text = 'Pick a number, as {"n": 1} or in \\boxed{q}.'
+    assert user_text(rollq, text, {"q": "?"}) == text
+
+
+def test_turns_that_cannot_be_taken_get_a_notice(rollq):
+    notice = "ends with its first reply although max_turns is 3"
+    assert notice in rollq("env", "check", write_env(rollq.cwd, max_turns=3)).stderr
+    env = write_env(rollq.cwd)
+    assert "max_turns" not in rollq("env", "check", env).stderr
+    with_tools = {"id": "bio-search-l2", "args": {"data": "sample"}, "max_turns": 3}
+    write_run_file(rollq.cwd / "run.toml", env=[{"id": env, "max_turns": 3}, with_tools])
+    assert rollq("run", "run.toml", "--check").stderr.count(notice) == 1
+
+
+def test_an_image_is_stored_once_when_info_leaves_the_messages_out(rollq):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0K"}}
+    rows = [{"chat": [{"role": "user", "content": [image]}], "a": "A"}] * 2
+    prompt = {"messages": "chat", "answer": "{{a}}"}
+    whole = rollq("env", "show", write_env(rollq.cwd, rows, prompt=prompt))
+    assert whole.stderr.count("stores each image or sound twice") == 1
+    env = write_env(rollq.cwd, rows, prompt=prompt, data={"train": "train.jsonl", "info": ["a"]})
+    lean = rollq("env", "show", env)
+    assert lean.stdout.count("iVBORw0K") == len(rows) and not lean.stderr
+
+
 HTTP = {"type": "http", "url": "http://127.0.0.1:1"}
 
 
@@ -207,7 +306,13 @@ HTTP = {"type": "http", "url": "http://127.0.0.1:1"}
         ({"prompt": {"user": "{{q}} \times", "answer": "A"}}, "write \\\\times"),
         ({"prompt": {"user": "{{q}} \theta", "answer": "A"}}, "write \\\\theta"),
         ({"prompt": {"user": "{{q}}", "answer": "\text{A}"}}, "write \\\\text"),
-        ({"prompt": {"user": "What is {q}?", "answer": "A"}}, "`prompt.user` has no placeholder"),
+        ({"prompt": {"user": "What is {q}?", "answer": "A"}}, "its name; write {{q}}"),
+        ({"prompt": {"user": "q", "answer": "A"}}, "its name; write {{q}}"),
+        ({"prompt": ANSWER | {"answer_after": "####"}}, "train.jsonl:1: the row has no ####"),
+        ({"prompt": ANSWER | {"answer_in_box": True}}, "train.jsonl:1: the row has no \\boxed"),
+        ({"prompt": ANSWER | {"answer_choices": ["x", "y"]}}, "choices are numbered 0 to 1"),
+        ({"prompt": ANSWER | {"answer_choices": "q"}}, "`q` must be a list"),
+        ({"prompt": ANSWER | {"answer_first_index": 1}}, "needs `answer_choices`"),
         ({"prompt": {"user": "{{q}}", "answer": "{a}"}}, "write {{a}}"),
         ({"prompt": {"user": "{{q}}", "answer": "a"}}, "write {{a}}"),
         (
