@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "cli/env/earning_check.h"
 #include "proto/store/create.h"
 
 enum { FINGERPRINT_DIGITS = 32 };
@@ -12,6 +13,7 @@ struct collector {
     int64_t max_examples;
     struct sha256 *hash;
     struct buf line;
+    struct earning_sample sample;
 };
 
 static bool collect(void *arg, json_t *example, struct error *err)
@@ -20,6 +22,7 @@ static bool collect(void *arg, json_t *example, struct error *err)
     struct collector *c = arg;
     if (c->frozen->count == c->max_examples)
         return true;
+    earning_sample_offer(&c->sample, example);
     buf_truncate(&c->line, 0);
     json_write(&c->line, example);
     buf_add_text(&c->line, "\n");
@@ -80,6 +83,9 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
     struct frozen_source *frozen = &data->sources[at];
     struct collector collector = {frozen, planned->max_examples, .hash = sha256_new()};
     bool is_loaded = env_load(planned->env, planned->split, collect, &collector, err);
+    if (is_loaded)
+        earning_sample_check(&collector.sample, planned->env);
+    earning_sample_free(&collector.sample);
     char digest[SHA256_HEX_SIZE];
     sha256_finish(collector.hash, digest);
     buf_free(&collector.line);
@@ -88,6 +94,9 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
         return false;
     }
     warn_unless_held_out(data, file, at, digest);
+    if (planned->owns_env || planned->split == ENV_TRAIN)
+        env_warn_of_idle_turns(planned->env, (unsigned)json_integer_value(
+                                                 json_object_get(planned->settings, "max_turns")));
     json_object_update_new(planned->settings,
                            json_pack("{ss# sI}", "examples_fingerprint", digest, FINGERPRINT_DIGITS,
                                      "examples", (json_int_t)frozen->count));
