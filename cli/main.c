@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
+#include "base/log.h"
 #include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
@@ -36,12 +38,30 @@ static const struct menu MENU = {
     .count = COUNT_OF(COMMANDS),
 };
 
+/* libuv and ZeroMQ abort if they cannot open what they start with. */
+static bool has_enough_files(const char *command)
+{
+    enum { MIN_FILES = 16, MIN_FILES_WITH_ZEROMQ = 32 };
+    bool has_zeromq = strcmp(command, "run") == 0 || strcmp(command, "broker") == 0 ||
+                      strcmp(command, "worker") == 0;
+    unsigned needed = has_zeromq ? MIN_FILES_WITH_ZEROMQ : MIN_FILES;
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur >= needed || loop_raise_file_limit() >= needed)
+        return true;
+    log_error("the limit of %u open files is too low; raise it with `ulimit -n` to at least %u",
+              (unsigned)limit.rlim_max, needed);
+    return false;
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "--version") == 0) {
         puts("rollq " ROLLQ_VERSION);
         return 0;
     }
+    if (!has_enough_files(argc > 1 ? argv[1] : ""))
+        return ERROR_FAILED;
     /* A peer that hangs up is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
     /* Every host must then order a Python set alike. Later, other threads may be reading. */

@@ -42,7 +42,6 @@ static void on_stop(void *stopped, int signal)
 
 static int serve(const struct sim_settings *settings)
 {
-    loop_raise_file_limit();
     struct error err = {0};
     struct sim *sim = sim_new(settings, &err);
     if (!sim)

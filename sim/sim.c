@@ -325,7 +325,9 @@ struct sim *sim_new(const struct sim_settings *settings, struct error *err)
                                 .on_end = on_sequence_end};
     batch_init(&sim->batch);
     sim->stepper = timer_new(step, sim);
-    sim->server = httpd_new(settings->address, MAX_REQUEST_BYTES, route, sim, err);
+    struct httpd_limits limits = {MAX_REQUEST_BYTES, .max_connections = 65000, .file_percent = 95,
+                                  .idle_seconds = 120};
+    sim->server = httpd_new(settings->address, limits, route, sim, err);
     if (sim->server)
         return sim;
     sim_free(sim);

@@ -6,7 +6,11 @@
 #include "base/metrics.h"
 #include "base/net/loop.h"
 
-enum { LAG_PROBE_MS = 100, MAX_BODY_BYTES = 4096 };
+enum { LAG_PROBE_MS = 100 };
+
+/* Nearly all descriptors are left for the process's real work. */
+static const struct httpd_limits LIMITS = {
+    .max_body_bytes = 4096, .max_connections = 128, .file_percent = 5, .idle_seconds = 30};
 
 static const double LAG_BOUNDS[] = {0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10};
 
@@ -103,7 +107,7 @@ static void on_request(void *arg, struct httpd_request *request)
 struct exporter *exporter_open(const char *address, struct error *err)
 {
     struct exporter *e = mem_new(1, sizeof *e);
-    e->server = httpd_new(address, MAX_BODY_BYTES, on_request, e, err);
+    e->server = httpd_new(address, LIMITS, on_request, e, err);
     if (!e->server) {
         error_add_context(err, "--http");
         free(e);

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/log.h"
 #include "base/net/loop.h"
 #include "base/text.h"
+
+enum { MIN_CONNECTIONS = 4, BACKLOG = 65535, STARVED_PAUSE_MS = 100 };
 
 struct httpd {
     struct MHD_Daemon *daemon;
@@ -15,11 +18,19 @@ struct httpd {
     uv_idle_t *busy;     /* Runs while the daemon has work that no event will announce. */
     struct timer *timer; /* For the next idle connection to expire. */
     struct list suspended;
-    size_t max_body_bytes;
+    struct list clients; /* That it is waiting for, the longest first. */
+    unsigned client_count;
+    bool is_starved, has_warned;
+    struct httpd_limits limits;
     httpd_handler_fn handler;
     void *arg;
     char *url;
     const char *const *headers;
+};
+
+struct client {
+    struct list link;
+    int fd;
 };
 
 struct exchange {
@@ -35,11 +46,36 @@ struct exchange {
 };
 
 static void on_busy(uv_idle_t *handle);
+static void on_readable(uv_poll_t *handle, int status, int events);
+
+/* With no descriptor free the daemon stops accepting until a connection ends. If it has none, it
+ * tries again at once, for ever. */
+static bool pause_if_starved(struct httpd *server)
+{
+    int spare = server->client_count ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_starved = !server->client_count && spare < 0 && (errno == EMFILE || errno == ENFILE);
+    if (spare >= 0)
+        close(spare);
+    if (is_starved && !server->has_warned)
+        log_warning("%s cannot take a connection: too many files are open; raise `ulimit -n`",
+                    server->url);
+    server->has_warned |= is_starved;
+    if (is_starved) {
+        uv_poll_stop(server->poll);
+        timer_start(server->timer, STARVED_PAUSE_MS, 0);
+    } else if (server->is_starved) {
+        uv_poll_start(server->poll, UV_READABLE, on_readable);
+    }
+    server->is_starved = is_starved;
+    return is_starved;
+}
 
 static void serve(void *arg)
 {
     struct httpd *server = arg;
     uv_idle_stop(server->busy);
+    if (pause_if_starved(server))
+        return;
     MHD_run(server->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms;
     if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES)
@@ -59,6 +95,41 @@ static void on_readable(uv_poll_t *handle, int status, int events)
 {
     (void)status, (void)events;
     serve(handle->data);
+}
+
+static struct client *client_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* The daemon then closes it, as if the client had gone. What has been sent still arrives. */
+static void hang_up_if_full(struct httpd *server, struct list *link)
+{
+    if (server->client_count < server->limits.max_connections)
+        return;
+    list_remove(link);
+    shutdown(CONTAINER_OF(link, struct client, link)->fd, SHUT_RDWR);
+}
+
+static void on_connection(void *arg, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct httpd *server = arg;
+    struct client *c = *context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = c = mem_new(1, sizeof *c);
+        c->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        server->client_count++;
+        if (!list_empty(&server->clients))
+            hang_up_if_full(server, server->clients.next);
+        list_append(&server->clients, &c->link);
+        return;
+    }
+    server->client_count--;
+    list_remove(&c->link);
+    free(c);
+    /* A daemon that was full listens again only when it is next run. */
+    uv_idle_start(server->busy, on_busy);
 }
 
 static void resume(struct exchange *x)
@@ -93,6 +164,7 @@ void httpd_reply(struct httpd_request *request, unsigned status, const char *con
     x->response =
         mem_check(MHD_create_response_from_buffer_with_free_callback(body->size, body->data, free));
     *body = (struct buf){0};
+    list_append(&x->server->clients, &client_of(x->connection)->link);
     MHD_add_response_header(x->response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     MHD_add_response_header(x->response, "X-Content-Type-Options", "nosniff");
     for (const char *const *header = x->server->headers; header && *header; header += 2)
@@ -112,7 +184,7 @@ void httpd_reply_text(struct httpd_request *request, unsigned status, const char
  * early refusal as a broken connection. */
 static void receive(struct exchange *x, struct span part)
 {
-    x->too_large |= part.size > x->server->max_body_bytes - x->body.size;
+    x->too_large |= part.size > x->server->limits.max_body_bytes - x->body.size;
     if (!x->too_large)
         buf_add_span(&x->body, part);
 }
@@ -120,9 +192,10 @@ static void receive(struct exchange *x, struct span part)
 static void handle(struct exchange *x)
 {
     x->handled = true;
+    list_remove(&client_of(x->connection)->link);
     x->request.body = buf_span(&x->body);
     if (x->too_large) {
-        char *text = mem_printf("The body is over %zu bytes.\n", x->server->max_body_bytes);
+        char *text = mem_printf("The body is over %zu bytes.\n", x->server->limits.max_body_bytes);
         httpd_reply_text(&x->request, MHD_HTTP_CONTENT_TOO_LARGE, text);
         free(text);
     } else {
@@ -164,10 +237,11 @@ static enum MHD_Result on_request(void *arg, struct MHD_Connection *connection, 
 static void on_request_end(void *arg, struct MHD_Connection *connection, void **state,
                            enum MHD_RequestTerminationCode why)
 {
-    (void)arg, (void)connection, (void)why;
     struct exchange *x = *state;
     if (!x)
         return;
+    if (why == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        hang_up_if_full(arg, &client_of(connection)->link);
     if (x->response)
         MHD_destroy_response(x->response);
     buf_free(&x->body);
@@ -206,8 +280,7 @@ static int listen_on(const char *address, struct error *err)
         return -1;
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(fd, HTTPD_MAX_CONNECTIONS) != 0) {
+        bind(fd, found->ai_addr, found->ai_addrlen) != 0 || listen(fd, BACKLOG) != 0) {
         error_set(err, ERROR_FAILED, "cannot listen on %s: %s; %s", address, strerror(errno),
                   errno == EADDRINUSE ? "stop the program that holds the port, or choose another"
                                       : "choose another address");
@@ -242,20 +315,30 @@ static void join_loop(struct httpd *server)
     uv_poll_start(server->poll, UV_READABLE, on_readable);
 }
 
-struct httpd *httpd_new(const char *address, size_t max_body_bytes, httpd_handler_fn handler,
+static struct httpd_limits within_file_limit(struct httpd_limits limits)
+{
+    uint64_t share = loop_raise_file_limit() * limits.file_percent / 100;
+    if (share < limits.max_connections)
+        limits.max_connections = share > MIN_CONNECTIONS ? (unsigned)share : MIN_CONNECTIONS;
+    return limits;
+}
+
+struct httpd *httpd_new(const char *address, struct httpd_limits limits, httpd_handler_fn handler,
                         void *arg, struct error *err)
 {
     int fd = listen_on(address, err);
     if (fd < 0)
         return NULL;
     struct httpd *server = mem_new(1, sizeof *server);
-    *server = (struct httpd){.max_body_bytes = max_body_bytes, .handler = handler, .arg = arg};
+    *server = (struct httpd){.limits = within_file_limit(limits), .handler = handler, .arg = arg};
     list_init(&server->suspended);
+    list_init(&server->clients);
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, HTTPD_MAX_CONNECTIONS, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, HTTPD_IDLE_SECONDS, NULL},
-        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, server->limits.max_connections, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, limits.idle_seconds, NULL},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, server},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
         {MHD_OPTION_END, 0, NULL},
     };
     server->daemon =
@@ -284,9 +367,9 @@ void httpd_free(struct httpd *server)
     list_foreach (node, &server->suspended)
         resume(CONTAINER_OF(node, struct exchange, suspended));
     loop_close_and_free(server->poll);
+    MHD_stop_daemon(server->daemon);
     loop_close_and_free(server->busy);
     timer_free(server->timer);
-    MHD_stop_daemon(server->daemon);
     free(server->url);
     free(server);
 }

@@ -1,12 +1,18 @@
 /* An HTTP server on the event loop: libmicrohttpd, with no threads.
  *
- * Each connection takes a descriptor, so a busy server wants loop_raise_file_limit. */
+ * When it has as many connections as it may, the one that has waited longest for its client makes
+ * room for the next, so idle clients cannot keep others out. */
 #pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
 
-enum { HTTPD_MAX_CONNECTIONS = 65000, HTTPD_IDLE_SECONDS = 120 };
+struct httpd_limits {
+    size_t max_body_bytes; /* A longer body gets status 413 and never reaches the handler. */
+    unsigned max_connections;
+    unsigned file_percent; /* Connections take at most this much of the limit on open files. */
+    unsigned idle_seconds;
+};
 
 /* Valid until it is answered, even if the client has gone, or until the server is freed. */
 struct httpd_request {
@@ -21,8 +27,8 @@ typedef void (*httpd_handler_fn)(void *arg, struct httpd_request *request);
 struct httpd;
 
 /* `address` is HOST:PORT or [IPV6]:PORT. An empty host is loopback, and port 0 is any free port.
- * A body over `max_body_bytes` gets status 413 and never reaches the handler. */
-struct httpd *httpd_new(const char *address, size_t max_body_bytes, httpd_handler_fn handler,
+ * Raises the limit on open files. */
+struct httpd *httpd_new(const char *address, struct httpd_limits limits, httpd_handler_fn handler,
                         void *arg, struct error *err);
 
 /* Hangs up on requests not yet answered. Not for use inside the handler. */
