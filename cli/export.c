@@ -8,14 +8,15 @@
 #include "cli/commands.h"
 #include "cli/inspect/run_command.h"
 #include "cli/supervise/private_redis.h"
-#include "proto/record.h"
+#include "proto/record_reader.h"
 #include "proto/store/create.h"
 #include "proto/store/state.h"
 #include "proto/store/streams.h"
 
 enum { FOLLOW_POLL_MS = 50 };
 
-struct export {
+struct export
+{
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
     int64_t last_round;    /* The highest step of a round that has been read to its end. */
@@ -59,20 +60,17 @@ static bool print_entry(void *arg, const struct group_entry *entry, struct error
         x->lost++;
         return true;
     }
-    json_t *rollout, *record = !entry->has_record ? json_object()
-                               : x->failures      ? record_decode_unscored(entry->record, err)
-                                                  : record_decode(entry->record, err);
-    if (!record)
+    struct record *record = entry->has_record ? record_open(entry->record, x->failures, err) : NULL;
+    if (entry->has_record && !record)
         return error_prefix(err, "entry %s", entry->id);
     note_place(x, entry);
-    size_t index;
-    json_array_foreach (json_object_get(record, "rollouts"), index, rollout)
-        if (x->no_tokens)
-            json_object_del(rollout, "segments");
     json_t *line = describe_entry(x, entry);
-    json_object_update_new(line, record);
-    json_print_line(line);
+    if (record)
+        record_print(record, line, !x->no_tokens, stdout);
+    else
+        json_print_line(line);
     json_decref(line);
+    record_free(record);
     return !ferror(stdout);
 }
 

@@ -25,6 +25,7 @@ proto = declare_dependency(
     'figures.c',
     'findings.c',
     'record.c',
+    'record_reader.c',
     'sampling.c',
     'settings.c',
     'settings_change.c',

@@ -43,10 +43,3 @@ struct group_record {
 };
 
 void record_encode(struct buf *out, const struct group_record *group);
-
-/* The record as JSON, with the segments' arrays as lists of numbers. Checks the format, and that
- * each segment's arrays agree and its logprobs are finite. */
-json_t *record_decode(struct span bytes, struct error *err);
-
-/* The same for a group that failed, whose rollouts have no rewards. */
-json_t *record_decode_unscored(struct span bytes, struct error *err);

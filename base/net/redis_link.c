@@ -208,6 +208,19 @@ static void take_reply(struct redis_link *link, redisReply *reply)
         deliver(link, p);
 }
 
+/* hiredis would keep a buffer the size of a large reply until more arrives. */
+static bool read_reply(struct redis_link *link, void **reply)
+{
+    enum { MAX_KEPT_BYTES = 1 << 20 };
+    bool is_large = link->reader->len > MAX_KEPT_BYTES;
+    bool ok = redisReaderGetReply(link->reader, reply) == REDIS_OK;
+    if (*reply && is_large && !link->reader->len) {
+        redisReaderFree(link->reader);
+        link->reader = mem_check(redisReaderCreate());
+    }
+    return ok;
+}
+
 static void on_data(void *arg, struct span data)
 {
     struct redis_link *link = arg;
@@ -215,7 +228,7 @@ static void on_data(void *arg, struct span data)
     redisReaderFeed(link->reader, data.data, data.size);
     while (link->reader) {
         void *reply = NULL;
-        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK)
+        if (!read_reply(link, &reply))
             redis_link_close(link, "the server there does not speak Redis's protocol");
         else if (reply)
             take_reply(link, reply);

@@ -1,27 +1,34 @@
 #include "broker/monitor/transcripts.h"
 
+#include "base/list.h"
 #include "base/net/loop.h"
 #include "base/text.h"
-#include "proto/record.h"
+#include "proto/record_reader.h"
 #include "proto/store/search.h"
 #include "proto/store/store.h"
 
-enum { TRANSCRIPTS_AT_ONCE = 4 };
+enum { MAX_LOOKUPS = 4, MAX_SHOWN_BYTES = 4 << 20 };
 
 static const char NO_REDIS[] = "Redis is not answering. Try again when it is back.\n";
 
 struct lookup {
-    uv_work_t work;                /* First, so that the two convert. */
     struct httpd_request *request; /* NULL while the place is free. */
     enum group_stream stream;
-    bool decoding, decoded;
-    struct buf record, json;
+    int64_t id[2];
+    struct list line;
 };
 
+/* A record may be large, so one is held at a time: that of the first in line. */
 struct transcripts {
+    uv_work_t work; /* First, so that the two convert. */
     struct redis *redis;
     const char *run;
-    struct lookup lookups[TRANSCRIPTS_AT_ONCE];
+    struct lookup lookups[MAX_LOOKUPS];
+    struct list line;
+    struct lookup *current;
+    bool is_pool_done;
+    struct buf record, json;
+    const char *problem;
 };
 
 static void refuse(struct lookup *l, unsigned status, const char *text)
@@ -30,49 +37,66 @@ static void refuse(struct lookup *l, unsigned status, const char *text)
     l->request = NULL;
 }
 
+static void fetch_next(struct transcripts *t);
+
 static void decode(uv_work_t *work)
 {
-    struct lookup *l = (struct lookup *)work;
-    struct error ignored;
-    json_t *rollout, *record = l->stream == STREAM_FAILURES
-                                   ? record_decode_unscored(buf_span(&l->record), &ignored)
-                                   : record_decode(buf_span(&l->record), &ignored);
-    size_t index;
-    json_array_foreach (json_object_get(record, "rollouts"), index, rollout)
-        json_object_del(rollout, "segments");
-    if (record)
-        json_write(&l->json, record);
-    json_decref(record);
-    buf_free(&l->record);
+    struct transcripts *t = (struct transcripts *)work;
+    struct record *record = record_open(buf_span(&t->record), t->current->stream == STREAM_FAILURES,
+                                        &(struct error){0});
+    t->problem = NULL;
+    if (!record)
+        t->problem = "This group cannot be read. `rollq audit` says more.\n";
+    else if (!record_preview(record, MAX_SHOWN_BYTES, &t->json))
+        t->problem = "This group is too large to show. `rollq export` prints it.\n";
+    record_free(record);
+    buf_free(&t->record);
 }
 
 static void on_decoded(uv_work_t *work, int status)
 {
     (void)status;
-    struct lookup *l = (struct lookup *)work;
-    if (l->json.size)
-        httpd_reply(l->request, 200, "application/json", &l->json);
+    struct transcripts *t = (struct transcripts *)work;
+    if (t->problem)
+        httpd_reply_text(t->current->request, 500, t->problem);
     else
-        refuse(l, 500, "This group cannot be read. `rollq audit` says more.\n");
-    *l = (struct lookup){.decoded = true};
+        httpd_reply(t->current->request, 200, "application/json", &t->json);
+    buf_free(&t->json);
+    t->current->request = NULL;
+    t->is_pool_done = true;
+    fetch_next(t);
 }
 
 static void on_record(void *arg, const struct span *record, const char *refusal)
 {
     (void)refusal;
-    struct lookup *l = arg;
-    if (!record) {
-        refuse(l, 503, NO_REDIS);
-    } else if (!record->size) {
-        refuse(l, 404,
+    struct transcripts *t = arg;
+    if (record && record->size) {
+        buf_add_span(&t->record, *record);
+        t->is_pool_done = false;
+        uv_queue_work(uv_default_loop(), &t->work, decode, on_decoded);
+        return;
+    }
+    if (record)
+        refuse(t->current, 404,
                "This group is not in the stream. It has been trimmed or rewound, or is "
                "still to come.\n");
-    } else {
-        buf_add_span(&l->record, *record);
-        l->decoding = true;
-        l->decoded = false;
-        uv_queue_work(uv_default_loop(), &l->work, decode, on_decoded);
+    else
+        refuse(t->current, 503, NO_REDIS);
+    fetch_next(t);
+}
+
+static void fetch_next(struct transcripts *t)
+{
+    for (struct list *node; (node = list_pop(&t->line));) {
+        struct lookup *l = t->current = CONTAINER_OF(node, struct lookup, line);
+        if (redis_ready(t->redis)) {
+            store_fetch_group(t->redis, t->run, l->stream, l->id, on_record, t);
+            return;
+        }
+        refuse(l, 503, NO_REDIS);
     }
+    t->current = NULL;
 }
 
 static bool read_pair(const char *text, int64_t pair[2])
@@ -89,8 +113,9 @@ static void on_found(void *arg, const json_t *found)
         refuse(l, 503, NO_REDIS);
         return;
     }
-    json_write(&l->json, found);
-    httpd_reply(l->request, 200, "application/json", &l->json);
+    struct buf json = {0};
+    json_write(&json, found);
+    httpd_reply(l->request, 200, "application/json", &json);
     l->request = NULL;
 }
 
@@ -123,8 +148,8 @@ void transcripts_serve(struct transcripts *t, struct httpd_request *request, con
     struct span name = {path, strcspn(path, "/")};
     struct group_search search = {.stream = stream_named(name)};
     bool is_search = !path[name.size];
-    int64_t pair[2];
-    struct lookup *l = t->lookups, *end = l + TRANSCRIPTS_AT_ONCE;
+    int64_t pair[2] = {0};
+    struct lookup *l = t->lookups, *end = l + MAX_LOOKUPS;
     while (l < end && l->request)
         l++;
     if (search.stream == STREAMS || (!is_search && !read_pair(path + name.size + 1, pair))) {
@@ -135,13 +160,14 @@ void transcripts_serve(struct transcripts *t, struct httpd_request *request, con
         httpd_reply_text(request, 503, NO_REDIS);
     } else if (l == end) {
         httpd_reply_text(request, 429, "Other transcripts are being read. Try again.\n");
-    } else {
+    } else if (is_search) {
         l->request = request;
-        l->stream = search.stream;
-        if (is_search)
-            store_search_groups(t->redis, t->run, &search, on_found, l);
-        else
-            store_fetch_group(t->redis, t->run, search.stream, pair, on_record, l);
+        store_search_groups(t->redis, t->run, &search, on_found, l);
+    } else {
+        *l = (struct lookup){request, search.stream, .id = {pair[0], pair[1]}};
+        list_append(&t->line, &l->line);
+        if (!t->current)
+            fetch_next(t);
     }
 }
 
@@ -150,6 +176,8 @@ struct transcripts *transcripts_new(struct redis *redis, const char *run)
     struct transcripts *t = mem_new(1, sizeof *t);
     t->redis = redis;
     t->run = run;
+    t->is_pool_done = true;
+    list_init(&t->line);
     return t;
 }
 
@@ -157,11 +185,11 @@ void transcripts_free(struct transcripts *t)
 {
     if (!t)
         return;
-    for (struct lookup *l = t->lookups; l < t->lookups + TRANSCRIPTS_AT_ONCE; l++) {
-        if (l->decoding)
-            loop_run_until(&l->decoded);
-        else if (l->request)
+    list_init(&t->line);
+    if (!t->is_pool_done)
+        loop_run_until(&t->is_pool_done);
+    for (struct lookup *l = t->lookups; l < t->lookups + MAX_LOOKUPS; l++)
+        if (l->request)
             refuse(l, 503, "The broker is stopping.\n");
-    }
     free(t);
 }

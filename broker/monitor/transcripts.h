@@ -1,5 +1,5 @@
-/* Answers requests for one group's transcripts, as JSON without the token arrays. Decoding a large
- * group is slow, so it happens off the loop. */
+/* Answers requests for one group's transcripts, as JSON without the token arrays, and cut if it
+ * is long. Reading a large group is slow, so it happens off the loop. */
 #pragma once
 
 #include "base/net/httpd.h"

@@ -2,26 +2,25 @@
 
 #include <inttypes.h>
 
-#include "proto/record.h"
+#include "proto/record_reader.h"
 #include "proto/store/streams.h"
 
-static bool record_matches(const struct audit *a, const json_t *record, const struct delivery *d)
+static bool record_matches(const struct audit *a, const struct record *record,
+                           const struct delivery *d)
 {
-    const json_t *rollouts = json_object_get(record, "rollouts");
     uint64_t hash = 0;
-    for (size_t i = 0; i < json_array_size(rollouts); i++)
-        hash = hash_reward(
-            hash, json_number_value(json_object_get(json_array_get(rollouts, i), "reward")));
+    for (size_t i = 0; i < record_rollout_count(record); i++)
+        hash = hash_reward(hash, record_reward(record, i));
     return hash == d->rewards_hash &&
-           json_array_size(rollouts) == a->settings->sources[d->source].group_size &&
-           json_integer_value(json_object_get(record, "seq")) == (json_int_t)d->seq &&
-           json_integer_value(json_object_get(record, "example")) == d->example;
+           record_rollout_count(record) == a->settings->sources[d->source].group_size &&
+           record_number(record, "seq") == (int64_t)d->seq &&
+           record_number(record, "example") == d->example;
 }
 
 static void check_entry(struct audit *a, const struct group_entry *e, struct delivery *d)
 {
     struct error why;
-    json_t *record = record_decode(e->record, &why);
+    struct record *record = record_open(e->record, false, &why);
     if (!d || d->found)
         audit_fault(a, "%sentry %s has no delivery of its own in the ledger",
                     d ? "duplicate: " : "", e->id);
@@ -37,7 +36,7 @@ static void check_entry(struct audit *a, const struct group_entry *e, struct del
                     e->id, d->seq);
     if (d)
         d->found = true;
-    json_decref(record);
+    record_free(record);
 }
 
 static bool take_group(void *arg, const struct group_entry *entry, struct error *err)

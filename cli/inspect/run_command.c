@@ -1,5 +1,6 @@
 #include "cli/inspect/run_command.h"
 
+#include <malloc.h>
 #include <uv.h>
 
 #include "base/log.h"
@@ -8,6 +9,8 @@
 #include "cli/supervise/private_redis.h"
 #include "proto/store/create.h"
 #include "proto/store/store.h"
+
+enum { LARGE_BLOCK_BYTES = 1 << 20 };
 
 enum { CREATION_POLL_MS = 50, CREATION_WAIT_MS = 3600000 };
 
@@ -38,6 +41,8 @@ int run_command(struct usage usage, int argc, char **argv,
                 void (*act)(const struct run_connection *c, void *arg, struct error *err),
                 void *arg)
 {
+    /* Otherwise the heap keeps the room of each large group that has been read. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     struct run_connection c = {0};
     const char *url = getenv("REDIS_URL");
     struct operand operands[3] = {{.name = "RUN", .text = &c.run}};

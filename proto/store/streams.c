@@ -4,7 +4,7 @@
 #include "proto/store/calls.h"
 #include "proto/store/spread.h"
 
-enum { GROUP_PAGE = 32, LEDGER_PAGE = 2048 };
+enum { GROUP_PAGE = 32, GROUP_PAGE_BYTES = 4 << 20, LEDGER_PAGE = 2048 };
 
 const char *const ENTRY_NUMBER_NAMES[] = {"step", "index",  "generation",  "version",    "expected",
                                           "done", "failed", "min_version", "max_version"};
@@ -89,6 +89,8 @@ static bool take_groups(struct redis *redis, struct group_reader *reader, const 
             entry.has_record = true;
             entry.record = buf_span(&records[i].bytes);
         }
+        if (entry.record.size > reader->largest_bytes)
+            reader->largest_bytes = entry.record.size;
         bool is_missing = records[i].place.key && !entry.record.size;
         if (is_missing && !(ok = check_loss(redis, reader, &entry, records[i].place, err)))
             break;
@@ -101,14 +103,25 @@ static bool take_groups(struct redis *redis, struct group_reader *reader, const 
     return ok;
 }
 
+/* Redis sends a page whole, so its length is judged by the largest record so far. While few have
+ * been seen, it is no longer than their number. */
+static size_t next_page_length(const struct group_reader *reader)
+{
+    size_t length = GROUP_PAGE_BYTES / (reader->largest_bytes + 1), seen = (size_t)reader->at.count;
+    length = length < seen ? length : seen;
+    return length < 1 ? 1 : length < GROUP_PAGE ? length : GROUP_PAGE;
+}
+
 bool store_read_groups(struct redis *redis, struct group_reader *reader, struct error *err)
 {
     const char *run = reader->settings->name, *stream = STREAM_NAMES[reader->stream];
     bool ok = true;
-    for (size_t count = GROUP_PAGE; ok && count == GROUP_PAGE;) {
+    for (bool is_full = true; ok && is_full;) {
+        size_t length = next_page_length(reader);
         redisReply *page = redis_call(
-            redis, stream_next_page(run, stream, &reader->at, reader->last_id, GROUP_PAGE), err);
-        count = resp_count(page);
+            redis, stream_next_page(run, stream, &reader->at, reader->last_id, (int64_t)length),
+            err);
+        is_full = resp_count(page) == length;
         ok = page && take_groups(redis, reader, page, err);
         freeReplyObject(page);
     }

@@ -47,7 +47,8 @@ struct group_reader {
     bool (*on_entry)(void *arg, const struct group_entry *entry, struct error *err);
     void *arg;
     struct stream_bookmark at;
-    const char *last_id; /* NULL to read to the end. */
+    const char *last_id;  /* NULL to read to the end. */
+    size_t largest_bytes; /* Private: of the records so far. */
 };
 
 struct ledger_reader {

@@ -1,36 +1,10 @@
 /* Each line is a server's reply to one Bio-Search rollout. Whatever they hold, every request must
  * be valid JSON, and a scored rollout must give a whole record. */
 #include "base/text.h"
+#include "tests/fuzz/checks.h"
 #include "tests/fuzz/fixture.h"
 #include "worker/engine/rollout.h"
 #include "worker/model/turn.h"
-
-static void check_request(struct rollout *r)
-{
-    struct error err;
-    json_t *request = json_parse(
-        rollout_body(r, &(struct request_closing){.model = "model", .cache_salt = "salt"}), &err);
-    REQUIRE(request);
-    json_decref(request);
-}
-
-static void check_record(const struct rollout *r, const struct job *job)
-{
-    const struct rollout_record *rollouts[] = {&r->record};
-    struct buf bytes = {0};
-    record_encode(&bytes, &(struct group_record){.env = "env",
-                                                 .content = job->example,
-                                                 .model = "model",
-                                                 .logprob_mode = "raw",
-                                                 .with_segments = true,
-                                                 .rollouts = rollouts,
-                                                 .rollout_count = 1});
-    struct error err;
-    json_t *record = record_decode(buf_span(&bytes), &err);
-    REQUIRE(record);
-    json_decref(record);
-    buf_free(&bytes);
-}
 
 static void converse(const struct job *job, struct span lines)
 {

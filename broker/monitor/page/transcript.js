@@ -7,6 +7,7 @@ const viewer = find("#viewer");
 const content = find("#viewer .content");
 const STOPS = { max_turns: "out of turns", max_tokens: "out of tokens", context: "context full" };
 const TITLES = { evals: "Evaluation group", filtered: "Filtered group", failures: "Failed group" };
+const CUT_NOTICE = "The longest texts and lists of this large group are cut. rollq export has it all.";
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const toneOf = ({ advantage }) => (advantage > 0 ? "good" : advantage < 0 ? "bad" : "idle");
@@ -69,7 +70,7 @@ function jumpButton(rollout, index) {
   return button;
 }
 
-function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
+function showGroup({ env, example, model, prompt, answer, tools, rollouts, is_cut }) {
   const mean = score(sum(rollouts, (rollout) => rollout.reward) / rollouts.length);
   const size = count(rollouts.length, "rollout");
   const facts = [env, `example ${example}`, size, isScored(rollouts[0]) ? `mean ${mean}` : "failed", model];
@@ -85,6 +86,7 @@ function showGroup({ env, example, model, prompt, answer, tools, rollouts }) {
         "div.aside",
         block("speech", "Reference answer", text(answer)),
         offered && block("speech", "Tools", text(offered)),
+        is_cut && block("speech", "Not all is shown", text(CUT_NOTICE)),
       ),
     ),
     el("div.rollouts", rollouts.map(column)),
