@@ -12,6 +12,7 @@
 #include "base/net/loop.h"
 #include "base/program.h"
 #include "base/seq_map.h"
+#include "base/text.h"
 
 enum {
     TICK_MS = 250,
@@ -24,6 +25,7 @@ enum {
     MAX_ARGUMENTS = 256,
     SIGNAL_STATUS = 128,
     UNAVAILABLE = 503,
+    PARSE_ERROR = -32700,
 };
 
 enum { GREETING_ID = 1, PING_ID = 2 };
@@ -197,10 +199,36 @@ static void take_greeting(struct rpc *rpc, const json_t *response)
         send_request(request_of(node));
 }
 
+static void take_line(struct rpc *rpc, struct span line);
+
+/* A response that cannot be read, as when it nests too deep, becomes an error if its id comes
+ * first. Its request would otherwise wait until its time is up. */
+static void take_unreadable(struct rpc *rpc, struct span line, const struct error *why)
+{
+    char start[64], id[16], key[8];
+    text_copy_printable(start, sizeof start, text_cut(line, sizeof start));
+    if (sscanf(start, "{ \"jsonrpc\" : \"2.0\" , \"id\" : %15[0-9] , \"%7[a-z]", id, key) != 2 ||
+        (strcmp(key, "result") != 0 && strcmp(key, "error") != 0))
+        return;
+    char reason[sizeof why->text];
+    text_copy_printable(reason, sizeof reason, span_of(why->text));
+    json_t *response = json_pack("{sI s{si ss+}}", "id", strtoll(id, NULL, 10), "error", "code",
+                                 PARSE_ERROR, "message", "its reply cannot be read: ", reason);
+    struct buf text = {0};
+    json_write(&text, response);
+    buf_reserve(&text, HTTP_BODY_PADDING);
+    take_line(rpc, buf_span(&text));
+    buf_free(&text);
+    json_decref(response);
+}
+
 /* Anything but a response is ignored: servers log there, and send notifications. */
 static void take_line(struct rpc *rpc, struct span line)
 {
-    json_t *response = json_parse_rounding(line, &(struct error){0});
+    struct error why = {0};
+    json_t *response = json_parse_rounding(line, &why);
+    if (!response)
+        take_unreadable(rpc, line, &why);
     double number = json_object_get(response, "method")
                         ? 0
                         : json_number_value(json_object_get(response, "id"));

@@ -73,8 +73,11 @@ static enum env_status take_step(struct episode *e, const json_t *result, struct
         enum chat_role role;
         if (!chat_role_parse(json_span(json_object_get(given, "role")), &role))
             return refuse("a message whose role is not system, user, assistant or tool", err);
+        const json_t *content = json_object_get(given, "content");
+        if (content && !json_is_null(content) && !json_is_string(content))
+            return refuse("a message whose content is not text", err);
         struct message *m = transcript_add(&e->completion, role);
-        buf_add_span(&m->content, json_span(json_object_get(given, "content")));
+        buf_add_span(&m->content, json_span(content));
         buf_add_span(&m->tool_call_id, json_span(json_object_get(given, "tool_call_id")));
     }
     if (history && !json_array_size(history))
@@ -144,10 +147,13 @@ static bool take_score(struct episode *e, const json_t *given, struct error *err
     e->score.reward = e->score.correctness = json_number_value(reward);
     e->score.has_answer = true;
     e->score.notes = json_object_size(notes) ? json_incref(notes) : NULL;
-    json_object_foreach (json_object_get(given, "metrics"), name, value)
+    json_object_foreach (json_object_get(given, "metrics"), name, value) {
+        if (!json_is_number(value))
+            return error_fail(err, "the environment gave a metric that is not a number");
         if (!score_add_named(&e->score, all_of(e)->metric_names, name, json_number_value(value),
                              err))
             return false;
+    }
     return true;
 }
 

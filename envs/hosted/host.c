@@ -218,6 +218,10 @@ json_t *host_load(struct host *host, struct error *err)
     if (!checked)
         return NULL;
     json_decref(checked);
+    if (!json_is_object(description_of(host))) {
+        error_set(err, ERROR_FAILED, "%s did not answer `initialize` with an object", host->name);
+        return NULL;
+    }
     json_object_set(host->request, "fingerprint",
                     json_object_get(description_of(host), "fingerprint"));
     return description_of(host);

@@ -2,6 +2,7 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <time.h>
 
 #include "base/text.h"
 
@@ -9,6 +10,8 @@ enum {
     MAX_PATTERN_BYTES = 4096,
     MAX_STEPS = 20 * 1000 * 1000,
     BYTES_PER_STEP = 8,
+    MAX_CPU_MS = 2000,
+    STEPS_PER_CLOCK_READING = 4096,
     MAX_HEAP_KIB = 64 * 1024,
     /* ALT_BSUX reads \uXXXX as Python does. */
     OPTIONS = PCRE2_UTF | PCRE2_UCP | PCRE2_ALT_BSUX | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT,
@@ -67,7 +70,22 @@ void pattern_free(struct pattern *p)
 
 struct work {
     size_t steps, position;
+    size_t steps_at_reading;
+    int64_t deadline_ms;
 };
+
+/* An item that fails, such as a{60000}, may have read any amount without a step to show for it. */
+static bool is_out_of_time(struct work *work)
+{
+    if (work->steps - work->steps_at_reading < STEPS_PER_CLOCK_READING)
+        return false;
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    int64_t now_ms = used.tv_sec * 1000 + used.tv_nsec / 1000000;
+    work->steps_at_reading = work->steps;
+    work->deadline_ms = work->deadline_ms ? work->deadline_ms : now_ms + MAX_CPU_MS;
+    return now_ms > work->deadline_ms;
+}
 
 /* PCRE2's own limit starts again at each position in the text, and so bounds no whole search. */
 static int count_step(pcre2_callout_block *block, void *arg)
@@ -76,7 +94,7 @@ static int count_step(pcre2_callout_block *block, void *arg)
     size_t now = block->current_position;
     work->steps += 1 + (now > work->position ? now - work->position : 0) / BYTES_PER_STEP;
     work->position = now;
-    return work->steps > MAX_STEPS ? PCRE2_ERROR_MATCHLIMIT : 0;
+    return work->steps > MAX_STEPS || is_out_of_time(work) ? PCRE2_ERROR_MATCHLIMIT : 0;
 }
 
 static struct span captured(const struct pattern *p, struct span text, const PCRE2_SIZE *bounds,

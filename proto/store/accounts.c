@@ -1,6 +1,7 @@
 #include "proto/store/accounts.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/rng.h"
 #include "base/text.h"
@@ -88,8 +89,10 @@ static bool is_example(struct accounts *a, uint64_t seq, uint32_t source, uint32
 
 static void count_uses(struct accounts *a, uint32_t source, uint32_t example, int32_t times)
 {
+    /* Unsigned, as a damaged count must not overflow. */
     if (a->uses[source])
-        a->uses[source][example] += times * ONE_USE;
+        a->uses[source][example] =
+            (int32_t)((uint32_t)a->uses[source][example] + (uint32_t)times * ONE_USE);
 }
 
 int32_t accounts_uses(const struct accounts *a, size_t source, uint32_t example)
@@ -107,8 +110,8 @@ static void take_marker(struct accounts *a, const struct ledger_entry *e)
     int64_t step = e->kept[SOURCE_TRAIN];
     a->rewinds += e->marker == MARKER_REWIND;
     if (e->marker == MARKER_AMEND)
-        json_array_append_new(
-            a->amendments, json_pack("[Io]", (json_int_t)step, json_of_span(span_of(e->reason))));
+        json_array_append_new(a->amendments,
+                              json_pack("[Io?]", (json_int_t)step, json_string(e->reason)));
     for (; a->groups.count && a->groups.items[a->groups.count - 1].step > step; a->discarded++) {
         const struct delivery *d = &a->groups.items[--a->groups.count];
         count_uses(a, d->source, d->example, -1);
@@ -125,7 +128,8 @@ static void check_place(struct accounts *a, const struct ledger_entry *e)
     const struct settings *s = a->settings;
     int64_t position = a->cut_groups + (int64_t)a->groups.count;
     int64_t step = settings_full_step(s, position) + 1, index = position % s->groups_per_step;
-    int64_t age = e->step - 1 - e->version;
+    int64_t age =
+        (int64_t)fmin(fmax((double)e->step - 1 - (double)e->version, 0), ACCOUNTS_MAX_COUNT);
     if (e->step != step || e->index != index)
         accounts_fault(a,
                        "gap: task %" PRIu64 " was delivered as %" PRId64 "-%" PRId64
@@ -183,6 +187,24 @@ static int64_t number_at(const json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
+static bool sums_are_sound(json_t *sums)
+{
+    const char *name;
+    size_t index;
+    json_t *value, *faults = json_object_get(sums, "faults");
+    bool ok = number_at(sums, "fault_count") >= (int64_t)json_array_size(faults);
+    json_object_foreach (sums, name, value)
+        ok &= json_integer_value(value) >= 0 && json_integer_value(value) <= ACCOUNTS_MAX_COUNT;
+    json_array_foreach (faults, index, value)
+        ok &= json_is_string(value);
+    int64_t previous = 0;
+    json_array_foreach (json_object_get(sums, "gaps"), index, value) {
+        ok &= json_integer_value(value) > previous;
+        previous = json_integer_value(value);
+    }
+    return ok && previous <= number_at(sums, "highest_seq");
+}
+
 static void read_sums(struct accounts *a, json_t *sums)
 {
 #define READ(field) a->field = number_at(sums, #field);
@@ -216,7 +238,8 @@ void accounts_open(struct accounts *a, const struct settings *s, uint64_t next_s
     /* qsort and bsearch take no NULL, even for an empty array. */
     a->evals.items = mem_grow(NULL, 0, &a->evals.capacity, sizeof *a->evals.items);
     json_t *sums = json_parse(resp_span(resp_field(hash, "sums")), &(struct error){0});
-    read_sums(a, sums);
+    if (sums_are_sound(sums))
+        read_sums(a, sums);
     json_decref(sums);
     for (size_t i = 0; i < s->source_count; i++) {
         if (s->sources[i].kind != SOURCE_TRAIN)

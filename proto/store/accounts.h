@@ -8,6 +8,9 @@
 
 enum { ACCOUNTS_MAX_SHOWN_FAULTS = 20 };
 
+/* Stored accounts with a larger number are damaged, and count as lost. */
+#define ACCOUNTS_MAX_COUNT (INT64_C(1) << 53)
+
 struct delivery {
     uint64_t seq;
     uint32_t source, example;
@@ -41,7 +44,7 @@ struct accounts {
     struct gap {
         uint64_t seq;
         bool is_filled;
-    } *gaps; /* Below the highest, in order. */
+    } * gaps; /* Below the highest, in order. */
     size_t gap_count, gap_capacity;
 };
 

@@ -51,6 +51,12 @@ def test_a_search_that_runs_away_is_a_failure(rollq, pattern):
     assert line["reward"] is None and "reached its limit" in line["error"]
 
 
+def test_so_is_one_whose_few_steps_each_read_far(rollq):
+    replies = [("a" * 59_999 + "b") * 32]
+    (line,) = score(rollq, regex_env(rollq, "a{60000}"), replies, {"answer": "A"}, status=1)
+    assert line["reward"] is None and "reached its limit" in line["error"]
+
+
 def test_check_writes_gold_replies_that_fit_the_pattern(rollq):
     def check(pattern, status=0, **keys):
         result = rollq("env", "check", regex_env(rollq, pattern, **keys), status=status)

@@ -228,3 +228,23 @@ def test_a_group_whose_host_died_starts_from_its_first_turn(rollq, redis_server,
     assert_each_delivered_once(run, range(2))
     openings = [r for r in model.requests if r.body["messages"][-1]["content"] == "Total 0 of 1"]
     assert len(openings) == 4
+
+
+@pytest.mark.parametrize(
+    "greeting, check, complaint",
+    [
+        ('"result":{}', "[" * 40 + "]" * 40, "cannot be read: JSON is nested more than 28 deep"),
+        ('"result":{}', r'{"\u0000":1}', "cannot be read: invalid JSON"),
+        ('"other":{}', "null", "did not answer `initialize` with an object"),
+    ],
+    ids=["deep", "nul", "no description"],
+)
+def test_a_reply_that_cannot_be_used_fails_at_once(rollq, greeting, check, complaint):
+    lines = [f'"id":1,{greeting}', f'"id":3,"result":{check}']
+    answers = "".join(
+        f"""read _; printf '%s\\n' '{{"jsonrpc":"2.0",{line}}}'\n""" for line in lines
+    )
+    host = rollq.cwd / "host"
+    host.write_text(f"#!/bin/sh\n{answers}cat >/dev/null\n")
+    host.chmod(0o755)
+    assert complaint in rollq("env", "check", "game", env={"ROLLQ_PYTHON": host}, status=1).stderr

@@ -25,9 +25,22 @@ def _line(request: Json, **outcome: Any) -> bytes:
     return text.encode(errors="replace") + b"\n"
 
 
-async def _answer(methods: Methods, request: Json, writer: asyncio.WriteTransport) -> None:
-    name = request["method"]
+def _read_request(line: bytes) -> Json:
+    """One that cannot be read has no method, and an id that cannot be written back is left out."""
     try:
+        request = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(request, dict):
+        return {}
+    return request if isinstance(request.get("id"), int | str) else request | {"id": None}
+
+
+async def _answer(methods: Methods, request: Json, writer: asyncio.WriteTransport) -> None:
+    name = request.get("method")
+    try:
+        if not isinstance(name, str):
+            raise Refused("a request must be a line of JSON with a `method`")
         if name != "ping" and name not in methods.METHODS:
             raise Refused(f"the host has no method `{name}`")
         result = (
@@ -53,7 +66,7 @@ async def _serve(methods: Methods, requests: BinaryIO, replies: BinaryIO) -> Non
     os.register_at_fork(after_in_child=heed_sigterm)
     tasks: set[asyncio.Task[None]] = set()
     while (line := await reader.readline()).endswith(b"\n"):
-        task = loop.create_task(_answer(methods, json.loads(line), writer))
+        task = loop.create_task(_answer(methods, _read_request(line), writer))
         tasks.add(task)
         task.add_done_callback(tasks.discard)
     await asyncio.sleep(0)  # The last requests may open episodes.
@@ -65,7 +78,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     line = requests.readline()
     if not line:
         return
-    greeting = json.loads(line)
+    greeting = _read_request(line)
     methods = None
     try:
         methods, description = load(greeting["params"])

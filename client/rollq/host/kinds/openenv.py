@@ -4,7 +4,6 @@ only for the schema."""
 import asyncio
 import difflib
 import http.client
-import json
 import math
 import os
 import urllib.error
@@ -14,7 +13,8 @@ from typing import Any
 
 from ..code import require
 from ..interface import Environment, HostError, Json, Refused, Stop, Unavailable
-from ..values import text_message
+from ..values import plain, text_message
+from .openenv_frames import SCHEMA, TOOL_LIST, read_object, require_fields, reward_of
 from .stepped import BadCall, Step, SteppedEnvironment, SteppedEpisode, as_text
 
 require("websockets.asyncio.client", "'websockets>=13'")
@@ -36,7 +36,7 @@ LIST_TOOLS = {"type": "mcp", "data": {"jsonrpc": "2.0", "id": 1, "method": "tool
 
 
 def _tool(name: str, description: str | None, parameters: Json) -> Json:
-    function = {"name": name, "description": description or "", "parameters": parameters}
+    function = {"name": name, "description": description or "", "parameters": plain(parameters)}
     return {"type": "function", "function": function}
 
 
@@ -47,7 +47,9 @@ def _observation_text(observation: Json) -> str:
 def _result_text(result: Any) -> str:
     """Of a tool, which usually gives MCP's list of parts."""
     parts = result.get("content") if isinstance(result, dict) else None
-    if isinstance(parts, list) and all(isinstance(part, dict) for part in parts):
+    if isinstance(parts, list) and all(
+        isinstance(part, dict) and isinstance(part.get("text") or "", str) for part in parts
+    ):
         return str(text_message({"content": parts})["content"])
     return as_text(result)
 
@@ -66,11 +68,12 @@ class _Episode(SteppedEpisode):
 
     async def _find_tools(self, action: Json) -> None:
         _, listing = await self._ask(LIST_TOOLS)
+        require_fields(listing, TOOL_LIST)
         tools = [
             _tool(t["name"], t.get("description"), t.get("inputSchema") or t.get("input_schema"))
-            for t in (listing.get("result") or {}).get("tools", ())
+            for t in (listing.get("result") or {}).get("tools") or ()
         ]
-        fields = {k: v for k, v in action.get("properties", {}).items() if k != "metadata"}
+        fields = {k: v for k, v in (action.get("properties") or {}).items() if k != "metadata"}
         # A server whose action is not a tool call needs `act` too, as only a step earns a reward.
         if not tools or (fields and "tool_name" not in fields):
             description = action.get("description") or "Take one step in the environment."
@@ -99,17 +102,15 @@ class _Episode(SteppedEpisode):
         kind, data = await self._ask({"type": "step", "data": action})
         if kind == "error" and data.get("code") == "VALIDATION_ERROR":
             # The server says the same when it fails to build its own observation.
-            fields = {*action, *(self._server.action or {}).get("properties", ())}
-            errors = data.get("errors", ())
+            fields = {*action, *((self._server.action or {}).get("properties") or ())}
+            errors = data.get("errors") or ()
             why = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in errors)
             if all(not e["loc"] or e["loc"][0] in fields for e in errors):
                 raise BadCall(why or data.get("message"))
             data["message"] = why
         if kind != "observation":
             raise failure_of(data)
-        reward = data.get("reward") or 0
-        if not isinstance(reward, int | float):
-            raise HostError("the OpenEnv server gave a reward that is not a number")
+        reward = reward_of(data)
         text = _observation_text(data["observation"])
         return data["observation"], Step(text, reward, "answered" if data.get("done") else None)
 
@@ -205,14 +206,14 @@ class _Server(SteppedEnvironment):
             request.add_unredirected_header(*header)
         try:
             with urllib.request.urlopen(request, timeout=CONNECT_SECONDS) as reply:
-                return dict(json.loads(reply.read(MAX_SCHEMA_BYTES))["action"])
+                return dict(read_object(reply.read(MAX_SCHEMA_BYTES), SCHEMA)["action"])
         except urllib.error.HTTPError as error:
             remedy = "`api_key_var`" if error.code in (401, 403) else "`url`, and the server's log"
             raise Unavailable(f"{url} gave HTTP {error.code}; check {remedy}") from None
         except (OSError, http.client.HTTPException) as error:
             reason = getattr(error, "reason", error)
             raise Unavailable(f"cannot reach {url}: {reason}; start the OpenEnv server") from None
-        except (ValueError, LookupError, TypeError):
+        except (HostError, ValueError):
             raise Unavailable(f"{url} is not an OpenEnv schema; check `url`") from None
 
     async def check(self) -> None:

@@ -10,12 +10,12 @@ import random
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from ..interface import HostError, Json, Lost, Unavailable
+from .openenv_frames import read_frame
 
 MAX_MESSAGE_BYTES = 64 << 20
 MAX_OPENING = 16
@@ -38,11 +38,11 @@ class Session:
         self._socket, self._timeout = socket, timeout
         self.on_close: Callable[[], None] = lambda: None
 
-    async def _exchange(self, request: Json) -> Any:
+    async def _exchange(self, request: Json) -> str | bytes:
         # A server that has hung up may have said why first.
         with contextlib.suppress(ConnectionClosed):
             await self._socket.send(json.dumps(request))
-        return json.loads(await self._socket.recv())
+        return await self._socket.recv()
 
     async def ask(self, request: Json) -> tuple[str, Json]:
         """Returns the reply's type and data."""
@@ -57,11 +57,7 @@ class Session:
                 f"the OpenEnv server did not answer `{request['type']}` in {self._timeout:g} s; "
                 "raise `timeout` in `args` if it needs longer"
             ) from None
-        except ValueError:
-            reply = None
-        if not isinstance(reply, dict) or not isinstance(reply.get("data"), dict):
-            raise HostError("the server's reply is not OpenEnv's; check `url`")
-        return str(reply.get("type")), reply["data"]
+        return read_frame(reply)
 
     async def _take_leave(self) -> None:
         """The server hangs up once the session's place is free."""
