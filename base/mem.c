@@ -1,5 +1,6 @@
 #include "base/mem.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +8,9 @@
 void *mem_check(void *allocated)
 {
     if (!allocated) {
-        fputs("rollq: out of memory\n", stderr);
+        fputs(errno == EMFILE ? "rollq: too many files are open; raise `ulimit -n`\n"
+                              : "rollq: out of memory\n",
+              stderr);
         abort();
     }
     return allocated;

@@ -15,8 +15,7 @@
 
 enum { FOLLOW_POLL_MS = 50 };
 
-struct export
-{
+struct export {
     bool follow, evals, failures, filtered, no_tokens;
     int64_t next_position; /* Among the training groups. */
     int64_t last_round;    /* The highest step of a round that has been read to its end. */

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/log.h"
 #include "base/net/loop.h"
@@ -38,20 +37,11 @@ static const struct menu MENU = {
     .count = COUNT_OF(COMMANDS),
 };
 
-/* libuv and ZeroMQ abort if they cannot open what they start with. */
-static bool has_enough_files(const char *command)
+static uint64_t files_needed_by(const char *command)
 {
-    enum { MIN_FILES = 16, MIN_FILES_WITH_ZEROMQ = 32 };
-    bool has_zeromq = strcmp(command, "run") == 0 || strcmp(command, "broker") == 0 ||
-                      strcmp(command, "worker") == 0;
-    unsigned needed = has_zeromq ? MIN_FILES_WITH_ZEROMQ : MIN_FILES;
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_cur >= needed || loop_raise_file_limit() >= needed)
-        return true;
-    log_error("the limit of %u open files is too low; raise it with `ulimit -n` to at least %u",
-              (unsigned)limit.rlim_max, needed);
-    return false;
+    if (strcmp(command, "broker") == 0)
+        return BROKER_MIN_FILES;
+    return strcmp(command, "worker") == 0 ? WORKER_MIN_FILES : COMMAND_MIN_FILES;
 }
 
 int main(int argc, char **argv)
@@ -60,8 +50,9 @@ int main(int argc, char **argv)
         puts("rollq " ROLLQ_VERSION);
         return 0;
     }
-    if (!has_enough_files(argc > 1 ? argv[1] : ""))
-        return ERROR_FAILED;
+    struct error err = {0};
+    if (!command_require_files(files_needed_by(argc > 1 ? argv[1] : ""), &err))
+        return log_failure(&err);
     /* A peer that hangs up is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
     /* Every host must then order a Python set alike. Later, other threads may be reading. */

@@ -198,7 +198,8 @@ int command_run(int argc, char **argv)
 
     struct error err = {0};
     struct run_file file;
-    if (!run_file_read(&file, o.shared.path, &o.shared.overrides, &err)) {
+    if (!run_file_read(&file, o.shared.path, &o.shared.overrides, &err) ||
+        !command_require_files(BROKER_MIN_FILES + (uint64_t)o.workers, &err)) {
         status = log_failure(&err);
     } else if (o.shared.check) {
         run_file_log_notices(&file);

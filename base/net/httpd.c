@@ -52,10 +52,7 @@ static void on_readable(uv_poll_t *handle, int status, int events);
  * tries again at once, for ever. */
 static bool pause_if_starved(struct httpd *server)
 {
-    int spare = server->client_count ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_starved = !server->client_count && spare < 0 && (errno == EMFILE || errno == ENFILE);
-    if (spare >= 0)
-        close(spare);
+    bool is_starved = !server->client_count && loop_is_out_of_files();
     if (is_starved && !server->has_warned)
         log_warning("%s cannot take a connection: too many files are open; raise `ulimit -n`",
                     server->url);

@@ -1,7 +1,10 @@
 #include "base/net/loop.h"
 
+#include <errno.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/mem.h"
 
@@ -129,4 +132,13 @@ uint64_t loop_raise_file_limit(void)
     rlim_t before = limit.rlim_cur;
     limit.rlim_cur = limit.rlim_max;
     return setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : before;
+}
+
+bool loop_is_out_of_files(void)
+{
+    int spare = eventfd(0, EFD_CLOEXEC);
+    if (spare < 0)
+        return errno == EMFILE || errno == ENFILE;
+    close(spare);
+    return false;
 }

@@ -42,3 +42,6 @@ void loop_finish(void);
 
 /* Raises the limit on open files as far as allowed, and returns it. */
 uint64_t loop_raise_file_limit(void);
+
+/* Whether not even one more descriptor can be had. */
+bool loop_is_out_of_files(void);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 enum { MESSAGES_PER_TURN = 512, MAX_FRAMES = 8, LINGER_MS = 500, REFUSAL_LOG_MS = 10000 };
+enum { FILE_CHECK_MS = 1000, FILE_LOG_MS = 60000 };
 
 struct frames {
     zmq_msg_t parts[MAX_FRAMES];
@@ -26,6 +27,7 @@ struct zsock {
     struct zsock *gate; /* Answers ZeroMQ's question whether to admit a key. */
     const struct curve_keys *keys;
     uint64_t next_refusal_log_ms;
+    struct timer *file_check; /* Of a listener. */
     zsock_message_fn on_message;
     void *arg;
     char address[256];
@@ -202,6 +204,17 @@ static bool secure_connection(struct zsock *s, const struct curve_keys *keys)
            set_key(s, ZMQ_CURVE_SECRETKEY, keys->secret);
 }
 
+/* ZeroMQ keeps trying to accept, and says nothing. */
+static void check_files(void *arg)
+{
+    struct zsock *s = arg;
+    bool is_out = loop_is_out_of_files();
+    if (is_out)
+        log_warning("%s cannot take a connection: too many files are open; raise `ulimit -n`",
+                    s->address);
+    timer_start(s->file_check, is_out ? FILE_LOG_MS : FILE_CHECK_MS, 0);
+}
+
 struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
                          zsock_message_fn on_message, void *arg, struct error *err)
 {
@@ -221,6 +234,8 @@ struct zsock *zsock_bind(const char *address, const struct curve_keys *keys,
         return refuse_address(s, "listen on", err);
     size_t size = sizeof s->address;
     zmq_getsockopt(s->socket, ZMQ_LAST_ENDPOINT, s->address, &size);
+    s->file_check = timer_new(check_files, s);
+    timer_start(s->file_check, FILE_CHECK_MS, 0);
     return s;
 }
 
@@ -240,6 +255,7 @@ void zsock_free(struct zsock *s)
     if (!s)
         return;
     loop_close_and_free(s->watcher);
+    timer_free(s->file_check);
     zmq_close(s->socket);
     s->socket = NULL;
     zsock_free(s->gate);

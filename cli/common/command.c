@@ -1,9 +1,12 @@
 #include "cli/common/command.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
+#include "base/net/loop.h"
 #include "base/text.h"
 
 static void print_menu(const struct menu *menu, FILE *out)
@@ -54,4 +57,15 @@ int command_finish(struct error *err)
     if (lost && !err->kind)
         error_set(err, ERROR_FAILED, "cannot write the results: %s", strerror(errno));
     return err->kind ? log_failure(err) : 0;
+}
+
+bool command_require_files(uint64_t needed, struct error *err)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur >= needed || loop_raise_file_limit() >= needed ||
+           error_fail(err,
+                      "the limit of %" PRIu64 " open files is too low; raise it with `ulimit -n` "
+                      "to at least %" PRIu64,
+                      (uint64_t)limit.rlim_max, needed);
 }

@@ -1,6 +1,8 @@
 /* Choosing a command by its name, and ending one. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct command {
@@ -21,3 +23,8 @@ int command_dispatch(const struct menu *menu, int argc, char **argv);
 
 /* Logs `err` if it is set, or a failure to write the results, and returns the exit status. */
 int command_finish(struct error *err);
+
+enum { COMMAND_MIN_FILES = 16, WORKER_MIN_FILES = 32, BROKER_MIN_FILES = 38 };
+
+/* Fails if the limit on open files cannot reach `needed`. libuv and ZeroMQ would abort instead. */
+bool command_require_files(uint64_t needed, struct error *err);

@@ -44,7 +44,7 @@ struct accounts {
     struct gap {
         uint64_t seq;
         bool is_filled;
-    } * gaps; /* Below the highest, in order. */
+    } *gaps; /* Below the highest, in order. */
     size_t gap_count, gap_capacity;
 };
 

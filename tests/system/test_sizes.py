@@ -15,7 +15,7 @@ import pytest
 
 from harness import TIMEOUT, free_port, tcp_address
 from pipeline import Run
-from trouble import is_sanitized, memory_mib
+from trouble import is_sanitized, memory_mib, port_of
 from watching import Site
 
 GROUP_MIB = 12
@@ -102,14 +102,31 @@ def start_lone_worker(rollq, limit, site):
     return start_with_files(rollq, limit, *words)
 
 
-def test_too_few_descriptors_are_refused_with_the_remedy(rollq):
-    listing, worker = (
-        start_with_files(rollq, 8, "env", "list"),
-        start_lone_worker(rollq, 16, Site()),
-    )
-    for process, needed in ((listing, 16), (worker, 32)):
+def test_too_few_descriptors_are_refused_with_the_remedy(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url, max_steps=1)
+    words = ("run", run.file, "--redis", run.redis_url, "-b", run.base_url, "--no-trainer")
+    for process, needed in (
+        (start_with_files(rollq, 8, "env", "list"), 16),
+        (start_lone_worker(rollq, 16, Site()), 32),
+        (start_with_files(rollq, 40, *words, "-w", 3), 41),
+    ):
         process.wait(1)
         assert f"`ulimit -n` to at least {needed}" in process.log
+    start_with_files(rollq, 40, *words, *Site().flags).wait()
+
+
+def test_a_broker_with_more_peers_than_descriptors_says_so(rollq, redis_server, start_sim):
+    run = Run(rollq, redis_server.url, start_sim().url, max_steps=1)
+    words = ("broker", run.file, "--redis", run.redis_url, "-b", run.base_url, "--no-trainer")
+    site = Site()
+    broker = start_with_files(rollq, 48, *words, "--bind", run.address, *site.flags)
+    site.wait_until_ready()
+    with contextlib.ExitStack() as stack:
+        for _ in range(48):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port_of(run.address))))
+        broker.wait_for_log(f"{run.address} cannot take a connection")
+    run.start_worker().wait()
+    broker.wait()
 
 
 @pytest.mark.parametrize("said", [b"", b"GET /hea", b"GET /healthz HTTP/1.1\r\nHost: ::1\r\n\r\n"])

@@ -42,7 +42,8 @@ class Session:
         # A server that has hung up may have said why first.
         with contextlib.suppress(ConnectionClosed):
             await self._socket.send(json.dumps(request))
-        return await self._socket.recv()
+        frame: str | bytes = await self._socket.recv()
+        return frame
 
     async def ask(self, request: Json) -> tuple[str, Json]:
         """Returns the reply's type and data."""
