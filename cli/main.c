@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
@@ -36,12 +37,22 @@ static const struct menu MENU = {
     .count = COUNT_OF(COMMANDS),
 };
 
+static uint64_t files_needed_by(const char *command)
+{
+    if (strcmp(command, "broker") == 0)
+        return BROKER_MIN_FILES;
+    return strcmp(command, "worker") == 0 ? WORKER_MIN_FILES : COMMAND_MIN_FILES;
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "--version") == 0) {
         puts("rollq " ROLLQ_VERSION);
         return 0;
     }
+    struct error err = {0};
+    if (!command_require_files(files_needed_by(argc > 1 ? argv[1] : ""), &err))
+        return log_failure(&err);
     /* A peer that hangs up is an error to handle, not a reason to die. */
     signal(SIGPIPE, SIG_IGN);
     /* Every host must then order a Python set alike. Later, other threads may be reading. */

@@ -7,6 +7,7 @@
 #include <uv.h>
 
 #include "base/log.h"
+#include "base/net/proxy.h"
 #include "base/net/trust.h"
 #include "base/sha256.h"
 
@@ -70,6 +71,7 @@ static int show_progress(void *arg, curl_off_t total, curl_off_t done, curl_off_
 static void configure(CURL *easy, const struct download *download, struct sink *sink)
 {
     curl_easy_setopt(easy, CURLOPT_URL, download->url);
+    proxy_choose(easy, download->url);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "rollq");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);

@@ -8,6 +8,9 @@
 
 enum { ACCOUNTS_MAX_SHOWN_FAULTS = 20 };
 
+/* Stored accounts with a larger number are damaged, and count as lost. */
+#define ACCOUNTS_MAX_COUNT (INT64_C(1) << 53)
+
 struct delivery {
     uint64_t seq;
     uint32_t source, example;
