@@ -199,7 +199,7 @@ static void take_reply(struct redis_link *link, redisReply *reply)
         freeReplyObject(reply);
         return;
     }
-    list_remove(&p->link);
+    pop(&link->pending);
     link->answered = p->end;
     p->reply = reply;
     if (!is_confirmation && (link->confirmation.replicas || link->confirmation.aof))

@@ -114,9 +114,10 @@ def _open_cluster(addresses: list[Address], options: dict[str, Any]) -> Any:
         raise ValueError("This redis-py would not verify a cluster's host names. Upgrade it.")
     if options["socket_timeout"] == REPLY_TIMEOUT_S:
         options = options | {"socket_timeout": NODE_TIMEOUT_S}
+    nodes = [ClusterNode(*address) for address in addresses]  # type: ignore[no-untyped-call]
     try:
         return RedisCluster(
-            startup_nodes=[ClusterNode(*address) for address in addresses],
+            startup_nodes=nodes,
             require_full_coverage=False,
             **{name: value for name, value in options.items() if name != "db"},
         )

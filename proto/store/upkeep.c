@@ -58,6 +58,9 @@ static void on_swept(void *arg, bool is_whole)
     struct upkeep *u = arg;
     sweep_free(u->sweep);
     u->sweep = NULL;
+    if (!is_whole && u->seen.is_ending && !u->has_warned)
+        log_warning("a node is away, so its unused records stay until a broker serves the run");
+    u->has_warned |= !is_whole && u->seen.is_ending;
     u->sweep_due_ms = is_whole ? clock_ms() + SWEEP_MS : 0;
     u->swept_trimmed = u->run.trimmed;
     u->swept_evals = u->run.evals_trimmed;
@@ -135,7 +138,7 @@ bool upkeep_tick(struct upkeep *u, struct upkeep_view view, uint64_t now_ms)
         u->began_ms = now_ms;
         trim(u);
     }
-    return !has_news && !u->is_busy;
+    return u->seen.is_ending && !u->is_busy;
 }
 
 int64_t upkeep_series_start(const struct upkeep *u)

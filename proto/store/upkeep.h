@@ -18,7 +18,7 @@ struct upkeep_view {
     bool is_ending; /* One more round is wanted, at once. */
 };
 
-/* Begins a round if one is due. Returns whether none is left to do. */
+/* Begins a round if one is due. Returns whether the run's last has been tried. */
 bool upkeep_tick(struct upkeep *u, struct upkeep_view view, uint64_t now_ms);
 
 /* The step after which the run has series, as of the last round, or 0. */

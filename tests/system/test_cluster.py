@@ -144,6 +144,7 @@ def test_a_run_whose_records_no_node_takes_ends_with_the_cause(rollq, cluster, s
             "gossip",
         )
     assert f"node 127.0.0.1:{nowhere}: nothing accepts connections" in log.splitlines()[-1]
+    assert "its unused records stay" in log
 
 
 def test_only_records_that_can_never_be_published_are_swept(rollq, cluster, held):
@@ -309,10 +310,12 @@ def test_a_frozen_node_is_passed_over(rollq, start_cluster, start_model):
     cluster = start_cluster("--cluster-node-timeout", 120_000, replicas=True)
     run = one_step(rollq, cluster.url, start_model(answer_right).url, groups=40, size=1)
     frozen = others(cluster, run)[0]
-    run.redis_url = f"redis://127.0.0.1:{frozen.port},127.0.0.1:{others(cluster, run)[1].port}"
+    run.redis_url = others(cluster, run)[1].url
     frozen.process.signal(signal.SIGSTOP)
     process = run.start("-w", 1)
     process.wait_for(lambda: run.field("delivered") == "40", "the step")
+    run.redis_url = f"{frozen.url},{run.redis_url.removeprefix('redis://')}"
+    assert "step 1 of 1" in run.command("status").stdout
     frozen.process.signal(signal.SIGCONT)
     assert not cluster.records(run.name)[frozen]
     assert "set `wait_replicas = 1`" in process.log
