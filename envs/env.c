@@ -186,8 +186,21 @@ struct env *env_correctness_view(const struct env *env)
     *view = *env;
     view->rubric.rewards[0] = env->rubric.rewards[env->rubric.correctness_at];
     view->rubric.correctness_at = 0;
+    view->rubric.rewards[0].weight = 0;
     view->rubric.count = env->rubric.count > 0;
+    for (size_t i = env->rubric.correctness_at + 1; i < env->rubric.count && env_has_gold(env);
+         i++) {
+        const struct reward *other = &env->rubric.rewards[i];
+        if (other->compares_with_gold && other->weight > 0 &&
+            (!other->ask || env->has_ready_scorers))
+            rubric_add(&view->rubric, *other);
+    }
     return view;
+}
+
+bool env_requires_thought(const struct env *env)
+{
+    return env->rubric.parser.think == THINK_REQUIRED;
 }
 
 char *env_required_mark(const struct env *env)

@@ -65,12 +65,16 @@ bool env_scores_at_once(const struct env *env);
 /* Whether an answer can now be compared with the gold one, with no service and no user's code. */
 bool env_compares_for_free(const struct env *env);
 
-/* `env` with no reward but the one that says whether an answer is right. It borrows everything
- * from `env`, and serves only to score; release it with free(). */
+/* `env` with no rewards but the one that says whether an answer is right, at weight 0, and any
+ * other comparisons with the gold answer that pay. It borrows everything from `env`, and serves
+ * only to score; release it with free(). */
 struct env *env_correctness_view(const struct env *env);
 
 /* What a reply must hold to have an answer: "\\boxed", an opening tag, or NULL. Free it. */
 char *env_required_mark(const struct env *env);
+
+/* Whether a reply with no think block has no answer. */
+bool env_requires_thought(const struct env *env);
 
 /* Warns if `max_turns` is above 1, and nothing can follow the first reply. */
 void env_warn_of_idle_turns(const struct env *env, unsigned max_turns);

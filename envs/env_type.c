@@ -41,12 +41,11 @@ bool env_read_split(const struct env *env, enum env_split split, const struct da
 {
     if (env->data.kind != DATA_PATH || data_source_is_file(&env->data))
         return data_read(&env->data, table, on_row, arg, err);
-    char *path = data_find_file(env->data.path, table->paths, err);
+    char *path = data_find_exact(env->data.path, table->paths);
     if (!path) {
         path = only_match(env->data.path, pattern, split == ENV_TRAIN ? "test" : "train");
         if (!path)
-            return false;
-        *err = (struct error){0};
+            return data_read(&env->data, table, on_row, arg, err);
         log_info("reading the %s split from %s", split == ENV_TRAIN ? "train" : "eval", path);
     }
     bool ok = data_read_shards(path, table->rows, on_row, arg, err);

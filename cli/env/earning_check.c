@@ -43,12 +43,13 @@ struct check {
     const char *gold, *prompt;
 };
 
-static bool earns(struct check *c, const char *reply)
+/* The caller frees the result, which is empty after a failure. */
+static struct score score_reply(struct check *c, const char *reply)
 {
-    if (c->failure.kind)
-        return false;
     struct transcript completion = {0};
     struct score score = {0};
+    if (c->failure.kind)
+        return score;
     buf_add_text(&transcript_add(&completion, CHAT_ASSISTANT)->content, reply);
     if (env_scores_at_once(c->env)) {
         struct env_exchange exchange = {0};
@@ -59,9 +60,16 @@ static bool earns(struct check *c, const char *reply)
         c->scoring = c->scoring ? c->scoring : scoring_new(c->env);
         score_and_wait(c->scoring, c->example, &completion, &score, &c->failure);
     }
-    bool is_right = env_has_gold(c->env) ? score.correctness >= 1 : score.correctness > 0;
-    score_free(&score);
     transcript_free(&completion);
+    return score;
+}
+
+static bool earns(struct check *c, const char *reply)
+{
+    struct score score = score_reply(c, reply);
+    bool is_right =
+        env_has_gold(c->env) ? score.correctness >= 1 || score.reward > 0 : score.correctness > 0;
+    score_free(&score);
     return is_right;
 }
 
@@ -73,12 +81,19 @@ static char *as_parser_reads(const struct check *c, const char *answer)
     return reply.data;
 }
 
+static bool asks_for_frame(const char *prompt, const struct frame *f)
+{
+    /* By itself, <answer> is as likely to be a placeholder. */
+    return prompt_asks_for(prompt, f->mark) &&
+           (*f->mark != '<' || prompt_has_any_word(prompt, WORDS(f->after, "tag", "tags")));
+}
+
 /* Leaves out the frames that `present` has already. */
 static char *as_prompt_asks(const struct check *c, const char *answer, const char *present)
 {
     char *text = mem_strdup(answer);
     for (const struct frame *f = FRAMES; f < FRAMES + COUNT_OF(FRAMES); f++) {
-        if (strstr(present, f->mark) || !prompt_asks_for(c->prompt, f->mark))
+        if (strcasestr(present, f->mark) || !asks_for_frame(c->prompt, f))
             continue;
         char *inner = text;
         text = mem_printf("%s%s%s", f->before, inner, f->after);
@@ -93,6 +108,23 @@ static bool earns_as_read(struct check *c, const char *answer)
     bool is_right = earns(c, reply);
     free(reply);
     return is_right;
+}
+
+static bool reads_back(struct check *c, const char *answer)
+{
+    char *reply = as_parser_reads(c, answer);
+    struct score score = score_reply(c, reply);
+    bool is_read = span_is(text_trim(buf_span(&score.parsed)), answer);
+    score_free(&score);
+    free(reply);
+    return is_read;
+}
+
+/* Whether the made-up replies are known to be in a form that the parser reads. */
+static bool knows_form(struct check *c, const struct spellings *spellings)
+{
+    return !env_guesses_form(c->env) ||
+           (spellings->count && reads_back(c, buf_text(&spellings->texts[0])));
 }
 
 static bool earns_as_asked(struct check *c, const char *answer)
@@ -164,7 +196,7 @@ static void try_answers(struct check *c, const struct spellings *spellings)
         return;
     bool stored_earns = earns_somehow(c, c->gold);
     /* Then the fault may well be in the made-up reply. */
-    if (!stored_earns && (!has_gold || env_guesses_form(c->env)))
+    if (!stored_earns && (!has_gold || !knows_form(c, spellings)))
         return;
     bool spelling_earns = !spellings->count;
     for (size_t i = 0; i < spellings->count && !spelling_earns; i++)

@@ -1,5 +1,5 @@
 /* Whether a model that knows the answer, and does as the prompt asks, earns the reward for it.
- * Only the reward that says whether an answer is right is tried. These block. */
+ * Only the rewards that say whether an answer is right are tried. These block. */
 #pragma once
 
 #include "base/rng.h"

@@ -7,7 +7,6 @@
 #include "cli/env/prompt_reading.h"
 #include "envs/scoring/boxed.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define DIGITS "0123456789"
 
 enum { MAX_LABEL_BYTES = 64 };
@@ -32,6 +31,14 @@ static void add_letter(struct spellings *out, size_t index)
     buf_printf(&out->texts[out->count++], "%c", 'A' + (int)index);
 }
 
+static bool shows_start_of_gold(const struct question *q, size_t size)
+{
+    char *start = mem_printf("%.*s", (int)size, q->gold);
+    bool is_shown = strcasestr(q->prompt, start);
+    free(start);
+    return is_shown;
+}
+
 static void after_mark(const struct question *q, struct spellings *out)
 {
     struct span gold = span_of(q->gold);
@@ -39,7 +46,7 @@ static void after_mark(const struct question *q, struct spellings *out)
          *mark && !out->count && !q->shows_gold; mark++) {
         size_t at = text_find_last(gold, *mark);
         if (at == TEXT_NOT_FOUND || strchr(q->gold + at, '\n') ||
-            (at == 0 && strcasestr(q->prompt, *mark)))
+            shows_start_of_gold(q, at + strlen(*mark)))
             continue;
         add(out, span_slice(gold, at + strlen(*mark), gold.size - text_ends_with(gold, ".")));
     }
@@ -95,7 +102,8 @@ static void text_of_option(const struct question *q, struct spellings *out)
 {
     bool is_label = strlen(q->gold) == 1 && isupper((unsigned char)*q->gold);
     if (!is_label && find_option(q) < q->option_count &&
-        !prompt_mentions(q->prompt, WORDS("text of", "full text", "exact text", "not the letter")))
+        !prompt_mentions(q->prompt,
+                         WORDS("text of", "full text", "exact text", "'s text", "not the letter")))
         add_letter(out, find_option(q));
 }
 
@@ -178,7 +186,7 @@ static void wrapped(const struct question *q, struct spellings *out)
         if (gold.size > open + close && text_starts_with(gold, ENDS[i][0]) &&
             text_find(gold, ENDS[i][1], open) == gold.size - close &&
             !prompt_mentions(q->prompt, WORDS("quot", "dollar sign", "json", "python", "literal",
-                                              "a list", "bold")))
+                                              "a list", "bold", "asterisk", "$...$")))
             add(out, span_slice(gold, open, gold.size - close));
     }
 }
@@ -237,7 +245,7 @@ static const struct {
      {false, true, "the gold answer has commas between its thousands",
       "compare numbers, as a \"numeric\" reward does with thousands_commas = true"}},
     {wrapped,
-     {true, false, "the gold answer has quotes, brackets or markup around it",
+     {false, false, "the gold answer has quotes, brackets or markup around it",
       "remove those from the data, or ask for them in the prompt"}},
     {punctuated,
      {false, false, "the gold answer has punctuation that a reply may lack",

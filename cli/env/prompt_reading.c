@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { NEGATION_REACH_BYTES = 24 };
+enum { SENTENCE_REACH_BYTES = 400 };
 
 void prompt_write_text(const json_t *prompt, struct buf *out)
 {
@@ -49,29 +49,44 @@ bool prompt_mentions(const char *prompt, const char *const *parts)
     return false;
 }
 
-static bool is_negated(const char *prompt, const char *at)
+bool prompt_has_any_word(const char *prompt, const char *const *words)
 {
-    const char *start = at;
-    while (start > prompt && at - start < NEGATION_REACH_BYTES && !strchr(".,;:?!\n", start[-1]))
-        start--;
-    char *before = mem_printf(" %.*s", (int)(at - start), start);
-    bool is_found = prompt_mentions(
-        before, (const char *const[]){" not ", "n't ", " never ", " without ", NULL});
-    free(before);
-    return is_found;
+    for (; *words; words++)
+        if (prompt_find_word_any_case(prompt, *words))
+            return true;
+    return false;
 }
 
-static bool is_heading(const char *prompt, const char *at)
+static bool ends_sentence(const char *at)
 {
-    const char *title = at + strspn(at, "#");
-    return title > at && (at == prompt || at[-1] == '\n') && *title == ' ' &&
-           isalpha((unsigned char)title[1]);
+    return !*at || *at == '\n' || (strchr(".?!", *at) && isspace((unsigned char)at[1]));
+}
+
+static bool is_instruction(const char *prompt, const char *at)
+{
+    const char *start = at, *end = at;
+    while (start > prompt && at - start < SENTENCE_REACH_BYTES && !ends_sentence(start - 1))
+        start--;
+    while (end - at < SENTENCE_REACH_BYTES && !ends_sentence(end))
+        end++;
+    char *sentence = mem_printf("%.*s", (int)(end - start), start);
+    bool is_doubtful =
+        prompt_mentions(sentence, WORDS("n't", "n’t", "delimit", "separat")) ||
+        prompt_has_any_word(sentence, WORDS("no", "not", "cannot", "never", "without", "avoid",
+                                            "omit", "instead", "rather", "if", "unless", "may"));
+    sentence[at - start] = '\0';
+    bool has_verb = prompt_has_any_word(
+        sentence, WORDS("put", "place", "write", "wrap", "enclose", "box", "end", "finish", "give",
+                        "provide", "use", "answer with", "respond", "reply", "output", "return",
+                        "format", "choose", "select", "pick"));
+    free(sentence);
+    return has_verb && !is_doubtful;
 }
 
 bool prompt_asks_for(const char *prompt, const char *word)
 {
     for (const char *at = prompt; (at = find_from(prompt, at, word, true)); at++)
-        if (!is_negated(prompt, at) && !is_heading(prompt, at))
+        if (is_instruction(prompt, at))
             return true;
     return false;
 }

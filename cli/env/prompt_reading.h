@@ -5,6 +5,8 @@
 
 enum { MAX_OPTIONS = 26 };
 
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Appends the text of every message. */
 void prompt_write_text(const json_t *prompt, struct buf *out);
 
@@ -15,7 +17,11 @@ const char *prompt_find_word_any_case(const char *prompt, const char *word);
 /* Whether it holds one of `parts`, which end with NULL, in any letter case. */
 bool prompt_mentions(const char *prompt, const char *const *parts);
 
-/* Whether `word` stands in it, other than after "not" or the like, or as a Markdown heading. */
+/* The same for whole words. */
+bool prompt_has_any_word(const char *prompt, const char *const *words);
+
+/* Whether `word` follows a verb such as "put" in a sentence that has no negation or condition.
+ * In doubt it says no. */
 bool prompt_asks_for(const char *prompt, const char *word);
 
 /* Finds the texts of options labelled A, B and so on, and returns their number: 0, or at least 2.

@@ -10,7 +10,7 @@ enum { FINGERPRINT_DIGITS = 32 };
 
 struct collector {
     struct frozen_source *frozen;
-    int64_t max_examples;
+    int64_t max_examples, offered;
     struct sha256 *hash;
     struct buf line;
     struct earning_sample sample;
@@ -20,6 +20,7 @@ static bool collect(void *arg, json_t *example, struct error *err)
 {
     (void)err;
     struct collector *c = arg;
+    c->offered++;
     if (c->frozen->count == c->max_examples)
         return true;
     earning_sample_offer(&c->sample, example);
@@ -76,12 +77,29 @@ static void warn_unless_held_out(const struct run_data *data, const struct run_f
                 json_text_at(source, "kind"), json_text_at(source, "name"));
 }
 
+static void warn_of_unearnable_thought(const struct planned_source *planned)
+{
+    const json_t *sampling = json_object_get(planned->settings, "sampling");
+    const json_t *template = json_object_get(sampling, "chat_template_kwargs");
+    if (json_is_false(json_object_get(template, "enable_thinking")) &&
+        env_requires_thought(planned->env))
+        log_warning("%s finds an answer only after a think block, so with enable_thinking = false "
+                    "a right answer may earn nothing; turn thinking on for it",
+                    json_text_at(planned->settings, "name"));
+}
+
+/* The first release read only a split's first shard. A source that it stored is given as `kept`,
+ * and has only to match the beginning of the data. */
 static bool load_examples(struct run_data *data, const struct run_file *file, size_t at,
-                          struct error *err)
+                          const struct source *kept, struct error *err)
 {
     const struct planned_source *planned = &file->sources[at];
     struct frozen_source *frozen = &data->sources[at];
     struct collector collector = {frozen, planned->max_examples, .hash = sha256_new()};
+    bool is_cut =
+        kept && (planned->max_examples < 0 || kept->example_count < planned->max_examples);
+    if (is_cut)
+        collector.max_examples = kept->example_count;
     bool is_loaded = env_load(planned->env, planned->split, collect, &collector, err);
     if (is_loaded)
         earning_sample_check(&collector.sample, planned->env);
@@ -89,11 +107,20 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
     char digest[SHA256_HEX_SIZE];
     sha256_finish(collector.hash, digest);
     buf_free(&collector.line);
+    bool has_kept = is_cut && strncmp(digest, kept->examples_print, FINGERPRINT_DIGITS) == 0;
     if (!is_loaded) {
+        /* The fault is then in data that the run does not use. */
+        if (has_kept)
+            err->kind = ERROR_FAILED;
         spool_free(&frozen->examples);
         return false;
     }
+    if (has_kept && collector.offered > frozen->count)
+        log_warning("%s goes on with the %u examples that the run was made with; pass --amend to "
+                    "use all of its data's shards and rows",
+                    kept->name, (unsigned)frozen->count);
     warn_unless_held_out(data, file, at, digest);
+    warn_of_unearnable_thought(planned);
     if (planned->owns_env || planned->split == ENV_TRAIN)
         env_warn_of_idle_turns(planned->env, (unsigned)json_integer_value(
                                                  json_object_get(planned->settings, "max_turns")));
@@ -121,7 +148,7 @@ bool run_data_load(struct run_data *data, struct run_file *file, bool local_only
             return false;
         if (local_only && env_downloads(planned->env))
             continue;
-        if (!load_examples(data, file, i, err))
+        if (!load_examples(data, file, i, NULL, err))
             return false;
         env_freeze(planned->env, &data->sources[i].env);
         fingerprint_env(planned, &data->sources[i].env);
@@ -153,7 +180,8 @@ bool run_data_reload(struct run_data *data, struct run_file *file,
         if (owner == i && !(has_tools[i] = env_check_services(planned->env, err)) &&
             !do_without(source, "has a service that its rollouts will wait for", err))
             return false;
-        bool has_data = load_examples(data, file, i, err);
+        const struct source *kept = stored->origin.has_first_defaults ? source : NULL;
+        bool has_data = load_examples(data, file, i, kept, err);
         if (!has_data && !do_without(source, "goes on with the data in Redis, unchecked", err))
             return false;
 

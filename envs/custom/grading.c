@@ -130,6 +130,7 @@ static void read_reward(struct grading *g, struct fields f, const char *folder,
     bool compares_with_gold = remote ? remote->compares_with_gold : type != REWARD_FORMAT;
     g->needs_gold |= compares_with_gold;
     reward.name = site.name;
+    reward.compares_with_gold = compares_with_gold;
     reward.weight = fields_number(&f, "weight", 1, -1e9, 1e9);
     fields_close(&f);
     if (!env_is_valid_name(reward.name))

@@ -148,13 +148,13 @@ static bool download_or_explain(struct download download, FILE *out, struct erro
     struct error why = {0};
     bool ok = download_to(&download, out, &status, &why);
     /* A login that has expired must not keep anyone from public data. */
-    if (!ok && status == 401 && download.token && may_use_login()) {
+    if (!ok && (status == 401 || status == 403) && download.token && may_use_login()) {
         download.token = NULL;
         ok = download_to(&download, out, &status, &why);
     }
     if (ok)
         return true;
-    err->is_absent = status == 401 || status == 403 || status == 404;
+    err->is_absent = status == 404;
     return error_fail(
         err, "cannot download %s: %s; try again, or set the argument `data` to a local copy",
         download.url, why.text);
@@ -252,7 +252,7 @@ char *hub_fetch(const struct hub_file *file, struct error *err)
     return cached.data;
 }
 
-/* Their number is not in their names, so the first that the Hub refuses is the end. */
+/* Their number is not in their names, so the first that the Hub lacks is the end. */
 static bool fetch_later_shards(const struct hub_file *first, struct error *err)
 {
     struct error why = {0};
@@ -269,6 +269,32 @@ static bool fetch_later_shards(const struct hub_file *first, struct error *err)
     return false;
 }
 
+static void leave_marker(const char *path)
+{
+    char *folder = file_folder_of(path);
+    if (file_make_folders(folder, &(struct error){0}))
+        file_write(path, span_of(""), 0644, &(struct error){0});
+    free(folder);
+}
+
+/* A first shard with neither marker was cached by itself, and has to stay usable offline. */
+static bool complete_shards(const struct hub_file *first, const char *unfinished,
+                            const char *complete, struct error *err)
+{
+    if (access(complete, F_OK) == 0)
+        return true;
+    if (fetch_later_shards(first, err)) {
+        leave_marker(complete);
+        unlink(unfinished);
+        return true;
+    }
+    if (access(unfinished, F_OK) == 0)
+        return false;
+    log_warning("using the cached shards of %s, which may not be all: %s", first->repo, err->text);
+    *err = (struct error){0};
+    return true;
+}
+
 char *hub_fetch_shards(const struct hub_file *first, struct error *err)
 {
     struct buf cached = {0};
@@ -276,18 +302,17 @@ char *hub_fetch_shards(const struct hub_file *first, struct error *err)
         return hub_fetch(first, err);
     if (!write_cache_path(&cached, first, err))
         return NULL;
-    /* While this is there, shards may be missing. */
-    char *marker = mem_printf("%s.unfinished", cached.data), *folder = file_folder_of(marker);
-    if (access(cached.data, F_OK) != 0 && file_make_folders(folder, &(struct error){0}))
-        file_write(marker, span_of(""), 0644, &(struct error){0});
-    bool is_unfinished = access(marker, F_OK) == 0;
+    char *unfinished = mem_printf("%s.unfinished", cached.data);
+    char *complete = mem_printf("%s.complete", cached.data);
+    if (access(cached.data, F_OK) != 0) {
+        unlink(complete);
+        leave_marker(unfinished);
+    }
     char *path = hub_fetch(first, err);
-    if (path && (!is_unfinished || fetch_later_shards(first, err)))
-        unlink(marker);
-    else
+    if (!path || !complete_shards(first, unfinished, complete, err))
         buf_free(&cached);
     free(path);
-    free(folder);
-    free(marker);
+    free(complete);
+    free(unfinished);
     return cached.data;
 }

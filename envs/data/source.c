@@ -37,45 +37,60 @@ bool data_source_is_file(const struct data_source *source)
     return source->kind == DATA_PATH && !file_is_folder(source->path);
 }
 
-static char *file_if_present(const char *folder, const char *path)
+typedef char *(*find_fn)(const char *path);
+
+static char *file_if_present(const char *path)
 {
-    const char *slash = text_ends_with(span_of(folder), "/") ? "" : "/";
-    char *whole = mem_printf("%s%s%s", folder, slash, path);
     struct stat status;
-    if (stat(whole, &status) == 0 && S_ISREG(status.st_mode))
-        return whole;
-    char *first = shards_find_first(whole);
-    free(whole);
-    return first;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? mem_strdup(path) : NULL;
 }
 
-static char *find_path(const char *folder, const char *real_folder, const char *path)
+static char *find_in(const char *folder, const char *path, find_fn find)
 {
-    char *found = file_if_present(folder, path);
+    const char *slash = text_ends_with(span_of(folder), "/") ? "" : "/";
+    char *whole = mem_printf("%s%s%s", folder, slash, path), *found = find(whole);
+    free(whole);
+    return found;
+}
+
+static char *find_path(const char *folder, const char *real_folder, const char *path, find_fn find)
+{
+    char *found = find_in(folder, path, find);
     for (const char *slash = strchr(path, '/'); slash && !found; slash = strchr(slash + 1, '/')) {
         char *leading = mem_printf("/%.*s", (int)(slash - path), path);
         if (text_ends_with(span_of(real_folder), leading))
-            found = file_if_present(folder, slash + 1);
+            found = find_in(folder, slash + 1, find);
         free(leading);
     }
     return found;
 }
 
+static char *find_first(const char *folder, const char *const *paths, find_fn find)
+{
+    char *real_folder = realpath(folder, NULL), *found = NULL;
+    for (; *paths && !found; paths++)
+        found = find_path(folder, real_folder ? real_folder : folder, *paths, find);
+    free(real_folder);
+    return found;
+}
+
+char *data_find_exact(const char *folder, const char *const *paths)
+{
+    return find_first(folder, paths, file_if_present);
+}
+
 char *data_find_file(const char *folder, const char *const *paths, struct error *err)
 {
-    char *real_folder = realpath(folder, NULL);
-    char *found = NULL;
+    char *found = data_find_exact(folder, paths);
+    found = found ? found : find_first(folder, paths, shards_find_first);
     struct buf tried = {0};
-    for (; *paths && !found; paths++) {
-        found = find_path(folder, real_folder ? real_folder : folder, *paths);
+    for (; *paths && !found; paths++)
         buf_printf(&tried, "%s%s", tried.size ? ", " : "", *paths);
-    }
     err->is_absent = !found;
     if (!found)
         error_set(err, ERROR_INVALID, "`data` is the folder %s, which has none of these files: %s",
                   folder, buf_text(&tried));
     buf_free(&tried);
-    free(real_folder);
     return found;
 }
 

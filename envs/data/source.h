@@ -29,10 +29,13 @@ void data_source_free(struct data_source *source);
 /* Whether `data` names one file, which then stands for whichever table is asked for. */
 bool data_source_is_file(const struct data_source *source);
 
-/* The first of the NULL-terminated `paths` that is in `folder`, which the caller frees. Leading
- * folders of a path may be missing, if `folder` itself has their names: "a/b/c.json" is also
- * found as "c.json" in ".../a/b". The name of an only shard finds the first of several. The error
- * lists what was looked for. */
+/* The first of the NULL-terminated `paths` that is in `folder`, which the caller frees, or NULL.
+ * Leading folders of a path may be missing, if `folder` itself has their names: "a/b/c.json" is
+ * also found as "c.json" in ".../a/b". */
+char *data_find_exact(const char *folder, const char *const *paths);
+
+/* The same and, failing that, the name of an only shard finds the first of several. The error lists
+ * what was looked for. */
 char *data_find_file(const char *folder, const char *const *paths, struct error *err);
 
 /* As data_read_file_with, for `first` and any shards that follow it. */

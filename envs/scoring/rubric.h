@@ -38,6 +38,7 @@ struct reward {
                             struct env_exchange *exchange, double *values, struct error *err);
     void *arg;               /* The reward's own settings and state. */
     const bool *takes_group; /* May be NULL. A Python function says so only once it is loaded. */
+    bool compares_with_gold; /* Set only where a rubric may have several that do. */
 };
 
 struct rubric {

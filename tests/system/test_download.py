@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from env_commands import jsonl, refusal, show
+from harness import free_port
 from mock_hub import RESET, mock_hub
+from pipeline import Run
 
 BODY = b'{"n":1}\n{"n":2}\n'
 FILE = ("owner/set", "main", "a b/rows.jsonl")
@@ -132,9 +134,10 @@ def test_a_login_is_found_where_the_hubs_client_keeps_it(rollq, hub, tmp_path):
         assert hub.requests.pop() == (URL, sent)
 
 
-def test_an_expired_login_does_not_block_public_data(rollq, hub, tmp_path):
+@pytest.mark.parametrize("status", [401, 403])
+def test_an_expired_login_does_not_block_public_data(rollq, hub, tmp_path, status):
     (tmp_path / "token").write_text("old")
-    hub.faults, hub.routes[URL] = [(401, {}, b"")], (200, {}, BODY)
+    hub.faults, hub.routes[URL] = [(status, {}, b"")], (200, {}, BODY)
     assert output(fetch(rollq, *FILE, env={"HF_TOKEN": "", "HF_HOME": str(tmp_path)})) == BODY
     assert hub.requests == [(URL, "Bearer old"), (URL, None)]
 
@@ -147,18 +150,78 @@ def culprits(rollq, **args):
     return [example["answer"] for example in show(rollq, "WhoDunItHolmes", **args)]
 
 
-def test_every_converted_shard_is_downloaded_once_even_after_a_failure(rollq, hub, tmp_path):
-    folder = "/datasets/kjgpta/WhoDunIt/resolve/refs%2Fconvert%2Fparquet/default/train"
-    copy = "COPY (FROM read_json('/dev/stdin')) TO 'a.parquet'"
+def write_story(path, number):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    copy = f"COPY (FROM read_json('/dev/stdin')) TO '{path}'"
+    subprocess.run(["duckdb", "-c", copy], input=jsonl([story(number)]), text=True, check=True)
+    return path
+
+
+def serve_two_shards(hub, folder):
+    """Returns the reply for the first."""
+    url = "/datasets/kjgpta/WhoDunIt/resolve/refs%2Fconvert%2Fparquet/default/train"
     for n in range(2):
-        rows = jsonl([story(n)])
-        subprocess.run(["duckdb", "-c", copy], input=rows, text=True, cwd=tmp_path, check=True)
-        hub.routes[f"{folder}/000{n}.parquet"] = (200, {}, (tmp_path / "a.parquet").read_bytes())
-    hub.faults = [hub.routes[f"{folder}/0000.parquet"], (400, {}, b"")]
-    assert "0001.parquet: HTTP 400" in rollq("env", "show", "WhoDunItHolmes", status=1).stderr
+        body = write_story(folder / "a.parquet", n).read_bytes()
+        hub.routes[f"{url}/000{n}.parquet"] = (200, {}, body)
+    return hub.routes[f"{url}/0000.parquet"]
+
+
+def shards_asked(hub):
+    return [int(path[-12:-8]) for path, _ in hub.requests]
+
+
+def test_every_converted_shard_is_downloaded_once_even_after_a_failure(rollq, hub, tmp_path):
+    statuses = (400, 401, 403)
+    hub.faults = [serve_two_shards(hub, tmp_path), *((status, {}, b"") for status in statuses)]
+    for status in statuses:
+        log = rollq("env", "show", "WhoDunItHolmes", status=1).stderr
+        assert f"0001.parquet: HTTP {status}" in log
     for _ in range(2):
         assert culprits(rollq) == ["Ann 0", "Ann 1"]
-    assert [path[-12:-8] for path, _ in hub.requests] == ["0000", "0001", "0001", "0002"]
+    assert shards_asked(hub) == [0, 1, 1, 1, 1, 2]
+
+
+def test_a_released_cache_serves_offline_and_is_completed_later(rollq, released, hub, tmp_path):
+    serve_two_shards(hub, tmp_path)
+    released.env |= rollq.env
+    assert culprits(released) == ["Ann 0"]
+    rollq.env["HF_ENDPOINT"] = f"http://127.0.0.1:{free_port()}"
+    offline = rollq("env", "show", "WhoDunItHolmes")
+    assert "Ann 0" in offline.stdout and "may not be all" in offline.stderr
+    rollq.env["HF_ENDPOINT"] = hub.url
+    for _ in range(2):
+        assert culprits(rollq) == ["Ann 0", "Ann 1"]
+    assert shards_asked(hub) == [0, 1, 2]
+
+
+def test_a_released_run_keeps_its_one_shard_until_it_is_amended(
+    rollq, released, redis_server, start_model
+):
+    first, second = (write_story(rollq.cwd / f"d/default/train/000{n}.parquet", n) for n in (0, 1))
+    model = start_model(lambda body, headers: "Ann")
+    env = {"id": "WhoDunItHolmes", "args": {"data": "d", "style": False}}
+
+    def complete(program, steps, *flags, status=0):
+        run = Run(program, redis_server.url, model.url, env=[env], batch_size=4, max_steps=steps)
+        log = run.complete(*flags, status=status).stderr
+        return log, {entry["group"]["example"] for entry in run.groups(steps)}
+
+    assert complete(released, 1)[1] == {0}
+    log, examples = complete(rollq, 2)
+    assert examples == {0} and "pass --amend to use all" in log
+    second.write_text("not Parquet")
+    assert complete(rollq, 3)[1] == {0}
+    write_story(second, 1)
+    write_story(first, 2)
+    assert "cannot be resumed" in complete(rollq, 4, status=2)[0]
+    assert complete(rollq, 4, "--amend")[1] == {0, 1}
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "stories.jsonl"])
+def test_a_shard_with_a_hash_in_its_name_is_the_last_choice(rollq, name):
+    write_story(rollq.cwd / "d/data/train-00000-of-00001-f0.parquet", 0)
+    (rollq.cwd / "d" / name).write_text(jsonl([story(1)]))
+    assert culprits(rollq, data="d") == ["Ann 1"]
 
 
 @pytest.mark.parametrize(

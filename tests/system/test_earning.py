@@ -12,6 +12,7 @@ BOX = "What is it? Put it in \\boxed{}."
 OPTIONS = "Which is largest?\nA. Mars\nB. Jupiter\nC. Venus\n"
 SOLUTION = "She has 9 * 2 = 18 dollars.\n#### 18"
 XML, LAST_LINE = {"parser": {"type": "xml"}}, {"parser": {"type": "last_line"}}
+EXACT_THEN_NUMERIC = {"reward": [{"type": "exact", "weight": 0}, {"type": "numeric"}]}
 
 
 def warnings(result):
@@ -21,6 +22,10 @@ def warnings(result):
 def check(rollq, question, gold, status, row=None, **tables):
     rows = [{"q": question, "a": gold} | (row or {})]
     return warnings(rollq("env", "check", write_env(rollq.cwd, rows, **tables), status=status))
+
+
+def regex(pattern):
+    return {"parser": {"type": "regex", "pattern": pattern}}
 
 
 def with_keys(**keys):
@@ -41,8 +46,8 @@ def with_keys(**keys):
         ("Is it? Say Yes or No.", False, "No", 1, {}),
         (BOX, 12.0, "12", 1, {"reward": [{"type": "numeric"}]}),
         (BOX, "1,250", "1250", 0, {"reward": [{"type": "numeric", "thousands_commas": True}]}),
-        (BOX, "$x^2$", "x^2", 1, {}),
-        (BOX, "['Lima']", "Lima", 1, {}),
+        (BOX, "$x^2$", "x^2", 0, {}),
+        (BOX, "['Lima']", "Lima", 0, {}),
         (BOX, "Lima.", "Lima", 0, {}),
         (BOX, "(B)", "B", 0, {"parser": {"type": "boxed", "strict": True}}),
         ("GOOD or BAD?", "bad", "BAD", 0, {"reward": [{"type": "exact", "ignore_case": True}]}),
@@ -57,6 +62,27 @@ def test_a_gold_answer_that_no_model_would_write_is_named_with_a_remedy_that_wor
     assert ALARM in log and f'a model would write "{written}"' in log
     if remedy:
         assert check(rollq, question, gold, 0, **remedy) == ""
+
+
+def test_a_worked_solution_is_named_if_a_pattern_with_no_example_reads_its_result(rollq):
+    case = (rollq, "End with #### and the number.", SOLUTION)
+    assert 'would write "18"' in check(*case, 1, **regex("#### (.+)"))
+    assert ALARM not in check(*case, 0, **regex("Result = (.+)"))
+
+
+def test_a_second_comparison_counts_only_if_it_pays(rollq):
+    unpaid = [{"type": "exact"}, {"type": "numeric", "weight": 0}, {"type": "format"}]
+    assert ALARM in check(rollq, BOX, 12.0, 1, reward=unpaid)
+
+
+@pytest.mark.parametrize(
+    "think, enabled, warns",
+    [("required", False, True), ("required", True, False), ("optional", False, False)],
+)
+def test_run_warns_if_thinking_is_off_and_required(rollq, think, enabled, warns):
+    env = write_env(rollq.cwd, parser={"type": "boxed", "think": think})
+    write_run_file(rollq.cwd / "run.toml", env=[{"id": env}], sampling={"enable_thinking": enabled})
+    assert ("only after a think block" in rollq("run", "run.toml", "--check").stderr) == warns
 
 
 def test_an_index_into_unlabelled_choices_is_named(rollq):
@@ -99,7 +125,19 @@ def test_a_prompt_and_rewards_that_disagree_are_named(rollq, question, tables, s
         (BOX, "\\boxed{7}", LAST_LINE),
         (BOX + " Put that in <answer> tags.", "7", {}),
         (BOX, ["12.0", "twelve"], {"reward": [{"type": "one_of"}]}),
-        ("End with #### 5", "7", {"parser": {"type": "regex", "pattern": "#### (.+)"}}),
+        ("End with #### 5", "7", regex("#### (.+)")),
+        ('End with "Answer: <answer>"', "7", regex("Answer: (.+)")),
+        ("Use <Answer> tags.", "7", {"parser": {"type": "xml", "answer_field": "Answer"}}),
+        ("The question is delimited by ####", "7", LAST_LINE),
+        ("Use the text delimited by ####.", "7", LAST_LINE),
+        ("Give a number\n#### 1. Task\n#### **Task**", "7", LAST_LINE),
+        ("Do not wrap your final answer in \\boxed{}", "7", LAST_LINE),
+        ("No \\boxed. Avoid \\boxed. Write it plainly instead of \\boxed.", "7", LAST_LINE),
+        ("End with Final Answer: X", "Final Answer: B", LAST_LINE),
+        ("Square x, and wrap it in $...$", "$x^2$", LAST_LINE),
+        ("Put it between double asterisks.", "**Lima**", LAST_LINE),
+        (OPTIONS + "Write the option's text rather than its letter", "Mars", LAST_LINE),
+        (BOX, 12.0, EXACT_THEN_NUMERIC),
     ],
 )
 def test_an_ordinary_environment_raises_no_alarm(rollq, question, gold, tables):
