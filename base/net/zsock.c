@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 enum { MESSAGES_PER_TURN = 512, MAX_FRAMES = 8, LINGER_MS = 500, REFUSAL_LOG_MS = 10000 };
-enum { FILE_CHECK_MS = 1000, FILE_LOG_MS = 60000 };
+enum { FILE_CHECK_MS = 1000, FILE_LOG_MS = 60000, LOOKUP_PAUSE_MS = 1000 };
 
 struct frames {
     zmq_msg_t parts[MAX_FRAMES];
@@ -25,8 +25,9 @@ struct zsock {
     void *socket;
     void (*on_frames)(struct zsock *s, struct frames *frames);
     bool routed;
-    struct zsock *gate;    /* Answers ZeroMQ's question whether to admit a key. */
-    struct lookup *lookup; /* Of the peer's name, while it is under way. */
+    struct zsock *gate;        /* Answers ZeroMQ's question whether to admit a key. */
+    struct lookup *lookup;     /* Of the peer's name, while it is under way. */
+    struct timer *next_lookup; /* A name may appear only once its broker runs. */
     const struct curve_keys *keys;
     uint64_t next_refusal_log_ms;
     struct timer *file_check; /* Of a listener. */
@@ -252,6 +253,8 @@ static void on_peer_found(void *arg, const char *const *addresses, size_t count,
 {
     struct zsock *s = arg;
     s->lookup = NULL;
+    if (!count)
+        timer_start(s->next_lookup, LOOKUP_PAUSE_MS, 0);
     if (!count || !strchr(addresses[0], ':'))
         return;
     zmq_disconnect(s->socket, s->address);
@@ -262,9 +265,10 @@ static void on_peer_found(void *arg, const char *const *addresses, size_t count,
 
 /* With IPv6 on, ZeroMQ tries only that address of a name, and would miss a peer on 0.0.0.0. So it
  * is turned on only for a name that has no other. */
-static void look_up_peer(struct zsock *s)
+static void look_up_peer(void *arg)
 {
     static const char TCP[] = "tcp://";
+    struct zsock *s = arg;
     struct span address = span_of(s->address);
     size_t colon = text_find_last(address, ":");
     if (!text_starts_with(address, TCP) || strchr(s->address, '[') || colon < strlen(TCP))
@@ -286,6 +290,7 @@ struct zsock *zsock_connect(const char *address, const struct curve_keys *keys,
         return refuse_unsecured(s, err);
     if (zmq_connect(s->socket, address) != 0)
         return refuse_address(s, "connect to", err);
+    s->next_lookup = timer_new(look_up_peer, s);
     look_up_peer(s);
     return s;
 }
@@ -297,6 +302,7 @@ void zsock_free(struct zsock *s)
     lookup_cancel(s->lookup);
     loop_close_and_free(s->watcher);
     timer_free(s->file_check);
+    timer_free(s->next_lookup);
     zmq_close(s->socket);
     s->socket = NULL;
     zsock_free(s->gate);

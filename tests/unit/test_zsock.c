@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <netdb.h>
+#include <stdatomic.h>
 #include <zmq.h>
 
 #include "base/net/loop.h"
@@ -59,7 +60,9 @@ TEST(a_full_queue_refuses_more_and_loses_nothing_that_it_took)
     loop_finish();
 }
 
-/* Stands in for the system's, in ZeroMQ and libuv too, to give loopback three more names. */
+static atomic_bool was_missed;
+
+/* Stands in for the system's, in ZeroMQ and libuv too, to give loopback more names. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                 struct addrinfo **found)
@@ -70,6 +73,12 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     numeric.ai_flags = (numeric.ai_flags | AI_NUMERICHOST) & ~AI_ADDRCONFIG;
     if (strcmp(name, "both.test") == 0)
         name = hints->ai_family == AF_INET6 ? "::1" : "127.0.0.1";
+    if (strcmp(name, "late.test") == 0) {
+        /* ZeroMQ names a family, and rollq does not. */
+        if (hints->ai_family == AF_UNSPEC && !atomic_exchange(&was_missed, true))
+            return EAI_NONAME;
+        name = "::1";
+    }
     if (strcmp(name, "four.test") == 0)
         name = "127.0.0.1";
     return real(strcmp(name, "six.test") == 0 ? "::1" : name, service, &numeric, found);
@@ -104,6 +113,8 @@ TEST(a_name_is_reached_over_ipv4_if_it_has_that_and_otherwise_over_ipv6)
     if (has_ipv6_loopback) {
         assert_reaches("tcp://[::1]:*", "six.test");
         assert_reaches("tcp://[::]:*", "six.test");
+        assert_reaches("tcp://[::1]:*", "late.test");
+        assert_true(was_missed);
     }
     loop_finish();
 }
