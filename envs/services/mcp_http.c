@@ -19,7 +19,7 @@ enum stage { STAGE_INITIALIZE, STAGE_INITIALIZED, STAGE_REQUEST, STAGE_MODERN };
 struct call {
     int64_t id;
     unsigned handshakes, reissues;
-    struct error refusal; /* Of the handshake, if the server gave no sign of needing none. */
+    struct error refusal; /* Of the handshake, until a request has done without. */
     const char *modern_headers[MCP_MAX_HEADERS + 1];
     struct mcp_session session;
     struct mcp_session *kept; /* The rollout's, or the shared one. */
@@ -200,16 +200,46 @@ static bool is_forgotten(const struct call *call, const struct http_reply *reply
     return call->session.id[0] && (reply->status == 404 || reply->status == 400);
 }
 
+static bool has_error(const struct env_exchange *exchange, double *code)
+{
+    json_t *response = find_response(exchange);
+    const json_t *error = json_object_get(response, "error");
+    bool found = json_is_object(error);
+    *code = json_number_value(json_object_get(error, "code"));
+    json_decref(response);
+    return found;
+}
+
+/* Revision 2026-07-28 gives the model's mistake the status 400. */
+static bool refuses_arguments(const char *method, const struct env_exchange *exchange)
+{
+    double code;
+    return exchange->stage == STAGE_MODERN && exchange->reply->status == 400 &&
+           mcp_is_tool_call(method) && has_error(exchange, &code) && code == JSONRPC_INVALID_PARAMS;
+}
+
+/* An older server may have refused the handshake for a reason of its own, which must not be lost.
+ */
+static bool check_reply(const struct mcp_http *client, const char *method,
+                        const struct env_exchange *exchange, struct error *err)
+{
+    const struct call *call = exchange->memory;
+    bool ok = refuses_arguments(method, exchange) ||
+              service_succeeded(&client->service, exchange->reply, err);
+    if (!call->refusal.kind || exchange->stage != STAGE_MODERN)
+        return ok;
+    if (ok && !mcp_is_tool_call(method) && has_error(exchange, &(double){0}))
+        ok = service_refuse(&client->service, exchange->reply, "refused the request", err);
+    return ok || error_prefix(err, "%s; without one", call->refusal.text);
+}
+
 static enum env_status take_reply(struct mcp_http *client, const char *method, json_t *params,
                                   struct env_exchange *exchange, json_t **response,
                                   struct error *err)
 {
     struct call *call = exchange->memory;
-    if (!service_succeeded(&client->service, exchange->reply, err)) {
-        if (call->refusal.kind)
-            *err = call->refusal;
+    if (!check_reply(client, method, exchange, err))
         return ENV_REFUSED;
-    }
     call->refusal.kind = ERROR_NONE;
     switch ((enum stage)exchange->stage) {
     case STAGE_INITIALIZE:
@@ -254,8 +284,7 @@ static enum env_status do_without_handshake(struct mcp_http *client, const char 
                        err);
         return ENV_REFUSED;
     }
-    if (!needs_no_handshake(exchange->reply))
-        service_succeeded(&client->service, exchange->reply, &call->refusal);
+    service_refuse(&client->service, exchange->reply, "refused the handshake", &call->refusal);
     return post_modern(client, method, params, exchange);
 }
 
@@ -282,7 +311,8 @@ enum env_status mcp_http_request(struct mcp_http *client, struct mcp_session *ow
     if (exchange->stage == STAGE_INITIALIZE && (reply->status == 400 || needs_no_handshake(reply)))
         return do_without_handshake(client, method, params, exchange, err);
     /* It may have been replaced by an older one. */
-    if (exchange->stage == STAGE_MODERN && reply->status == 400 && !call->handshakes++) {
+    if (exchange->stage == STAGE_MODERN && reply->status == 400 &&
+        !refuses_arguments(method, exchange) && !call->handshakes++) {
         client->is_modern = false;
         return begin(client, method, params, exchange);
     }

@@ -20,6 +20,11 @@ bool mcp_refuses_handshake(const json_t *error)
            code == JSONRPC_INVALID_PARAMS;
 }
 
+bool mcp_is_tool_call(const char *method)
+{
+    return strcmp(method, "tools/call") == 0;
+}
+
 json_t *mcp_modern_params(json_t *params)
 {
     json_t *copy = mem_check(json_copy(params));

@@ -11,6 +11,9 @@ enum { MCP_MAX_HEADERS = 64 };
 /* Whether this JSON-RPC `error` for `initialize` is one that such a server gives. */
 bool mcp_refuses_handshake(const json_t *error);
 
+/* An error for any other method cannot be the model's doing. */
+bool mcp_is_tool_call(const char *method);
+
 /* A new copy of `params`, with the `_meta` that every request needs. */
 json_t *mcp_modern_params(json_t *params);
 

@@ -2,10 +2,11 @@
 
 #include "base/net/loop.h"
 #include "base/net/rpc.h"
+#include "base/text.h"
 #include "envs/services/mcp.h"
 #include "envs/services/mcp_modern.h"
 
-enum { MIN_START_MS = 60000, SWEEP_MS = 20 };
+enum { MIN_START_MS = 60000, SWEEP_MS = 20, QUOTED_BYTES = 200 };
 
 /* The form in which a request was made. */
 enum stage { STAGE_GREETED, STAGE_MODERN };
@@ -121,6 +122,19 @@ static void ask(struct mcp_stdio *server, struct mcp_process *own, const char *m
         exchange->request.process = own->rpc;
 }
 
+/* An older server may have refused the handshake for a reason of its own, which must not be lost.
+ */
+static void refuse_both_forms(const struct mcp_stdio *server, const struct mcp_process *own,
+                              const struct http_reply *reply, struct error *err)
+{
+    const json_t *refusal = rpc_state(own ? own->rpc : server->service.process).description;
+    char message[QUOTED_BYTES];
+    text_copy_printable(message, sizeof message, json_span(json_object_get(refusal, "message")));
+    char *problem = mem_printf("refused the handshake (%s), and a request without one", message);
+    service_refuse(&server->service, reply, problem, err);
+    free(problem);
+}
+
 enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *own,
                                   const char *method, json_t *params, struct env_exchange *exchange,
                                   json_t **response, struct error *err)
@@ -142,7 +156,9 @@ enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *
     bool is_error = json_is_object(json_object_get(*response, "error"));
     /* A request that starts the process is written before its revision is known. */
     bool had_wrong_form = is_error && exchange->stage < stage_for(server, own);
-    if (!had_wrong_form && (is_error || json_is_object(json_object_get(*response, "result"))))
+    bool refuses_both = is_error && exchange->stage == STAGE_MODERN && !mcp_is_tool_call(method);
+    if (!had_wrong_form && !refuses_both &&
+        (is_error || json_is_object(json_object_get(*response, "result"))))
         return ENV_DONE;
     json_decref(*response);
     *response = NULL;
@@ -150,7 +166,10 @@ enum env_status mcp_stdio_request(struct mcp_stdio *server, struct mcp_process *
         ask(server, own, method, params, exchange);
         return ENV_CALL;
     }
-    service_refuse(&server->service, reply, "sent no JSON-RPC response", err);
+    if (refuses_both)
+        refuse_both_forms(server, own, reply, err);
+    else
+        service_refuse(&server->service, reply, "sent no JSON-RPC response", err);
     return ENV_REFUSED;
 }
 

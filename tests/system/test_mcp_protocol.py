@@ -35,6 +35,13 @@ for request in map(json.loads, sys.stdin):
     print(json.dumps(dict(id=request["id"], **outcome)), flush=True)
 """
 
+OLDER_PROCESS = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    message = "Unsupported version" if request["method"] == "initialize" else "Not initialized"
+    print(json.dumps(dict(id=request["id"], error=dict(code=-32602, message=message))), flush=True)
+"""
+
 
 def play(rollq, start_model, server, *flags, calls=1, status=0, **keys):
     model = start_model(calling(*[("echo", {})] * calls), routes={"/mcp": server})
@@ -125,6 +132,34 @@ def test_a_refused_handshake_is_reported_as_such(rollq, start_model):
     model = start_model(None, routes={"/mcp": lambda body, _: Status(400, f"no {body['method']}")})
     env = write_env(rollq.cwd, tools=[{"url": f"http://127.0.0.1:{model.port}/mcp"}])
     assert "HTTP 400: no initialize" in rollq("env", "check", env, status=1).stderr
+
+
+def test_bad_arguments_with_status_400_go_to_the_model(rollq, start_model):
+    def server(body, headers):
+        if body["method"] == "tools/list":
+            tools = [{"name": "echo", "inputSchema": {}}]
+            return Status(200, {"id": body["id"], "result": {"tools": tools}})
+        code = -32022 if body["method"] == "initialize" else -32602
+        return Status(400, {"id": body["id"], "error": {"code": code, "message": "x is required"}})
+
+    rollout, model = play(rollq, start_model, server)
+    assert "x is required" in tool_results(rollout["completion"])[0]
+    assert [r.body.get("method") for r in model.all_requests].count("tools/call") == 1
+
+
+@pytest.mark.parametrize("status", [200, 400, None], ids=["200", "400", "process"])
+def test_an_older_servers_reason_to_refuse_the_handshake_is_reported(rollq, start_model, status):
+    def server(body, headers):
+        message = "Unsupported version" if body["method"] == "initialize" else "Not initialized"
+        return Status(status, {"id": body["id"], "error": {"code": -32602, "message": message}})
+
+    if status:
+        table = {"url": f"http://127.0.0.1:{start_model(None, routes={'/mcp': server}).port}/mcp"}
+    else:
+        (rollq.cwd / "tools.py").write_text(OLDER_PROCESS)
+        table = {"command": [sys.executable, "tools.py"]}
+    log = rollq("env", "check", write_env(rollq.cwd, tools=[table]), status=1).stderr
+    assert "Unsupported version" in log and "Not initialized" in log
 
 
 @pytest.mark.parametrize("session", ["shared", "rollout"])
