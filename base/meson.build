@@ -61,6 +61,7 @@ base = declare_dependency(
     'seq_map.c',
     'sha256.c',
     'simdjson.cpp',
+    'stop_string.c',
     'text.c',
     include_directories: root,
     dependencies: [base_libraries, dependency('simdjson')],

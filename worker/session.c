@@ -113,6 +113,7 @@ static void start_group(struct task *t, const struct span *text, const char *ref
             /* Each round of an evaluation has the same seeds, so that they compare. */
             .task = source->kind == SOURCE_TRAIN ? t->entry.seq : 0,
             .max_segment_bytes = MAX_SEGMENT_BYTES,
+            .is_training = source->kind == SOURCE_TRAIN,
             .tokens = settings->tokens && source->kind == SOURCE_TRAIN,
             .token_input = token_input_of(settings),
             .replica = t->replica,

@@ -1,4 +1,5 @@
 /* The `judge` reward: a chat model is asked about the rollout. */
+#include "base/stop_string.h"
 #include "base/text.h"
 #include "envs/custom/template.h"
 #include "envs/custom/verdict.h"
@@ -144,6 +145,14 @@ static enum env_status ask(void *state, const struct attempt *attempt,
     return ok ? ENV_CALL : ENV_HOPELESS;
 }
 
+static void restore_stop(const struct judge *j, const json_t *choice, struct buf *text)
+{
+    const json_t *named = json_object_get(choice, "stop_reason");
+    named = named ? named : json_object_get(choice, "matched_stop");
+    struct span met = json_span(named);
+    stop_string_restore(text, j->sampling, named ? &met : NULL);
+}
+
 /* Appends the text of a chat completion. */
 static bool read_chat(const struct judge *j, const struct http_reply *reply, struct buf *text,
                       bool *is_cut, struct error *err)
@@ -160,6 +169,8 @@ static bool read_chat(const struct judge *j, const struct http_reply *reply, str
     struct span finish = json_span(json_object_get(choice, "finish_reason"));
     *is_cut = span_is(finish, "length") || span_is(finish, "abort") ||
               span_is(finish, "content_filter") || span_is(finish, "error");
+    if (!*is_cut)
+        restore_stop(j, choice, text);
     json_decref(body);
     return ok || service_refuse(&j->service, reply, "sent no chat completion", err);
 }

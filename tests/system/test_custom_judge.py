@@ -122,3 +122,10 @@ def test_a_run_asks_again_without_generating_again(rollq, redis_server, start_mo
     run.complete("--workers", 1)
     assert not faults and [group["rewards"] for group in run.groups()] == [[0.5, 0.5]]
     assert len(model.requests) == 2
+
+
+def test_a_stop_string_does_not_hide_the_judges_closing_tag(rollq, start_model):
+    judge = start_model(lambda body, headers: "<score>0.5")
+    env = judge_env(rollq, judge, pattern="<score>(.*)</score>", sampling={"stop": "</score>"})
+    (line,) = score_rows(rollq, env, [{"completion": "A", "answer": ""}])
+    assert line["reward"] == 0.5

@@ -127,6 +127,7 @@ def test_sglang_is_asked_for_an_announced_adapter_by_its_full_name(
     process.wait()
     names = {rollout["completion"][0]["content"].split()[0] for rollout in rollouts}
     assert names == {"m:new" if has_adapters else "new"} and reasons(run) == []
+    assert process.log.count("--enable-lora") == int(not has_adapters)
 
 
 def test_doctor_names_a_bare_adapter_and_a_router_that_drops_ids(rollq, start_model):

@@ -73,9 +73,10 @@ static void generate(struct transfer *t, struct span body)
                             "\"logprobs\":{\"content\":[{\"logprob\":-1}]},"
                           : "";
     t->body =
-        mem_printf("{\"choices\":[{%s\"message\":" SAYS_HI ",\"finish_reason\":\"%s\"}],"
+        mem_printf("{\"choices\":[{%s%s\"message\":" SAYS_HI ",\"finish_reason\":\"%s\"}],"
                    "\"usage\":{\"prompt_tokens\":%" PRIu64 ",\"completion_tokens\":%" PRIu64 "}}",
-                   ids, tokens < wanted ? "length" : "stop", prompt, tokens);
+                   ids, s->is_sglang ? "\"matched_stop\":2," : "",
+                   tokens < wanted ? "length" : "stop", prompt, tokens);
 }
 
 static void free_transfer(struct transfer *t)
@@ -204,6 +205,7 @@ static void on_done(void *arg, const struct group_result *result)
         error_set(&fleet.reason, ERROR_FAILED, "%s", result->reason);
     for (size_t i = 0; result->outcome == GROUP_SCORED && i < result->count; i++) {
         fleet.truncated += stop_is_truncation(result->rollouts[i]->record.stop);
+        fleet.last_version = result->rollouts[i]->record.last_version;
         fleet.reward += result->rollouts[i]->record.reward;
         fleet.output_tokens += result->rollouts[i]->record.output_tokens;
     }

@@ -17,6 +17,7 @@ struct server {
     const char *only; /* If set, `status` is for requests that hold this text. */
     uint64_t context; /* 0 for no limit. */
     bool lists_context;
+    bool is_sglang;
     bool omits_tokens; /* Otherwise a reply has the ids and logprob of one token. */
 
     unsigned requests, abandoned; /* Without probes and listings. */
@@ -37,7 +38,8 @@ extern struct fleet {
     unsigned truncated; /* Rollouts of scored groups. */
     double reward;      /* Their sum. */
     uint64_t output_tokens;
-    struct error reason; /* Of the last group that was not scored. */
+    int64_t last_version; /* Of the last rollout that was scored. */
+    struct error reason;  /* Of the last group that was not scored. */
     unsigned times_set_aside;
 } fleet;
 

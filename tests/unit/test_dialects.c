@@ -252,7 +252,7 @@ TEST(a_label_does_not_stand_against_the_counts)
     for (size_t i = 0; i < COUNT_OF(CASES); i++) {
         struct turn t = {0};
         if (take_text(&t, CASES[i].choice, CASES[i].usage) != CASES[i].fault ||
-            t.reply.finish != CASES[i].finish)
+            t.reply.finish != CASES[i].finish || t.discarded != (CASES[i].fault == FAULT_ERROR))
             fail_msg("%s %s", CASES[i].choice, CASES[i].usage);
         turn_reset(&t);
     }
@@ -284,6 +284,41 @@ TEST(a_stop_string_is_put_back_only_if_it_closes_something)
     json_decref(sampling);
 }
 
+TEST(with_tokens_a_stop_string_is_put_back_only_if_the_server_names_it)
+{
+    json_t *sampling = json_pack("{ss}", "stop", "</a>");
+    struct turn t = {.options = {.tokens = true, .sampling = sampling}};
+    take_text(&t, SAYS("<a>1", "stop"), SAMPLED(4));
+    assert_span(buf_span(&t.reply.message.content), "<a>1");
+    take_text(&t, SAYS("<a>1", "stop") ",\"stop_reason\":\"</a>\"", SAMPLED(4));
+    assert_span(buf_span(&t.reply.message.content), "<a>1</a>");
+    turn_reset(&t);
+    json_decref(sampling);
+}
+
+TEST(room_is_read_only_from_an_exact_count)
+{
+    static const struct {
+        const char *message;
+        uint64_t room;
+    } CASES[] = {
+        {"context length of 90 tokens. You requested a total of 110 tokens: 60 tokens from", 29},
+        {"context length is 90 tokens. However, you requested 110 tokens (60 in the messages", 29},
+        {"context length is 90 tokens and your request has 60 input tokens (50 > 90 - 60)", 29},
+        {"context length is 90 tokens. However, you requested 50 output tokens and your prompt "
+         "contains 60 input tokens, for a total of 110 tokens",
+         29},
+        {"context length is 90 tokens. However, you requested 50 output tokens and your prompt "
+         "contains at least 41 input tokens, for a total of at least 91 tokens",
+         0},
+        {"context length is 90 tokens. However, you requested about 110 tokens", 0},
+        {"context length of 90 tokens. You requested a total of 140 tokens", 0},
+        {"a total of 110 tokens", 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_int_equal(dialects_read_crowding(span_of(CASES[i].message), 50).room, CASES[i].room);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +333,8 @@ int main(void)
         cmocka_unit_test(quoted_keys_and_header_values_are_blanked),
         cmocka_unit_test(a_label_does_not_stand_against_the_counts),
         cmocka_unit_test(a_stop_string_is_put_back_only_if_it_closes_something),
+        cmocka_unit_test(with_tokens_a_stop_string_is_put_back_only_if_the_server_names_it),
+        cmocka_unit_test(room_is_read_only_from_an_exact_count),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

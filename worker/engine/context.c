@@ -32,6 +32,15 @@ bool context_is_shorter(const struct upstream *u)
     return false;
 }
 
+bool context_is_outgrown(const struct upstream *u, uint64_t stated)
+{
+    uint64_t listed = u->context ? u->context : stated;
+    pool_foreach (peer, u->pool)
+        if (peer != u && (peer->context > listed || peer->reach.total > stated + SLACK_TOKENS))
+            return true;
+    return false;
+}
+
 /* Both lengths must be passed, since either may be what the whole fleet is limited by. */
 static bool is_outreached(const struct upstream *u, struct extent cut)
 {

@@ -15,3 +15,6 @@ bool context_rules_out(struct upstream *u, struct extent cut);
 
 /* Whether a peer in use might go further, for all that is known. */
 bool context_needs_witness(const struct upstream *u, struct extent cut);
+
+/* Whether a peer is known to go further than `u`, whose refusal has named the length `stated`. */
+bool context_is_outgrown(const struct upstream *u, uint64_t stated);

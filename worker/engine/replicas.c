@@ -1,20 +1,31 @@
 #include "worker/engine/replicas.h"
 
+#include "base/log.h"
 #include "base/net/url.h"
 #include "worker/model/access.h"
 #include "worker/model/dialects.h"
 #include "worker/model/turn.h"
 
-enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16 };
+enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16, MAX_NAME_MISSES = 2 };
+
+/* How it is asked for what may be an adapter. SGLang answers a bare name from its base model. */
+enum naming {
+    NAMES_UNTRIED,
+    NAMES_PLAIN, /* It is no SGLang. */
+    NAMES_WITH_BASE,
+    NAMES_TRUSTED, /* It answers like SGLang, but takes only the bare name. */
+};
 
 struct replica_traits {
     size_t number;
     const char *limit_key; /* NULL until it is known. */
     struct request_closing probe_closing;
-    struct weights probe_weights;
+    struct weights probe_weights, shown_weights;
     char *other_url, *adapter_name;
     bool refuses_reasoning;
-    enum { NAMES_PLAIN, NAMES_WITH_BASE, NAMES_IGNORED } names; /* Of adapters. */
+    enum naming names;
+    bool has_refused_full_name;
+    unsigned name_misses; /* Times in a row that it knew no model of the full name. */
     bool has[ABILITY_COUNT];
     uint64_t lacks_until_ms[ABILITY_COUNT];
 };
@@ -51,14 +62,79 @@ void replica_fit_closing(struct upstream *u, struct request_closing *closing)
 
 bool replica_names_bare_adapter(const struct upstream *u)
 {
-    return replica_of(u)->names == NAMES_PLAIN && may_be_adapter(replicas_of(u));
+    return replica_of(u)->names != NAMES_WITH_BASE && may_be_adapter(replicas_of(u));
 }
 
-bool replica_note_sglang(struct upstream *u)
+/* A peer that has yet to be asked may still show that the name is an adapter's. */
+static bool needs_adapters(const struct upstream *u)
 {
-    if (replica_of(u)->names == NAMES_PLAIN)
-        replica_of(u)->names = NAMES_WITH_BASE;
-    return replica_of(u)->names == NAMES_WITH_BASE;
+    pool_foreach (peer, u->pool)
+        if (peer != u && upstream_is_well(peer) && replica_of(peer)->names != NAMES_PLAIN &&
+            !replica_of(peer)->has_refused_full_name)
+            return true;
+    return replicas_of(u)->has_shown_adapters;
+}
+
+static bool is_trusted(const struct upstream *u)
+{
+    return replica_of(u)->names == NAMES_TRUSTED && !needs_adapters(u);
+}
+
+void replica_note_adapter(struct upstream *u)
+{
+    replicas_of(u)->has_shown_adapters = true;
+    replica_of(u)->name_misses = 0;
+}
+
+bool replica_accept_bare_name(struct upstream *u, bool is_sglangs)
+{
+    struct replicas *r = replicas_of(u);
+    struct replica_traits *replica = replica_of(u);
+    if (!is_sglangs) {
+        replica->names = NAMES_PLAIN;
+        replica->name_misses = 0;
+        return true;
+    }
+    if (!is_trusted(u)) {
+        replica->names = NAMES_WITH_BASE;
+        return false;
+    }
+    if (!r->has_warned_of_bare_name)
+        log_warning("%s serves no adapter \"%s\", so its replies to that name may be the base "
+                    "model's; if it is a LoRA adapter, start SGLang with --enable-lora",
+                    u->url, r->model);
+    r->has_warned_of_bare_name = true;
+    return true;
+}
+
+void replica_note_weights(struct upstream *u, const struct weights *weights)
+{
+    if (!weights_include(&replica_of(u)->shown_weights, weights))
+        replica_of(u)->shown_weights = *weights;
+}
+
+bool replica_is_proven(const struct upstream *u, bool for_bare_name, const struct weights *weights)
+{
+    return (!for_bare_name || replica_of(u)->names == NAMES_PLAIN || is_trusted(u)) &&
+           weights_include(&replica_of(u)->shown_weights, weights);
+}
+
+static void withdraw_trust(struct replica_traits *replica)
+{
+    if (replica->names == NAMES_TRUSTED)
+        replica->names = NAMES_WITH_BASE;
+    if (replica->name_misses == MAX_NAME_MISSES)
+        replica->name_misses--;
+}
+
+/* Another server may be in its place now. */
+static void note_outage(struct replica_traits *replica)
+{
+    withdraw_trust(replica);
+    if (replica->names == NAMES_PLAIN)
+        replica->names = NAMES_UNTRIED;
+    replica->name_misses = 0;
+    replica->shown_weights = (struct weights){0};
 }
 
 bool replica_has(const struct upstream *u, enum ability ability)
@@ -107,8 +183,6 @@ static enum fault learn(struct upstream *u, enum fault fault, const struct reque
         replica->limit_key = REQUEST_NEW_LIMIT_KEY;
     else if (fault == FAULT_REASONING_REFUSED && !sent->omits_reasoning)
         replica->refuses_reasoning = true;
-    else if (fault == FAULT_NO_ADAPTERS && sent->names_base_too && !replica->has[ABILITY_ADAPTERS])
-        replica->names = NAMES_IGNORED;
     else
         return fault == FAULT_OUTDATED || fault == FAULT_REASONING_REFUSED ||
                        fault == FAULT_NO_ADAPTERS
@@ -117,11 +191,42 @@ static enum fault learn(struct upstream *u, enum fault fault, const struct reque
     return FAULT_OUTDATED;
 }
 
+/* One miss may be a balancer's, while SGLang restarts. So the bare name is trusted only after a
+ * second, which follows an answer to it. */
+static enum fault learn_name(struct upstream *u, enum fault fault, const char *message)
+{
+    struct replica_traits *replica = replica_of(u);
+    bool is_sglangs = strstr(message, "LoRA adapter");
+    bool is_miss =
+        !is_sglangs && (fault == FAULT_NOT_FOUND ||
+                        (fault == FAULT_REJECTED && strstr(message, replica->adapter_name)));
+    if (is_sglangs && fault == FAULT_NOT_FOUND)
+        replica_note_adapter(u);
+    if (!is_miss && fault != FAULT_NO_ADAPTERS)
+        return fault;
+    replica->has_refused_full_name = true;
+    if (replica->names != NAMES_WITH_BASE)
+        return FAULT_OUTDATED;
+    if (!needs_adapters(u) && (fault == FAULT_NO_ADAPTERS || replica->name_misses)) {
+        replica->names = NAMES_TRUSTED;
+    } else if (fault != FAULT_NO_ADAPTERS && replica->name_misses < MAX_NAME_MISSES) {
+        replica->names = NAMES_UNTRIED;
+        replica->name_misses++;
+    } else {
+        return FAULT_NOT_FOUND;
+    }
+    return FAULT_OUTDATED;
+}
+
 enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
                          const struct request_closing *sent, struct error *why)
 {
     const struct replicas *r = replicas_of(u);
-    enum fault fault = learn(u, dialects_fault_of(reply, r->headers, why), sent);
+    enum fault fault = dialects_fault_of(reply, r->headers, why);
+    enum fault of_name = fault && sent->names_base_too ? learn_name(u, fault, why->text) : fault;
+    fault = of_name != fault ? of_name : learn(u, fault, sent);
+    if (fault == FAULT_UNREACHABLE)
+        note_outage(replica_of(u));
     if ((fault == FAULT_OVERFLOW || fault == FAULT_CROWDED) && u->context &&
         sent->limit >= u->context)
         fault = FAULT_LIMIT_TOO_HIGH;
@@ -162,6 +267,8 @@ static enum fault judge_probe(struct upstream *u, const struct http_reply *reply
         fault = turn_take(&turn, reply->body, why);
         turn_reset(&turn);
     }
+    if (!fault && !upstream_is_well(u))
+        note_outage(replica_of(u));
     /* A well server may refuse the probe, but not in the words that it has for another request. */
     if (fault == FAULT_REJECTED && u->answers && strcmp(why->text, u->why) == 0)
         return fault;
@@ -313,8 +420,10 @@ void replicas_set_model(struct replicas *r, const char *model, bool is_new)
 {
     r->model = model;
     pool_foreach (u, &r->pool)
-        if (is_new)
+        if (is_new) {
+            withdraw_trust(replica_of(u));
             upstream_report(u, (struct health_event){.kind = HEALTH_RENAMED}, NULL);
+        }
 }
 
 void replicas_note_new_version(struct replicas *r)

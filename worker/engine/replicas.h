@@ -17,6 +17,7 @@ struct replicas {
 
     /* Private. */
     struct replica_traits *each;
+    bool has_shown_adapters, has_warned_of_bare_name;
     struct upstream *numbered[WIRE_MAX_REPLICAS];
 };
 
@@ -52,9 +53,16 @@ void replica_fit_closing(struct upstream *u, struct request_closing *closing);
 /* Whether its name for the model may be an adapter's, alone. */
 bool replica_names_bare_adapter(const struct upstream *u);
 
-/* SGLang has answered such a request, and so from its base model. Returns whether that is wrong,
- * which it is unless the server is known to have no adapters. */
-bool replica_note_sglang(struct upstream *u);
+/* It has answered such a request. Returns false if the reply may be the base model's, and the
+ * request is to be written again. */
+bool replica_accept_bare_name(struct upstream *u, bool is_sglangs);
+
+/* It has answered an adapter's full name, or from these weights. */
+void replica_note_adapter(struct upstream *u);
+void replica_note_weights(struct upstream *u, const struct weights *weights);
+
+/* Whether its earlier replies show that it samples from the right model, as an error cannot. */
+bool replica_is_proven(const struct upstream *u, bool for_bare_name, const struct weights *weights);
 
 /* What it has shown. Both are false until it has been tried, and again once a lack is over, since
  * it may have been restarted with other flags. */

@@ -22,7 +22,7 @@ struct job {
     struct rollout_limits limits;
     uint64_t task, first_member; /* They vary a seed in `sampling`. */
     size_t max_segment_bytes;    /* Of the group; 0 for no limit. */
-    bool tokens;
+    bool is_training, tokens;
     enum token_input token_input;
     size_t replica;                      /* Where it should run, by its number in wire.h; or 0. */
     const struct transcript *completion; /* If set, this is scored and no model is asked. */

@@ -4,6 +4,7 @@
 #include "worker/engine/context.h"
 #include "worker/engine/runner.h"
 #include "worker/model/continuation.h"
+#include "worker/model/dialects.h"
 #include "worker/model/segments.h"
 
 enum {
@@ -33,10 +34,9 @@ static struct request_closing closing_for(const struct runner *r, struct upstrea
     const struct turn *t = &r->turn;
     struct request_closing closing = request_closing_of(job->sampling);
     replica_fit_closing(u, &closing);
+    if (t->room > continuation_sampled(t))
+        closing.limit = t->room;
     closing.limit -= closing.limit ? continuation_sampled(t) : 0;
-    /* The context then ends the reply, before the limit would. */
-    if (t->is_crowded && u->context <= t->crowded_context)
-        closing.limit = 0;
     closing.seed = request_seed_for(
         closing.seed, (struct draw){job->task, job->first_member + r->member, r->rollout.turns,
                                     continuation_sampled(t), t->discarded});
@@ -47,7 +47,7 @@ static bool is_like_first(const struct runner *r)
 {
     const struct runner_group *g = r->group;
     const struct request_closing *closing = &r->closing;
-    return rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size && !r->turn.is_crowded &&
+    return rollout_is_at_opening(&r->rollout) && !r->turn.prompt_ids.size && !r->turn.room &&
            !closing->has_seed && !closing->omits_reasoning && !closing->names_base_too &&
            g->policy.renamings == g->live_policy->renamings &&
            g->first_asks_for_labels == closing->asks_for_labels &&
@@ -174,26 +174,17 @@ static enum fault judge_cut(struct runner *r, const struct upstream *u, struct e
     return was_continued ? FAULT_OUTDATED : FAULT_CUT;
 }
 
-/* A reply that is sound, but not to the request that was meant. */
-static enum fault judge_mismatch(struct runner *r, struct upstream *u, struct error *why)
+/* A sound reply may still be the base model's. */
+static enum fault judge_name(struct runner *r, struct upstream *u)
 {
     struct turn *t = &r->turn;
-    enum fault fault = FAULT_NONE;
     if (r->closing.names_base_too)
-        replica_note_ability(u, ABILITY_ADAPTERS);
-    if (r->named_bare_adapter && t->reply.is_sglangs && replica_note_sglang(u)) {
-        fault = FAULT_OUTDATED;
-    } else if (t->is_crowded && !t->limit &&
-               reply_output_tokens(&t->reply) > request_closing_of(t->options.sampling).limit) {
-        error_set(why, ERROR_FAILED, "it had no room for max_tokens, but then sampled more");
-        t->is_crowded = false;
-        fault = FAULT_ERROR;
-    }
-    if (fault) {
-        turn_fall_back_to_text(t);
-        t->is_whole = false;
-    }
-    return fault;
+        replica_note_adapter(u);
+    if (!r->named_bare_adapter || replica_accept_bare_name(u, t->reply.is_sglangs))
+        return FAULT_NONE;
+    turn_fall_back_to_text(t);
+    t->is_whole = false;
+    return FAULT_OUTDATED;
 }
 
 static struct verdict judge_reply(struct runner *r, struct upstream *u, struct span body,
@@ -211,46 +202,60 @@ static struct verdict judge_reply(struct runner *r, struct upstream *u, struct s
     if (t->were_ids_ignored)
         replica_note_lack(u, ABILITY_TOKEN_INPUT, IDS_IGNORED_MS);
     r->lacks_token_input |= t->were_ids_ignored;
-    uint64_t output = reply_output_tokens(reply), limit = request_closing_of(g->job.sampling).limit;
+    uint64_t output = reply_output_tokens(reply), limit = t->limit ? earlier + t->limit : 0;
     /* What others sampled says nothing of how long a reply this one allows. */
     verdict.extent = (struct extent){output > earlier ? output - earlier : 0,
                                      output + reply_input_tokens(reply)};
     verdict.is_errand = reply->finish == FINISH_ABORTED;
+    if (!verdict.fault && !verdict.is_errand)
+        replica_note_weights(u, &t->weights);
     if (!verdict.fault)
-        verdict.fault = judge_mismatch(r, u, why);
+        verdict.fault = judge_name(r, u);
     if (!verdict.fault && reply->finish == FINISH_LENGTH && output && (!limit || output < limit))
         verdict.fault = judge_cut(r, u, verdict.extent);
     return verdict;
 }
 
-/* The mistake is the model's, so it is scored as an empty reply unless its tokens are needed. */
-static enum fault judge_malformed_call(struct turn *t, struct error *why)
+/* The mistake is the model's, so an evaluation scores it as an empty reply. Training must not learn
+ * from a message that the model never wrote. */
+static enum fault judge_malformed_call(struct runner *r, const struct upstream *u,
+                                       struct error *why)
 {
-    if (t->options.tokens) {
+    struct turn *t = &r->turn;
+    if (r->group->job.is_training) {
         error_set(why, ERROR_FAILED,
                   "%s; the server withholds a tool call that it cannot parse, so training never "
                   "penalises one; use another --tool-call-parser",
                   why->text);
         return FAULT_MALFORMED_CALL;
     }
+    if (!replica_is_proven(u, r->named_bare_adapter, &t->weights))
+        return FAULT_MALFORMED_CALL;
+    r->rollout.record.last_version = r->group->live_policy->version;
     reply_free(&t->reply);
     t->reply = (struct reply){0};
     t->is_whole = true;
     return FAULT_NONE;
 }
 
-static enum fault judge_refusal(struct runner *r, const struct upstream *u, enum fault fault,
-                                struct error *why)
+/* With no limit a reply could pass max_tokens, and refusing those would favour short ones. */
+static enum fault judge_crowding(struct runner *r, const struct upstream *u, struct span body)
+{
+    struct crowding crowding = dialects_read_crowding(body, r->closing.limit);
+    if (!crowding.room || crowding.room >= r->closing.limit ||
+        context_is_outgrown(u, crowding.context))
+        return FAULT_OVERFLOW;
+    r->turn.room = continuation_sampled(&r->turn) + crowding.room;
+    return FAULT_OUTDATED;
+}
+
+static enum fault judge_refusal(struct runner *r, const struct upstream *u, struct span body,
+                                enum fault fault, struct error *why)
 {
     if (fault == FAULT_MALFORMED_CALL)
-        return judge_malformed_call(&r->turn, why);
-    if (fault == FAULT_CROWDED && r->closing.limit) {
-        r->turn.is_crowded = true;
-        r->turn.crowded_context =
-            u->context > r->turn.crowded_context ? u->context : r->turn.crowded_context;
-        return FAULT_OUTDATED;
-    }
-    fault = fault == FAULT_CROWDED ? FAULT_OVERFLOW : fault;
+        return judge_malformed_call(r, u, why);
+    if (fault == FAULT_CROWDED)
+        fault = judge_crowding(r, u, body);
     /* It may be the tokens so far that it refuses, which is no fault of the conversation's. */
     if (r->turn.so_far && FAULTS[fault].blame == BLAME_DISPUTED) {
         continuation_drop(&r->turn);
@@ -268,11 +273,14 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
 {
     struct runner *r = runner_of(call);
     struct runner_group *g = r->group;
-    struct verdict verdict = {.fault = replica_judge(u, reply, &r->closing, why)};
+    struct request_closing sent = r->closing;
+    /* An errand's route may be missing, which says nothing of the model's name. */
+    sent.names_base_too &= !r->turn.errand;
+    struct verdict verdict = {.fault = replica_judge(u, reply, &sent, why)};
     if (r->turn.errand)
         verdict = judge_errand(r, u, reply, verdict.fault, why);
     else if (verdict.fault)
-        verdict.fault = judge_refusal(r, u, verdict.fault, why);
+        verdict.fault = judge_refusal(r, u, reply->body, verdict.fault, why);
     else
         verdict = judge_reply(r, u, reply->body, why);
     if (!verdict.fault)

@@ -86,3 +86,26 @@ uint64_t dialects_listed_context(struct span listing)
     json_decref(root);
     return (uint64_t)longest;
 }
+
+static uint64_t count_between(struct span text, const char *before, const char *after)
+{
+    size_t from = text_find(text, before, 0);
+    size_t to = from == TEXT_NOT_FOUND ? from : text_find(text, after, from + strlen(before));
+    int64_t count;
+    if (to == TEXT_NOT_FOUND || !text_to_int(span_slice(text, from + strlen(before), to), &count))
+        return 0;
+    return count > 0 ? (uint64_t)count : 0;
+}
+
+struct crowding dialects_read_crowding(struct span body, uint64_t limit)
+{
+    body = text_cut(body, MAX_SEARCHED_BYTES);
+    uint64_t context = count_between(body, "context length of ", " tokens");
+    context = context ? context : count_between(body, "context length is ", " tokens");
+    uint64_t total = count_between(body, "a total of ", " tokens");
+    total = total ? total : count_between(body, "you requested ", " tokens");
+    uint64_t input =
+        total > limit ? total - limit : count_between(body, "request has ", " input tokens");
+    /* Some releases of SGLang refuse a request that would fill the context exactly. */
+    return (struct crowding){context, input && input < context ? context - input - 1 : 0};
+}

@@ -21,3 +21,10 @@ const struct errand *dialects_prompt_ids_errand(const struct reply *reply);
 
 /* The context's length in an answer to /v1/models, or 0. */
 uint64_t dialects_listed_context(struct span listing);
+
+struct crowding {
+    uint64_t context, room; /* The room for a reply is 0 unless the prompt was counted exactly. */
+};
+
+/* From the body of a FAULT_CROWDED, for a request that had this token limit. */
+struct crowding dialects_read_crowding(struct span body, uint64_t limit);

@@ -9,7 +9,6 @@ static const struct fault_rule RULES[] = {
     {400, 422, {"reasoning_content' is unsupported"}, FAULT_REASONING_REFUSED},
     {400, 422, {"reasoning' is unsupported"}, FAULT_REASONING_REFUSED},
     {400, 400, {"context length", "in the completion"}, FAULT_CROWDED},
-    {400, 400, {"context length", "in the output"}, FAULT_CROWDED},
     {400, 422, {"context length"}, FAULT_OVERFLOW},
     {400, 422, {"context_length"}, FAULT_OVERFLOW},
     {400, 422, {"context window"}, FAULT_OVERFLOW},

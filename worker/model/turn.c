@@ -72,12 +72,14 @@ static enum fault take_reply(struct turn *t, struct span body, struct error *why
     if (fault)
         return fault;
     bool is_aborted = t->reply.finish == FINISH_ABORTED;
+    bool is_hollow = ending_is_hollow(&t->reply, t->limit);
+    t->discarded += is_hollow || t->reply.finish == FINISH_BROKEN;
     if (t->reply.finish == FINISH_BROKEN || (is_aborted && !continuation_is_possible(t)))
         return refuse(is_aborted ? FAULT_UNAVAILABLE : FAULT_ERROR, CONTINUATION_ABORTED, "", why);
-    if (ending_is_hollow(&t->reply, t->limit))
+    if (is_hollow)
         return refuse(FAULT_ERROR, "the server sampled no token, but calls the reply finished", "",
                       why);
-    ending_mend(&t->reply, t->limit, t->options.sampling);
+    ending_mend(&t->reply, t->limit, t->options.sampling, t->options.tokens);
     if (!weights_sampled(&t->weights, &t->reply, why))
         return FAULT_OLD_WEIGHTS;
     if (t->reply.finish == FINISH_FILTERED)

@@ -12,7 +12,6 @@ enum ability {
     ABILITY_TOKEN_INPUT,
     ABILITY_PARSING, /* Of ids into a message. */
     ABILITY_DETOKENIZING,
-    ABILITY_ADAPTERS,
     ABILITY_COUNT,
 };
 
@@ -49,10 +48,9 @@ struct turn {
     bool is_whole;
     const struct errand *errand;
     struct buf prompt_ids;
-    bool were_ids_ignored;    /* By the server that answered the last chat request. */
-    unsigned discarded;       /* Replies that the same seed would give again. */
-    bool is_crowded;          /* A server has said that the prompt leaves no room for the limit, */
-    uint64_t crowded_context; /* and lists this length. */
+    bool were_ids_ignored; /* By the server that answered the last chat request. */
+    unsigned discarded;    /* Replies that the same seed would give again. */
+    uint64_t room; /* For the whole reply, if a server has said that the limit does not fit. */
 
     /* For the errands. */
     struct bridge *bridge;

@@ -41,3 +41,9 @@ bool weights_sampled(const struct weights *w, const struct reply *reply, struct 
               found, w->prefix, w->version);
     return false;
 }
+
+bool weights_include(const struct weights *w, const struct weights *wanted)
+{
+    return !weights_are_labelled(wanted) ||
+           (strcmp(w->prefix, wanted->prefix) == 0 && w->version >= wanted->version);
+}

@@ -18,3 +18,6 @@ static inline bool weights_are_labelled(const struct weights *w)
 
 /* Whether these weights, or later ones, sampled all of `reply`. If not, `why` says what did. */
 bool weights_sampled(const struct weights *w, const struct reply *reply, struct error *why);
+
+/* Whether a reply from `w` would do for `wanted`. */
+bool weights_include(const struct weights *w, const struct weights *wanted);
