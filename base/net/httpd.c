@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/list.h"
@@ -11,7 +12,7 @@
 #include "base/net/loop.h"
 #include "base/text.h"
 
-enum { MIN_CONNECTIONS = 4, BACKLOG = 65535, STARVED_PAUSE_MS = 100 };
+enum { MIN_CONNECTIONS = 4, BACKLOG = 65535, STARVED_PAUSE_MS = 100, GRACE_MS = 250 };
 
 struct httpd {
     struct MHD_Daemon *daemon;
@@ -22,6 +23,7 @@ struct httpd {
     struct list clients; /* That it is waiting for, the longest first. */
     unsigned client_count;
     bool is_starved, has_warned;
+    bool needs_room, is_making_room; /* Both until a connection ends. */
     struct httpd_limits limits;
     httpd_handler_fn handler;
     void *arg;
@@ -32,6 +34,8 @@ struct httpd {
 struct client {
     struct list link;
     int fd;
+    bool is_owed_reply;
+    uint64_t waiting_since_ms;
 };
 
 struct exchange {
@@ -68,6 +72,35 @@ static bool pause_if_starved(struct httpd *server)
     return is_starved;
 }
 
+/* The daemon then closes it, as if the client had gone. What has been sent still arrives. */
+static void hang_up(struct httpd *server, struct client *c)
+{
+    list_remove(&c->link);
+    shutdown(c->fd, SHUT_RDWR);
+    server->is_making_room = true;
+}
+
+static bool is_idle(const struct client *c)
+{
+    int unread = 0;
+    return clock_ms() - c->waiting_since_ms >= GRACE_MS ||
+           (!c->is_owed_reply && ioctl(c->fd, FIONREAD, &unread) == 0 && !unread);
+}
+
+/* Returns false if room is needed, and every client is at work for now. */
+static bool make_room(struct httpd *server)
+{
+    server->needs_room |= server->client_count >= server->limits.max_connections ||
+                          (server->client_count && loop_is_out_of_files());
+    list_foreach (node, &server->clients) {
+        if (!server->needs_room || server->is_making_room)
+            break;
+        if (is_idle(CONTAINER_OF(node, struct client, link)))
+            hang_up(server, CONTAINER_OF(node, struct client, link));
+    }
+    return !server->needs_room || server->is_making_room;
+}
+
 static void serve(void *arg)
 {
     struct httpd *server = arg;
@@ -76,12 +109,17 @@ static void serve(void *arg)
         return;
     MHD_run(server->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms;
-    if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES)
-        timer_stop(server->timer);
-    else if (wait_ms)
-        timer_start(server->timer, wait_ms, 0);
-    else /* Before libuv 1.45, a timer that keeps restarting at 0 starves all I/O. */
+    bool is_timed = MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES;
+    /* Before libuv 1.45, a timer that keeps restarting at 0 starves all I/O. Room is made only
+     * afterwards, as a request that has been read and not yet handled looks idle. */
+    if (is_timed && !wait_ms)
         uv_idle_start(server->busy, on_busy);
+    else if (!make_room(server) && (!is_timed || wait_ms > GRACE_MS))
+        timer_start(server->timer, GRACE_MS, 0);
+    else if (is_timed)
+        timer_start(server->timer, wait_ms, 0);
+    else
+        timer_stop(server->timer);
 }
 
 static void on_busy(uv_idle_t *handle)
@@ -100,13 +138,11 @@ static struct client *client_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-/* The daemon then closes it, as if the client had gone. What has been sent still arrives. */
-static void hang_up_if_full(struct httpd *server, struct list *link)
+static void wait_for(struct httpd *server, struct client *c, bool is_owed_reply)
 {
-    if (server->client_count < server->limits.max_connections)
-        return;
-    list_remove(link);
-    shutdown(CONTAINER_OF(link, struct client, link)->fd, SHUT_RDWR);
+    c->is_owed_reply = is_owed_reply;
+    c->waiting_since_ms = clock_ms();
+    list_append(&server->clients, &c->link);
 }
 
 static void on_connection(void *arg, struct MHD_Connection *connection, void **context,
@@ -118,12 +154,11 @@ static void on_connection(void *arg, struct MHD_Connection *connection, void **c
         *context = c = mem_new(1, sizeof *c);
         c->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         server->client_count++;
-        if (!list_empty(&server->clients))
-            hang_up_if_full(server, server->clients.next);
-        list_append(&server->clients, &c->link);
+        wait_for(server, c, false);
         return;
     }
     server->client_count--;
+    server->needs_room = server->is_making_room = false;
     list_remove(&c->link);
     free(c);
     /* A daemon that was full listens again only when it is next run. */
@@ -162,7 +197,7 @@ void httpd_reply(struct httpd_request *request, unsigned status, const char *con
     x->response =
         mem_check(MHD_create_response_from_buffer_with_free_callback(body->size, body->data, free));
     *body = (struct buf){0};
-    list_append(&x->server->clients, &client_of(x->connection)->link);
+    wait_for(x->server, client_of(x->connection), true);
     MHD_add_response_header(x->response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     MHD_add_response_header(x->response, "X-Content-Type-Options", "nosniff");
     for (const char *const *header = x->server->headers; header && *header; header += 2)
@@ -238,8 +273,12 @@ static void on_request_end(void *arg, struct MHD_Connection *connection, void **
     struct exchange *x = *state;
     if (!x)
         return;
-    if (why == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-        hang_up_if_full(arg, &client_of(connection)->link);
+    struct httpd *server = arg;
+    if (why == MHD_REQUEST_TERMINATED_COMPLETED_OK) {
+        client_of(connection)->is_owed_reply = false;
+        if (server->client_count >= server->limits.max_connections)
+            hang_up(server, client_of(connection));
+    }
     if (x->response)
         MHD_destroy_response(x->response);
     buf_free(&x->body);

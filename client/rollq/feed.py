@@ -286,7 +286,9 @@ class Feed:
 
     def _may_yet_confirm(self, deadline: float, info: RunInfo) -> bool:
         """The broker of a run that has failed confirms its last full step before it leaves."""
-        return info.ready_step < info.last_full_step and self._store.has_broker(deadline)
+        return info.ready_step < info.last_full_step and (
+            self._store.has_broker(deadline) or self._info(deadline).ready_step > info.ready_step
+        )
 
     def _announce_once_full(self, deadline: float, news: Announcement) -> None:
         patience = min(deadline, deadline_after(DEFAULT_TIMEOUT_S))

@@ -21,7 +21,7 @@ static struct numbered read_name(const char *path, const char *mark)
 {
     const char *at = strstr(file_name_of(path), mark), *digits = at ? at + strlen(mark) : "";
     int64_t count;
-    if (strspn(digits, "0123456789") != COUNT_DIGITS ||
+    if (!at || strspn(digits, "0123456789") != COUNT_DIGITS ||
         !text_to_int((struct span){digits, COUNT_DIGITS}, &count))
         return (struct numbered){.stem = span_of(path), .rest = ""};
     return (struct numbered){{path, (size_t)(at - path)}, digits + COUNT_DIGITS, count};

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import resource
+import signal
 import socket
 import struct
 import sys
@@ -142,6 +143,41 @@ def test_idle_connections_make_room_for_a_probe(rollq, said):
         assert site.get("/healthz").status == 200
         assert len(os.listdir(f"/proc/{worker.pid}/fd")) < 32
     worker.stop()
+
+
+def test_requests_beyond_the_limit_wait_their_turn(rollq):
+    site = Site()
+    worker = start_lone_worker(rollq, 64, site)
+    site.wait_for_readiness(503, "waiting for a broker")
+    with contextlib.ExitStack() as stack:
+        worker.signal(signal.SIGSTOP)
+        address = ("127.0.0.1", site.port)
+        clients = [
+            stack.enter_context(socket.create_connection(address, TIMEOUT)) for _ in range(60)
+        ]
+        for client in clients:
+            client.sendall(b"GET /healthz HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        worker.signal(signal.SIGCONT)
+        assert [client.recv(12) for client in clients] == [b"HTTP/1.1 200"] * 60
+    worker.stop()
+
+
+def test_an_idle_client_does_not_prolong_a_lack_of_descriptors(start_sim):
+    sim = start_sim()
+    address, request = (
+        ("127.0.0.1", urlsplit(sim.url).port),
+        b"GET /v1/models HTTP/1.1\r\nHost: a\r\n\r\n",
+    )
+    limits = resource.prlimit(sim.process.pid, resource.RLIMIT_NOFILE)
+    with socket.create_connection(address, TIMEOUT) as idle:
+        idle.sendall(request)
+        assert b" 200 " in idle.recv(4096)
+        resource.prlimit(sim.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        with socket.create_connection(address, TIMEOUT) as client:
+            client.sendall(request)
+            sim.process.wait_for_log("too many files are open")
+            resource.prlimit(sim.process.pid, resource.RLIMIT_NOFILE, limits)
+            assert b" 200 " in client.recv(100)
 
 
 def test_a_server_with_no_free_descriptor_says_so_and_recovers(start_sim):
