@@ -47,6 +47,17 @@ struct store_key store_key(const char *run, const char *name)
     return key_of(run, name, "");
 }
 
+struct redis *store_client(const char *url, const char *run, const char *const *scripts,
+                           struct error *err)
+{
+    return redis_new(url, store_key(run, "absent").text, scripts, err);
+}
+
+struct redis_confirmation store_confirmation(const struct settings *s)
+{
+    return (struct redis_confirmation){s->wait_replicas, s->wait_aof};
+}
+
 struct store_key store_env_key(const char *run, const struct source *source)
 {
     return key_of(run, "env:", source->env_key);
@@ -100,7 +111,7 @@ const char *store_refusal(const redisReply *reply)
     return resp_is_error(reply) ? resp_text(reply) : NULL;
 }
 
-static void add_field(struct resp_command *command, const char *name, int64_t value)
+void store_add_field(struct resp_command *command, const char *name, int64_t value)
 {
     resp_add_text(command, name);
     resp_add_int(command, value);
@@ -119,10 +130,10 @@ void store_add_tuning(struct resp_command *command, const struct settings *s)
     json_write(&text, s->json);
     resp_add_text(command, "settings");
     add_built(command, &text);
-    add_field(command, "max_steps", s->max_steps);
-    add_field(command, "max_async_level", s->max_async_level);
-    add_field(command, "keep_steps", s->keep_steps);
-    add_field(command, "max_stream_bytes", s->max_stream_bytes);
+    store_add_field(command, "max_steps", s->max_steps);
+    store_add_field(command, "max_async_level", s->max_async_level);
+    store_add_field(command, "keep_steps", s->keep_steps);
+    store_add_field(command, "max_stream_bytes", s->max_stream_bytes);
 }
 
 bool store_check_format(const char *run, const redisReply *hash, struct error *err)

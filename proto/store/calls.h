@@ -29,6 +29,12 @@ struct store_key {
 /* "rollq:{RUN}:NAME". */
 struct store_key store_key(const char *run, const char *name);
 
+/* A client whose home is the run's node. As redis_new. */
+struct redis *store_client(const char *url, const char *run, const char *const *scripts,
+                           struct error *err);
+
+struct redis_confirmation store_confirmation(const struct settings *s);
+
 /* Data is stored under its fingerprint, so writing it twice, or at once, is harmless. */
 struct store_key store_env_key(const char *run, const struct source *source);
 struct store_key store_examples_key(const char *run, const struct source *source);
@@ -52,6 +58,8 @@ size_t store_choice(const redisReply *reply, const char *const *names, size_t co
 
 /* Redis's words if `reply` is an error, otherwise NULL. */
 const char *store_refusal(const redisReply *reply);
+
+void store_add_field(struct resp_command *command, const char *name, int64_t value);
 
 /* Adds the fields of the run's hash that may change when the run is resumed. */
 void store_add_tuning(struct resp_command *command, const struct settings *s);

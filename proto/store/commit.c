@@ -7,7 +7,7 @@ enum { FRAMING_BYTES = 32 };
 
 void commit_prepare(struct redis *redis, const struct settings *s)
 {
-    redis_require_of_nodes(redis, (struct redis_confirmation){s->wait_replicas, s->wait_aof});
+    redis_require_of_nodes(redis, store_confirmation(s));
     for (size_t shard = 0; s->origin.is_spread && shard < SPREAD_SHARDS; shard++)
         redis_node_of(redis, spread_key(s->name, shard).text);
 }

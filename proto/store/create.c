@@ -95,12 +95,6 @@ bool store_download_env(struct redis *redis, const char *run, const struct sourc
     return size > 0;
 }
 
-static void add_field(struct resp_command *command, const char *name, int64_t value)
-{
-    resp_add_text(command, name);
-    resp_add_int(command, value);
-}
-
 static void add_text_take(struct resp_command *command, char *text)
 {
     resp_add_text(command, text);
@@ -111,12 +105,12 @@ static void add_text_take(struct resp_command *command, char *text)
 static void add_plan(struct resp_command *command, const struct settings *s)
 {
     store_add_tuning(command, s);
-    add_field(command, "defaults", 2);
-    add_field(command, "pools", settings_has_pools(s));
-    add_field(command, "eval_interval", s->rounds[SOURCE_EVAL].interval);
-    add_field(command, "eval_size", s->rounds[SOURCE_EVAL].size);
-    add_field(command, "val_interval", s->rounds[SOURCE_VAL].interval);
-    add_field(command, "val_size", s->rounds[SOURCE_VAL].size);
+    store_add_field(command, "defaults", 2);
+    store_add_field(command, "pools", settings_has_pools(s));
+    store_add_field(command, "eval_interval", s->rounds[SOURCE_EVAL].interval);
+    store_add_field(command, "eval_size", s->rounds[SOURCE_EVAL].size);
+    store_add_field(command, "val_interval", s->rounds[SOURCE_VAL].interval);
+    store_add_field(command, "val_size", s->rounds[SOURCE_VAL].size);
     for (size_t i = 0; i < s->source_count; i++) {
         const struct source *source = &s->sources[i];
         add_text_take(command, mem_printf("source:%zu", i));
@@ -134,14 +128,14 @@ static void add_beginning(struct resp_command *command, const struct settings *s
                                            "delivered", "0", "trimmed", "0", "stream_bytes", "0",
                                            "next_seq", "1", "id", NULL});
     add_text_take(command, mem_printf("%016" PRIx64, rng_entropy()));
-    add_field(command, "format", format);
-    add_field(command, "bounded", 1);
-    add_field(command, "groups_per_step", s->groups_per_step);
-    add_field(command, "start_step", s->start_step);
-    add_field(command, "restart_step", s->start_step);
-    add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
-    add_field(command, "paced", s->paced);
-    add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
+    store_add_field(command, "format", format);
+    store_add_field(command, "bounded", 1);
+    store_add_field(command, "groups_per_step", s->groups_per_step);
+    store_add_field(command, "start_step", s->start_step);
+    store_add_field(command, "restart_step", s->start_step);
+    store_add_field(command, "version", s->paced && s->start_step ? -1 : s->start_step);
+    store_add_field(command, "paced", s->paced);
+    store_add_field(command, "max_off_policy_steps", s->max_off_policy_steps);
 }
 
 static struct resp_command with_clients_scripts(struct resp_command command)

@@ -7,12 +7,12 @@
 
 struct redis *store_connect(const char *url, const char *run, struct error *err)
 {
-    return redis_new(url, store_key(run, "absent").text, store_script_texts(), err);
+    return store_client(url, run, store_script_texts(), err);
 }
 
 void store_require(struct redis *redis, const struct settings *s)
 {
-    redis_require(redis, (struct redis_confirmation){s->wait_replicas, s->wait_aof});
+    redis_require(redis, store_confirmation(s));
 }
 
 struct store_shown_keys store_shown_keys(const char *run)

@@ -20,7 +20,7 @@ struct watch *watch_new(const char *url, const char *run, void (*on_change)(void
 {
     struct error impossible;
     struct watch *w = mem_new(1, sizeof *w);
-    struct redis *redis = redis_new(url, store_key(run, "absent").text, NULL, &impossible);
+    struct redis *redis = store_client(url, run, NULL, &impossible);
     *w = (struct watch){.redis = mem_check(redis), .run = run, .on_change = on_change, .arg = arg};
     return w;
 }
