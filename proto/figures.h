@@ -1,5 +1,5 @@
 /* What some groups of one environment came to. Each figure is a mean, kept as a sum and a count so
- * that any two sets can be added. docs/diagnosing.md says what each is. */
+ * that any two sets can be added. docs/monitoring.md says what each is. */
 #pragma once
 
 #include "base/json.h"

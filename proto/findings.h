@@ -1,5 +1,5 @@
 /* Why a model may not be learning, as far as an environment's figures show it. Pure functions,
- * whose thresholds docs/diagnosing.md states. */
+ * whose thresholds docs/monitoring.md states. */
 #pragma once
 
 #include "proto/figures.h"

@@ -1,4 +1,4 @@
-/* A simulated OpenAI-compatible server, for tests, load and faults. See docs/simulator.md. */
+/* A simulated OpenAI-compatible server, for tests, load and faults. */
 #pragma once
 
 #include "base/error.h"

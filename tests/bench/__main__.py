@@ -1,4 +1,10 @@
-"""Measures rollq against its peers and its targets, and prints Markdown tables."""
+"""Measures rollq against its peers and its targets, and prints Markdown tables.
+
+ROLLQ_TEST_DATA names a folder with data/arc, data/contract-nli, data/pubmedqa and data/scifact in
+their publishers' forms, and the Parquet files that first_request.py names. Without it Bio-Search
+uses its sample, and `search` and most of `startup` are left out. The hard limit on open files must
+be at least 16,000. All parts take about 40 minutes with --runs 5.
+"""
 
 import argparse
 import contextlib
