@@ -5,10 +5,10 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomllib
 
 from harness import BINARY, ROOT, free_port, wait_until
 from manual import DOCS, PAGES, anchors, blocks, code_spans, prose, table
