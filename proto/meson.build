@@ -22,6 +22,8 @@ proto = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'proto',
+    'dialect_table.c',
+    'fault.c',
     'figures.c',
     'findings.c',
     'record.c',

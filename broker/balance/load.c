@@ -3,35 +3,21 @@
 #include <math.h>
 
 #include "base/text.h"
-
-enum figure { RUNNING, WAITING, KV_USAGE, PREEMPTIONS, TOKENS, FIGURES };
-
-static const struct {
-    const char *server, *names[FIGURES];
-} NAMES[] = {
-    {"vllm",
-     {"num_requests_running", "num_requests_waiting", "kv_cache_usage_perc",
-      "num_preemptions_total", "generation_tokens_total"}},
-    {"vllm", {[KV_USAGE] = "gpu_cache_usage_perc"}},
-    {"sglang",
-     {"num_running_reqs", "num_queue_reqs", "token_usage", "num_retracted_requests_total",
-      "generation_tokens_total"}},
-    {"llamacpp", {"requests_processing", "requests_deferred", [TOKENS] = "tokens_predicted_total"}},
-};
+#include "proto/dialect_table.h"
 
 /* Some exporters turn the colon into an underscore. */
-static enum figure figure_of(struct span name)
+static enum load_figure figure_of(struct span name)
 {
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
-        size_t prefix = strlen(NAMES[i].server) + 1;
-        if (name.size <= prefix || !text_starts_with(name, NAMES[i].server))
+    for (size_t i = 0; DIALECTS[i]; i++) {
+        const char *prefix = DIALECTS[i]->metric_prefix;
+        if (!prefix || name.size <= strlen(prefix) || !text_starts_with(name, prefix))
             continue;
-        for (enum figure f = 0; f < FIGURES; f++)
-            if (NAMES[i].names[f] &&
-                span_is(span_slice(name, prefix, name.size), NAMES[i].names[f]))
-                return f;
+        struct span rest = span_slice(name, strlen(prefix) + 1, name.size);
+        for (const struct load_metric *metric = DIALECTS[i]->metrics; metric->name; metric++)
+            if (span_is(rest, metric->name))
+                return metric->figure;
     }
-    return FIGURES;
+    return LOAD_FIGURES;
 }
 
 /* NAN unless it is a number from 0 up. A timestamp may follow it. */
@@ -49,8 +35,8 @@ static double value_of(struct span after_name)
 
 bool load_parse(struct load *load, struct span text)
 {
-    double figures[FIGURES] = {0};
-    bool has[FIGURES] = {0};
+    double figures[LOAD_FIGURES] = {0};
+    bool has[LOAD_FIGURES] = {0};
     while (text.size) {
         const char *newline = memchr(text.data, '\n', text.size);
         struct span line = span_slice(text, 0, newline ? (size_t)(newline - text.data) : text.size);
@@ -58,14 +44,14 @@ bool load_parse(struct load *load, struct span text)
         size_t length = 0;
         while (length < line.size && line.data[length] != '{' && line.data[length] != ' ')
             length++;
-        enum figure f = figure_of(span_slice(line, 0, length));
-        double value = f == FIGURES ? NAN : value_of(span_slice(line, length, line.size));
+        enum load_figure f = figure_of(span_slice(line, 0, length));
+        double value = f == LOAD_FIGURES ? NAN : value_of(span_slice(line, length, line.size));
         if (isnan(value))
             continue;
         has[f] = true;
-        figures[f] = f == KV_USAGE ? fmax(figures[f], fmin(value, 1)) : figures[f] + value;
+        figures[f] = f == LOAD_KV_USAGE ? fmax(figures[f], fmin(value, 1)) : figures[f] + value;
     }
-    *load = (struct load){figures[RUNNING], figures[WAITING], figures[KV_USAGE],
-                          figures[PREEMPTIONS], figures[TOKENS]};
-    return has[RUNNING] && has[WAITING];
+    *load = (struct load){figures[LOAD_RUNNING], figures[LOAD_WAITING], figures[LOAD_KV_USAGE],
+                          figures[LOAD_PREEMPTIONS], figures[LOAD_TOKENS]};
+    return has[LOAD_RUNNING] && has[LOAD_WAITING];
 }

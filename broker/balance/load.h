@@ -9,6 +9,6 @@ struct load {
     double preemptions, tokens; /* Since it started. */
 };
 
-/* Reads Prometheus's text format, in the names of vLLM, SGLang or llama.cpp. Returns false unless
- * it has both counts of requests. */
+/* Reads Prometheus's text format, in any of the names of proto/dialect_table.c. Returns false
+ * unless it has both counts of requests. */
 bool load_parse(struct load *load, struct span text);

@@ -7,8 +7,8 @@
 #include "base/net/url.h"
 #include "base/text.h"
 #include "cli/target/endpoint_file.h"
+#include "proto/fault.h"
 #include "worker/model/access.h"
-#include "worker/model/fault.h"
 
 #define DEFAULT_URL "http://localhost:8000/v1"
 #define DEFAULT_KEY_VARIABLE "OPENAI_API_KEY"

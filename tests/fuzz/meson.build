@@ -19,7 +19,7 @@ fuzz_targets = {
   'accounts': [proto],
   'cluster': [base],
   'host': [fuzz_checks],
-  'metrics': [base, declare_dependency(sources: files('../../broker/balance/load.c'))],
+  'metrics': [proto, declare_dependency(sources: files('../../broker/balance/load.c'))],
   'parsers': [fuzz_samples],
   'pattern': [envs],
   'record': [proto],

@@ -6,7 +6,7 @@
  * The second way is for faults that a probe cannot show. */
 #pragma once
 
-#include "worker/model/fault.h"
+#include "proto/fault.h"
 
 enum health_state {
     HEALTH_WELL,

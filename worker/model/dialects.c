@@ -1,17 +1,12 @@
 #include "worker/model/dialects.h"
 
+#include "base/json.h"
+#include "base/net/url.h"
 #include "base/text.h"
+#include "proto/dialect_table.h"
 #include "worker/model/ids.h"
 
 enum { MAX_SEARCHED_BYTES = 64 * 1024 };
-
-extern const struct dialect HOSTED;
-extern const struct dialect LLAMA_CPP;
-extern const struct dialect SGLANG;
-extern const struct dialect VLLM;
-
-/* The hosted APIs' rules are the loosest, so they come last. */
-static const struct dialect *const DIALECTS[] = {&VLLM, &SGLANG, &LLAMA_CPP, &HOSTED};
 
 enum fault dialects_fault_of(const struct http_reply *reply, const char *const *headers,
                              struct error *why)
@@ -23,7 +18,7 @@ enum fault dialects_fault_of(const struct http_reply *reply, const char *const *
     if (!plain || !reply->status)
         return plain;
     char *body = span_dup(text_cut(reply->body, MAX_SEARCHED_BYTES));
-    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !known; i++)
+    for (size_t i = 0; DIALECTS[i] && !known; i++)
         known = fault_by_rules(DIALECTS[i]->rules, meant.status, body);
     free(body);
     return known ? known : plain;
@@ -32,21 +27,21 @@ enum fault dialects_fault_of(const struct http_reply *reply, const char *const *
 void dialects_add_token_fields(struct buf *request)
 {
     buf_add_text(request, "\"logprobs\":true,");
-    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++)
+    for (size_t i = 0; DIALECTS[i]; i++)
         if (DIALECTS[i]->token_fields)
             buf_add_text(request, DIALECTS[i]->token_fields);
 }
 
 void dialects_add_label_fields(struct buf *request)
 {
-    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++)
+    for (size_t i = 0; DIALECTS[i]; i++)
         if (DIALECTS[i]->label_fields)
             buf_add_text(request, DIALECTS[i]->label_fields);
 }
 
 void dialects_add_prompt_ids(struct buf *request, struct span ids)
 {
-    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++) {
+    for (size_t i = 0; DIALECTS[i]; i++) {
         if (!DIALECTS[i]->before_prompt_ids)
             continue;
         buf_add_text(request, DIALECTS[i]->before_prompt_ids);
@@ -57,20 +52,10 @@ void dialects_add_prompt_ids(struct buf *request, struct span ids)
 
 const char *dialects_limit_key(const char *base_url)
 {
-    const char *key = NULL;
-    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !key; i++)
-        if (DIALECTS[i]->limit_key)
-            key = DIALECTS[i]->limit_key(base_url);
-    return key;
-}
-
-const struct errand *dialects_prompt_ids_errand(const struct reply *reply)
-{
-    const struct errand *first = NULL;
-    for (size_t i = 0; i < COUNT_OF(DIALECTS) && !first; i++)
-        if (DIALECTS[i]->prompt_ids_errand)
-            first = DIALECTS[i]->prompt_ids_errand(reply);
-    return first;
+    for (size_t i = 0; DIALECTS[i]; i++)
+        if (DIALECTS[i]->host && url_has_host(base_url, DIALECTS[i]->host))
+            return DIALECTS[i]->limit_key;
+    return NULL;
 }
 
 /* A gateway may list many models, and an adapter has no length of its own. */
@@ -97,15 +82,21 @@ static uint64_t count_between(struct span text, const char *before, const char *
     return count > 0 ? (uint64_t)count : 0;
 }
 
+static uint64_t stated(struct span body, enum stated_length length)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; DIALECTS[i] && !count; i++)
+        if (DIALECTS[i]->stated[length].before)
+            count = count_between(body, DIALECTS[i]->stated[length].before,
+                                  DIALECTS[i]->stated[length].after);
+    return count;
+}
+
 struct crowding dialects_read_crowding(struct span body, uint64_t limit)
 {
     body = text_cut(body, MAX_SEARCHED_BYTES);
-    uint64_t context = count_between(body, "context length of ", " tokens");
-    context = context ? context : count_between(body, "context length is ", " tokens");
-    uint64_t total = count_between(body, "a total of ", " tokens");
-    total = total ? total : count_between(body, "you requested ", " tokens");
-    uint64_t input =
-        total > limit ? total - limit : count_between(body, "request has ", " input tokens");
+    uint64_t context = stated(body, STATED_CONTEXT), total = stated(body, STATED_TOTAL);
+    uint64_t input = total > limit ? total - limit : stated(body, STATED_INPUT);
     /* Some releases of SGLang refuse a request that would fill the context exactly. */
     return (struct crowding){context, input && input < context ? context - input - 1 : 0};
 }

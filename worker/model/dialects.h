@@ -1,7 +1,7 @@
-/* The dialects, taken together. */
+/* Writes requests and reads refusals by every entry of proto/dialect_table.h at once. */
 #pragma once
 
-#include "worker/model/dialect.h"
+#include "proto/fault.h"
 
 /* As fault_of_http, for an inference server, which may report an error with status 200. */
 enum fault dialects_fault_of(const struct http_reply *reply, const char *const *headers,
@@ -15,9 +15,6 @@ void dialects_add_prompt_ids(struct buf *request, struct span ids);
 
 /* The name that this server is known to want for the token limit, or NULL. */
 const char *dialects_limit_key(const char *base_url);
-
-/* What the reply needs for its prompt ids, or NULL. */
-const struct errand *dialects_prompt_ids_errand(const struct reply *reply);
 
 /* The context's length in an answer to /v1/models, or 0. */
 uint64_t dialects_listed_context(struct span listing);

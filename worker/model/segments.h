@@ -1,8 +1,8 @@
 /* Turns the token ids and logprobs of each reply into training segments. */
 #pragma once
 
+#include "proto/fault.h"
 #include "proto/record.h"
-#include "worker/model/fault.h"
 #include "worker/model/reply.h"
 
 /* The sampled part and the prompt are checked apart, because llama.cpp gives the prompt later. */

@@ -2,8 +2,8 @@
 
 #include "worker/model/bridge.h"
 #include "worker/model/continuation.h"
-#include "worker/model/dialects.h"
-#include "worker/model/ending.h"
+#include "worker/model/finish.h"
+#include "worker/model/prompt_ids.h"
 #include "worker/model/segments.h"
 
 void turn_fall_back_to_text(struct turn *t)
@@ -42,7 +42,7 @@ static enum fault refuse(enum fault fault, const char *problem, const char *deta
 
 enum fault turn_find_prompt_ids(struct turn *t, struct error *why)
 {
-    t->errand = dialects_prompt_ids_errand(&t->reply);
+    t->errand = prompt_ids_errand(&t->reply);
     enum fault fault = t->errand ? FAULT_NONE : segments_check_prompt(&t->reply, why);
     t->is_whole = !fault && !t->errand;
     return fault;
@@ -72,14 +72,14 @@ static enum fault take_reply(struct turn *t, struct span body, struct error *why
     if (fault)
         return fault;
     bool is_aborted = t->reply.finish == FINISH_ABORTED;
-    bool is_hollow = ending_is_hollow(&t->reply, t->limit);
+    bool is_hollow = finish_is_hollow(&t->reply, t->limit);
     t->discarded += is_hollow || t->reply.finish == FINISH_BROKEN;
     if (t->reply.finish == FINISH_BROKEN || (is_aborted && !continuation_is_possible(t)))
         return refuse(is_aborted ? FAULT_UNAVAILABLE : FAULT_ERROR, CONTINUATION_ABORTED, "", why);
     if (is_hollow)
         return refuse(FAULT_ERROR, "the server sampled no token, but calls the reply finished", "",
                       why);
-    ending_mend(&t->reply, t->limit, t->options.sampling, t->options.tokens);
+    finish_mend(&t->reply, t->limit, t->options.sampling, t->options.tokens);
     if (!weights_sampled(&t->weights, &t->reply, why))
         return FAULT_OLD_WEIGHTS;
     if (t->reply.finish == FINISH_FILTERED)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "worker/model/fault.h"
+#include "proto/fault.h"
 #include "worker/model/reply.h"
 #include "worker/model/weights.h"
 

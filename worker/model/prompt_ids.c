@@ -1,14 +1,6 @@
-/* llama.cpp's replies have no prompt ids. Posting the same chat request to /apply-template gives
- * the prompt's text, and posting that to /tokenize gives the ids. */
-#include "worker/model/dialect.h"
-#include "worker/model/ids.h"
-#include "worker/model/segments.h"
+#include "worker/model/prompt_ids.h"
 
-static const struct fault_rule RULES[] = {
-    {400, 400, {"context size"}, FAULT_OVERFLOW},
-    {400, 400, {"context_size"}, FAULT_OVERFLOW},
-    {0},
-};
+#include "worker/model/segments.h"
 
 /* With the options that the server's chat route tokenizes with. */
 static void write_text(const struct turn *t, __attribute__((unused)) const char *model,
@@ -43,10 +35,8 @@ static enum fault take_template(struct turn *t, struct span answer, struct error
     return ok ? FAULT_NONE : FAULT_ERROR;
 }
 
-static const struct errand *prompt_ids_errand(const struct reply *reply)
+const struct errand *prompt_ids_errand(const struct reply *reply)
 {
     static const struct errand APPLY_TEMPLATE = {"/apply-template", .take = take_template};
     return reply->ids_came_with_logprobs && !reply->prompt_ids.size ? &APPLY_TEMPLATE : NULL;
 }
-
-const struct dialect LLAMA_CPP = {.rules = RULES, .prompt_ids_errand = prompt_ids_errand};

@@ -1,8 +1,8 @@
-#include "worker/model/ending.h"
+#include "worker/model/finish.h"
 
 #include "base/stop_string.h"
 
-bool ending_is_hollow(const struct reply *reply, uint64_t limit)
+bool finish_is_hollow(const struct reply *reply, uint64_t limit)
 {
     const struct message *m = &reply->message;
     /* Some APIs count hidden reasoning only in the total. */
@@ -24,7 +24,7 @@ static bool has_broken_last_call(const struct message *m)
     return is_broken;
 }
 
-void ending_mend(struct reply *reply, uint64_t limit, const json_t *sampling, bool has_tokens)
+void finish_mend(struct reply *reply, uint64_t limit, const json_t *sampling, bool has_tokens)
 {
     if (reply->finish == FINISH_STOP && limit && reply_output_tokens(reply) == limit &&
         has_broken_last_call(&reply->message))

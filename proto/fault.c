@@ -1,4 +1,4 @@
-#include "worker/model/fault.h"
+#include "proto/fault.h"
 
 #include "base/json.h"
 #include "base/text.h"

@@ -6,8 +6,8 @@
 /* `limit` is that of the request, or 0 for none. */
 
 /* Whether it claims to be finished, though by its own counts nothing was sampled. */
-bool ending_is_hollow(const struct reply *reply, uint64_t limit);
+bool finish_is_hollow(const struct reply *reply, uint64_t limit);
 
 /* Marks a tool call that the limit cut off, and restores a stop string. With tokens the server must
  * have named that, or they would be rewarded for text which they do not hold. */
-void ending_mend(struct reply *reply, uint64_t limit, const json_t *sampling, bool has_tokens);
+void finish_mend(struct reply *reply, uint64_t limit, const json_t *sampling, bool has_tokens);
