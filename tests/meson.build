@@ -19,6 +19,7 @@ unit_tests = {
   'json': [base],
   'ledger': [proto],
   'load': [broker],
+  'naming': [fleet],
   'parser': [envs],
   'redis_slots': [proto],
   'redis_url': [base],

@@ -8,6 +8,7 @@ worker = declare_dependency(
     'engine/context.c',
     'engine/engine.c',
     'engine/health.c',
+    'engine/naming.c',
     'engine/pool.c',
     'engine/replicas.c',
     'engine/rollout.c',

@@ -194,10 +194,10 @@ static void apply_policy(struct session *s)
     engine_set_policy(s->engine, (int64_t)s->version, s->model[0] ? s->model : settings->model,
                       salted ? salt : NULL);
     free(salt);
-    engine_upstreams(s->engine)->replicas.base_model = settings->model;
-    engine_upstreams(s->engine)->replicas.weights =
-        s->is_labelled ? weights_labelled(s->cache.run_id, s->generation, s->version)
-                       : (struct weights){0};
+    engine_expect_weights(s->engine, settings->model,
+                          s->is_labelled
+                              ? weights_labelled(s->cache.run_id, s->generation, s->version)
+                              : (struct weights){0});
     if ((int64_t)s->version > settings->start_step)
         engine_trust_model(s->engine);
 }

@@ -307,6 +307,12 @@ void engine_set_policy(struct engine *engine, int64_t version, const char *model
     replicas_set_model(&engine->upstreams.replicas, engine->policy.model, is_renamed);
 }
 
+void engine_expect_weights(struct engine *engine, const char *base_model, struct weights weights)
+{
+    engine->upstreams.replicas.naming.base_model = base_model;
+    engine->upstreams.replicas.weights = weights;
+}
+
 void engine_trust_model(struct engine *engine)
 {
     engine->upstreams.replicas.pool.can_pass[FAULT_NOT_FOUND] = true;

@@ -45,6 +45,10 @@ void engine_free(struct engine *engine);
 void engine_set_policy(struct engine *engine, int64_t version, const char *model,
                        const char *cache_salt);
 
+/* The run's own model, beside which any other name may be an adapter's, and the weights that
+ * replies must come from. `base_model` is borrowed. */
+void engine_expect_weights(struct engine *engine, const char *base_model, struct weights weights);
+
 /* The replicas have served this run before, so an unknown model is an outage and no mistake. */
 void engine_trust_model(struct engine *engine);
 

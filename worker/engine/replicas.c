@@ -1,31 +1,19 @@
 #include "worker/engine/replicas.h"
 
-#include "base/log.h"
 #include "base/net/url.h"
 #include "worker/model/access.h"
 #include "worker/model/dialects.h"
 #include "worker/model/turn.h"
 
-enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16, MAX_NAME_MISSES = 2 };
-
-/* How it is asked for what may be an adapter. SGLang answers a bare name from its base model. */
-enum naming {
-    NAMES_UNTRIED,
-    NAMES_PLAIN, /* It is no SGLang. */
-    NAMES_WITH_BASE,
-    NAMES_TRUSTED, /* It answers like SGLang, but takes only the bare name. */
-};
+enum { MAX_PROBE_TIMEOUT_MS = 60000, TIMED_PROBE_TOKENS = 16 };
 
 struct replica_traits {
     size_t number;
     const char *limit_key; /* NULL until it is known. */
     struct request_closing probe_closing;
     struct weights probe_weights, shown_weights;
-    char *other_url, *adapter_name;
+    char *other_url;
     bool refuses_reasoning;
-    enum naming names;
-    bool has_refused_full_name;
-    unsigned name_misses; /* Times in a row that it knew no model of the full name. */
     bool has[ABILITY_COUNT];
     uint64_t lacks_until_ms[ABILITY_COUNT];
 };
@@ -40,71 +28,12 @@ static struct replica_traits *replica_of(const struct upstream *u)
     return &replicas_of(u)->each[u - u->pool->upstreams];
 }
 
-static bool may_be_adapter(const struct replicas *r)
-{
-    return r->base_model && strcmp(r->model, r->base_model) != 0 && !strchr(r->model, ':');
-}
-
 void replica_fit_closing(struct upstream *u, struct request_closing *closing)
 {
-    const struct replicas *r = replicas_of(u);
-    struct replica_traits *replica = replica_of(u);
+    const struct replica_traits *replica = replica_of(u);
     closing->limit_key = replica->limit_key ? replica->limit_key : closing->limit_key;
     closing->omits_reasoning = replica->refuses_reasoning;
-    closing->model = r->model;
-    if (replica->names != NAMES_WITH_BASE || !may_be_adapter(r))
-        return;
-    free(replica->adapter_name);
-    closing->names_base_too = true;
-    closing->model = replica->adapter_name =
-        mem_printf("%.*s:%s", (int)strcspn(r->base_model, ":"), r->base_model, r->model);
-}
-
-bool replica_names_bare_adapter(const struct upstream *u)
-{
-    return replica_of(u)->names != NAMES_WITH_BASE && may_be_adapter(replicas_of(u));
-}
-
-/* A peer that has yet to be asked may still show that the name is an adapter's. */
-static bool needs_adapters(const struct upstream *u)
-{
-    pool_foreach (peer, u->pool)
-        if (peer != u && upstream_is_well(peer) && replica_of(peer)->names != NAMES_PLAIN &&
-            !replica_of(peer)->has_refused_full_name)
-            return true;
-    return replicas_of(u)->has_shown_adapters;
-}
-
-static bool is_trusted(const struct upstream *u)
-{
-    return replica_of(u)->names == NAMES_TRUSTED && !needs_adapters(u);
-}
-
-void replica_note_adapter(struct upstream *u)
-{
-    replicas_of(u)->has_shown_adapters = true;
-    replica_of(u)->name_misses = 0;
-}
-
-bool replica_accept_bare_name(struct upstream *u, bool is_sglangs)
-{
-    struct replicas *r = replicas_of(u);
-    struct replica_traits *replica = replica_of(u);
-    if (!is_sglangs) {
-        replica->names = NAMES_PLAIN;
-        replica->name_misses = 0;
-        return true;
-    }
-    if (!is_trusted(u)) {
-        replica->names = NAMES_WITH_BASE;
-        return false;
-    }
-    if (!r->has_warned_of_bare_name)
-        log_warning("%s serves no adapter \"%s\", so its replies to that name may be the base "
-                    "model's; if it is a LoRA adapter, start SGLang with --enable-lora",
-                    u->url, r->model);
-    r->has_warned_of_bare_name = true;
-    return true;
+    naming_fit_closing(&replicas_of(u)->naming, u, closing);
 }
 
 void replica_note_weights(struct upstream *u, const struct weights *weights)
@@ -115,26 +44,15 @@ void replica_note_weights(struct upstream *u, const struct weights *weights)
 
 bool replica_is_proven(const struct upstream *u, bool for_bare_name, const struct weights *weights)
 {
-    return (!for_bare_name || replica_of(u)->names == NAMES_PLAIN || is_trusted(u)) &&
+    return (!for_bare_name || naming_is_bare_proven(&replicas_of(u)->naming, u)) &&
            weights_include(&replica_of(u)->shown_weights, weights);
 }
 
-static void withdraw_trust(struct replica_traits *replica)
-{
-    if (replica->names == NAMES_TRUSTED)
-        replica->names = NAMES_WITH_BASE;
-    if (replica->name_misses == MAX_NAME_MISSES)
-        replica->name_misses--;
-}
-
 /* Another server may be in its place now. */
-static void note_outage(struct replica_traits *replica)
+static void note_outage(const struct upstream *u)
 {
-    withdraw_trust(replica);
-    if (replica->names == NAMES_PLAIN)
-        replica->names = NAMES_UNTRIED;
-    replica->name_misses = 0;
-    replica->shown_weights = (struct weights){0};
+    naming_note_outage(&replicas_of(u)->naming, u);
+    replica_of(u)->shown_weights = (struct weights){0};
 }
 
 bool replica_has(const struct upstream *u, enum ability ability)
@@ -191,42 +109,17 @@ static enum fault learn(struct upstream *u, enum fault fault, const struct reque
     return FAULT_OUTDATED;
 }
 
-/* One miss may be a balancer's, while SGLang restarts. So the bare name is trusted only after a
- * second, which follows an answer to it. */
-static enum fault learn_name(struct upstream *u, enum fault fault, const char *message)
-{
-    struct replica_traits *replica = replica_of(u);
-    bool is_sglangs = strstr(message, "LoRA adapter");
-    bool is_miss =
-        !is_sglangs && (fault == FAULT_NOT_FOUND ||
-                        (fault == FAULT_REJECTED && strstr(message, replica->adapter_name)));
-    if (is_sglangs && fault == FAULT_NOT_FOUND)
-        replica_note_adapter(u);
-    if (!is_miss && fault != FAULT_NO_ADAPTERS)
-        return fault;
-    replica->has_refused_full_name = true;
-    if (replica->names != NAMES_WITH_BASE)
-        return FAULT_OUTDATED;
-    if (!needs_adapters(u) && (fault == FAULT_NO_ADAPTERS || replica->name_misses)) {
-        replica->names = NAMES_TRUSTED;
-    } else if (fault != FAULT_NO_ADAPTERS && replica->name_misses < MAX_NAME_MISSES) {
-        replica->names = NAMES_UNTRIED;
-        replica->name_misses++;
-    } else {
-        return FAULT_NOT_FOUND;
-    }
-    return FAULT_OUTDATED;
-}
-
 enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
                          const struct request_closing *sent, struct error *why)
 {
-    const struct replicas *r = replicas_of(u);
+    struct replicas *r = replicas_of(u);
     enum fault fault = dialects_fault_of(reply, r->headers, why);
-    enum fault of_name = fault && sent->names_base_too ? learn_name(u, fault, why->text) : fault;
+    enum fault of_name = fault && sent->names_base_too
+                             ? naming_judge_refusal(&r->naming, u, fault, why->text)
+                             : fault;
     fault = of_name != fault ? of_name : learn(u, fault, sent);
     if (fault == FAULT_UNREACHABLE)
-        note_outage(replica_of(u));
+        note_outage(u);
     if ((fault == FAULT_OVERFLOW || fault == FAULT_CROWDED) && u->context &&
         sent->limit >= u->context)
         fault = FAULT_LIMIT_TOO_HIGH;
@@ -268,7 +161,7 @@ static enum fault judge_probe(struct upstream *u, const struct http_reply *reply
         turn_reset(&turn);
     }
     if (!fault && !upstream_is_well(u))
-        note_outage(replica_of(u));
+        note_outage(u);
     /* A well server may refuse the probe, but not in the words that it has for another request. */
     if (fault == FAULT_REJECTED && u->answers && strcmp(why->text, u->why) == 0)
         return fault;
@@ -293,7 +186,7 @@ static struct upstream *add(struct replicas *r, const char *url, const char *add
     struct upstream *u = pool_add(&r->pool, url, address);
     if (u) {
         free(replica_of(u)->other_url);
-        free(replica_of(u)->adapter_name);
+        naming_forget(&r->naming, u);
         *replica_of(u) = (struct replica_traits){.limit_key = dialects_limit_key(url)};
     }
     return u;
@@ -313,9 +206,10 @@ void replicas_init(struct replicas *r, const struct inference *inference,
     size_t count = json_array_size(inference->base_urls);
     /* Each may be replaced while the old one finishes its work. */
     size_t capacity = inference->discover ? 2 * (size_t)WIRE_MAX_REPLICAS : count;
-    *r = (struct replicas){.inference = inference, .headers = headers, .model = ""};
+    *r = (struct replicas){.inference = inference, .headers = headers};
     r->each = mem_new(capacity + 1, sizeof *r->each);
     pool_init(&r->pool, &REPLICA_POOL, options, "replica", capacity);
+    naming_init(&r->naming, &r->pool);
     for (size_t i = 0; i < count; i++) {
         struct upstream *u =
             add(r, json_string_value(json_array_get(inference->base_urls, i)), NULL);
@@ -408,22 +302,21 @@ struct upstream *replicas_choose(const struct replicas *r, size_t number)
 
 void replicas_free(struct replicas *r)
 {
-    for (size_t i = 0; i < r->pool.count; i++) {
+    for (size_t i = 0; i < r->pool.count; i++)
         free(r->each[i].other_url);
-        free(r->each[i].adapter_name);
-    }
+    naming_free(&r->naming);
     free(r->each);
     pool_free(&r->pool);
 }
 
 void replicas_set_model(struct replicas *r, const char *model, bool is_new)
 {
-    r->model = model;
+    r->naming.model = model;
+    if (!is_new)
+        return;
+    naming_note_renaming(&r->naming);
     pool_foreach (u, &r->pool)
-        if (is_new) {
-            withdraw_trust(replica_of(u));
-            upstream_report(u, (struct health_event){.kind = HEALTH_RENAMED}, NULL);
-        }
+        upstream_report(u, (struct health_event){.kind = HEALTH_RENAMED}, NULL);
 }
 
 void replicas_note_new_version(struct replicas *r)

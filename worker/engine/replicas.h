@@ -2,22 +2,19 @@
 #pragma once
 
 #include "proto/settings.h"
-#include "worker/engine/pool.h"
-#include "worker/model/request.h"
+#include "worker/engine/naming.h"
 #include "worker/model/turn_state.h"
 
 struct replicas {
     struct pool pool;
     const struct inference *inference;
     const char *const *headers;
-    const char *model;      /* That probes ask for. Borrowed. */
-    const char *base_model; /* If set, any other may be an adapter. Borrowed. */
+    struct naming naming;
     struct weights weights; /* That replies must come from. */
     size_t highest_number;
 
     /* Private. */
     struct replica_traits *each;
-    bool has_shown_adapters, has_warned_of_bare_name;
     struct upstream *numbered[WIRE_MAX_REPLICAS];
 };
 
@@ -34,7 +31,7 @@ void replicas_set_list(struct replicas *r, const json_t *list);
 struct upstream *replicas_find(const struct replicas *r, size_t number);
 size_t replica_number(const struct upstream *u);
 
-/* Those since the last call. */
+/* What it has answered and throttled since the last call. */
 struct wire_replies replica_take_replies(struct upstream *u);
 
 /* Where a group should start that was sent to `number`. May be NULL. */
@@ -50,15 +47,7 @@ void replicas_note_new_version(struct replicas *r);
  * it. The name lasts until the next call for `u`. */
 void replica_fit_closing(struct upstream *u, struct request_closing *closing);
 
-/* Whether its name for the model may be an adapter's, alone. */
-bool replica_names_bare_adapter(const struct upstream *u);
-
-/* It has answered such a request. Returns false if the reply may be the base model's, and the
- * request is to be written again. */
-bool replica_accept_bare_name(struct upstream *u, bool is_sglangs);
-
-/* It has answered an adapter's full name, or from these weights. */
-void replica_note_adapter(struct upstream *u);
+/* It has answered from these weights. */
 void replica_note_weights(struct upstream *u, const struct weights *weights);
 
 /* Whether its earlier replies show that it samples from the right model, as an error cannot. */

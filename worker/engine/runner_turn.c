@@ -60,7 +60,7 @@ static struct span write_chat_body(struct runner *r, struct upstream *u)
     const struct policy *now = g->live_policy;
     r->closing = closing_for(r, u);
     r->turn.limit = r->closing.limit;
-    r->named_bare_adapter = replica_names_bare_adapter(u);
+    r->named_bare_adapter = naming_is_bare(&g->upstreams->replicas.naming, u);
     r->renamings = now->renamings;
     r->turn.weights = g->upstreams->replicas.weights;
     r->closing.asks_for_labels = weights_are_labelled(&r->turn.weights);
@@ -178,9 +178,10 @@ static enum fault judge_cut(struct runner *r, const struct upstream *u, struct e
 static enum fault judge_name(struct runner *r, struct upstream *u)
 {
     struct turn *t = &r->turn;
+    struct naming *naming = &r->group->upstreams->replicas.naming;
     if (r->closing.names_base_too)
-        replica_note_adapter(u);
-    if (!r->named_bare_adapter || replica_accept_bare_name(u, t->reply.is_sglangs))
+        naming_note_adapter(naming, u);
+    if (!r->named_bare_adapter || naming_accept_bare(naming, u, t->reply.is_sglangs))
         return FAULT_NONE;
     turn_fall_back_to_text(t);
     t->is_whole = false;
