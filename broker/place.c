@@ -64,10 +64,10 @@ enum bottleneck place_bottleneck(const struct list *members, const struct balanc
     return BOTTLENECK_WORKERS;
 }
 
-void place_open(const struct list *members, struct balancer *balancer)
+void place_share_credit(const struct list *members, struct balancer *balancer)
 {
     int64_t credit = 0;
     list_foreach (node, members)
         credit += member_of(node)->credit;
-    balancer_open(balancer, credit);
+    balancer_share_credit(balancer, credit);
 }

@@ -35,4 +35,4 @@ enum bottleneck place_bottleneck(const struct list *members, const struct balanc
                                  int64_t rollouts);
 
 /* Tells the balancer what the workers would send to servers of which nothing is known. */
-void place_open(const struct list *members, struct balancer *balancer);
+void place_share_credit(const struct list *members, struct balancer *balancer);

@@ -101,7 +101,7 @@ int64_t schedule_first_round(const struct settings *s, enum source_kind kind)
     return s->start_step / plan->interval + !due_now;
 }
 
-void cursor_start(struct cursor *cursor, const struct settings *s)
+static void cursor_start(struct cursor *cursor, const struct settings *s)
 {
     *cursor = (struct cursor){0};
     int64_t left = s->start_step * s->groups_per_step;

@@ -5,10 +5,8 @@
 #include "proto/store/cursor.h"
 #include "proto/store/ledger.h"
 
-/* Where a new run begins: after the examples that the steps up to start_step would have used. */
-void cursor_start(struct cursor *cursor, const struct settings *s);
-
-/* Where a stored run goes on: as above, then overridden by each counter that is not -1. */
+/* Where a run goes on: after the examples that the steps up to start_step would have used, and then
+ * overridden by each stored counter that is not -1. */
 void cursor_resume(struct cursor *cursor, const struct settings *s, const struct cursor *stored);
 
 /* From here on the ratios count afresh, so that a new share is not made up for the past. */

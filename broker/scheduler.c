@@ -24,8 +24,9 @@ struct scheduler {
     struct seq_map open;
     struct list queues[SOURCE_KINDS]; /* Examples to serve again, each under its last seq. */
     int64_t open_count[SOURCE_KINDS], queued_count[SOURCE_KINDS];
-    int64_t open_rollouts, held_count;
-    struct list unclaimed;
+    int64_t open_rollouts;
+    int64_t kept_places;   /* Open tasks that are `held`. */
+    struct list unclaimed; /* Open tasks that an earlier broker left. */
     uint64_t started_ms, ticked_ms;
     struct list members;
     uint64_t scored_ms[SETTINGS_MAX_SOURCES]; /* When each last had a group scored. */
@@ -256,7 +257,7 @@ static struct task *open_task(struct scheduler *s, uint64_t seq, const struct ta
     seq_map_add(&s->open, &t->entry);
     s->open_count[source_of(s, info)->kind]++;
     s->open_rollouts += source_of(s, info)->group_size;
-    s->held_count += info->held;
+    s->kept_places += info->held;
     return t;
 }
 
@@ -291,10 +292,11 @@ void scheduler_take_entry(struct scheduler *s, const struct ledger_entry *entry)
     struct task *t = (struct task *)seq_map_find(&s->open, entry->seq);
     if (!t || entry->source != t->info.source)
         return;
-    s->held_count -= t->info.held;
+    s->kept_places -= t->info.held;
     const struct source *source = source_of(s, &t->info);
     if (ledger_entry_is_scored(entry))
         balancer_note_scored(s->balancer, t->berth.replica);
+    /* Its rollouts count as ended on the replica, unlike those of a task that is withdrawn. */
     if (t->worker)
         set_running(s, t, 0, t->berth.replica);
     if (source->kind == SOURCE_TRAIN)
@@ -389,7 +391,7 @@ void scheduler_dispatch(struct scheduler *s, size_t limit)
 {
     if (s->closed || s->now.version < 0)
         return;
-    place_open(&s->members, s->balancer);
+    place_share_credit(&s->members, s->balancer);
     if (pacing_is_done(s->settings, &s->now) && !is_evaluating(s, SOURCE_EVAL) &&
         !is_evaluating(s, SOURCE_VAL))
         close_run(s, NULL);
@@ -432,7 +434,7 @@ static const struct task_info *awaited_task(const struct scheduler *s)
 {
     int64_t oldest =
         settings_full_step(s->settings, s->now.delivered) - s->settings->max_off_policy_steps;
-    if (!s->held_count)
+    if (!s->kept_places)
         return NULL;
     list_foreach (node, &s->open.all) {
         const struct task_info *info = &((struct task *)seq_entry_of(node))->info;

@@ -11,10 +11,12 @@
 
 /* None of these may call the scheduler. */
 struct scheduler_effects {
-    /* Record it in Redis; then send it to scheduler_place. `earlier` is the seq whose example it
-     * serves again, or 0. */
+    /* Record it in Redis, and only then send it to the worker that scheduler_place names. `earlier`
+     * is the seq whose example it serves again, or 0. */
     void (*admit)(void *arg, uint64_t seq, const struct task_info *task, uint64_t earlier);
+    /* End it in Redis, which fences off a late result. */
     void (*withdraw)(void *arg, uint64_t seq, enum ending ending, const char *reason);
+    /* Tell the worker to stop. */
     void (*cancel)(void *arg, struct member *worker, uint64_t seq);
     /* The scheduler is done with `worker`. `lost` says that it fell silent. */
     void (*dismiss)(void *arg, struct member *worker, bool lost);
@@ -54,7 +56,8 @@ void scheduler_tick(struct scheduler *s, uint64_t now_ms);
  * complete. */
 void scheduler_dispatch(struct scheduler *s, size_t limit);
 
-/* Has no worker once the task has been withdrawn. */
+/* Where an open task was placed, with its details in `*task`. It has no worker once it has been
+ * withdrawn. */
 struct place scheduler_place(const struct scheduler *s, uint64_t seq, struct task_info *task);
 
 const struct run_position *scheduler_position(const struct scheduler *s);

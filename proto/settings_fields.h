@@ -23,7 +23,9 @@ extern const char *const SOURCE_KIND_NAMES[SOURCE_KINDS + 1];
 #define SETTING_FIELD_BOOL bool
 #define SETTING_FIELD_SWITCH json_t *
 #define SETTING_FIELD_TEXT const char *
+#define SETTING_FIELD_TEXTS json_t *
 #define SETTING_FIELD_NUMBER json_t *
+#define SETTING_FIELD_LIST json_t *
 #define SETTING_FIELD_TABLE json_t *
 #define SETTING_FIELD_ANY json_t *
 

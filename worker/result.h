@@ -17,7 +17,8 @@ struct result_memory {
     uint64_t next_sample_ms; /* Of a filtered group. */
 };
 
-/* Assigns advantages and encodes the record. `result->commit` must already name its task. */
+/* Chooses the ending, filtering included, assigns advantages and encodes the record.
+ * `result->commit` must already name its task. */
 void result_fill(struct result *result, const struct settings *s, const struct group_result *group,
                  struct result_memory *memory);
 void result_free(struct result *result);

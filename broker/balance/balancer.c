@@ -103,7 +103,7 @@ size_t balancer_set_addresses(struct balancer *b, const char *url, const char *c
     return left_out;
 }
 
-void balancer_open(struct balancer *b, int64_t rollouts)
+void balancer_share_credit(struct balancer *b, int64_t rollouts)
 {
     double part = ceil((double)rollouts / (double)b->present);
     balancer_foreach (r, b)

@@ -54,7 +54,7 @@ size_t balancer_set_addresses(struct balancer *b, const char *url, const char *c
 
 /* A replica without metrics gets its part of `rollouts`, until its replies show that to be too
  * many. */
-void balancer_open(struct balancer *b, int64_t rollouts);
+void balancer_share_credit(struct balancer *b, int64_t rollouts);
 
 /* Each replica gets one of these two every second. */
 void balancer_take_load(struct replica *r, const struct load *load);

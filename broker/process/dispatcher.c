@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 
-enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, POOL_LOG_MS = 300000 };
+enum { BEATS_PER_LEASE = 8, MAX_BEAT_MS = 1000, RETURN_LOG_MS = 300000 };
 enum { FAREWELL_MS = 2000, LAST_UPKEEP_MS = 10000 }; /* After the run's end. */
 
 static uint64_t beat_ms(const struct dispatcher *d)
@@ -143,7 +143,7 @@ static void on_run_change(void *arg, bool urgent)
 static void store_returns(struct dispatcher *d, const char *why)
 {
     const struct settings *s = d->options.settings;
-    bool tells = clock_ms() >= d->next_pool_log_ms;
+    bool tells = clock_ms() >= d->next_return_log_ms;
     for (size_t i = 0; i < s->source_count; i++) {
         int64_t count = curriculum_take_returned(&d->curriculum, i);
         if (!count)
@@ -153,7 +153,7 @@ static void store_returns(struct dispatcher *d, const char *why)
             log_info("%" PRId64 " examples of %s return from the easy and hard pools, %s", count,
                      s->sources[i].name, why);
         if (tells && d->phase == DISPATCHER_SERVING)
-            d->next_pool_log_ms = clock_ms() + POOL_LOG_MS;
+            d->next_return_log_ms = clock_ms() + RETURN_LOG_MS;
     }
 }
 

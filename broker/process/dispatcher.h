@@ -1,5 +1,9 @@
 /* Serves a run while it is held: carries out what the scheduler decides, and feeds it the ledger
- * and the policy. When the hold is lost, it forgets the run until it is loaded again. */
+ * and the policy. When the hold is lost, it forgets the run until it is loaded again.
+ *
+ * A task that the scheduler admits is queued with the owner, which records a batch in Redis. When
+ * Redis has answered, the task goes to its worker. Its ledger entry comes back in the answer to one
+ * of the owner's polls; the watch only says when to poll. */
 #pragma once
 
 #include "broker/balance/discovery.h"
@@ -45,7 +49,7 @@ struct dispatcher {
     struct series_keeper series;
     struct scheduler_view view; /* The latest. */
     bool standing_by, was_loaded, polling, poll_again, trainer_is_mute;
-    uint64_t next_poll_ms, next_beat_ms, next_pool_log_ms, ended_ms;
+    uint64_t next_poll_ms, next_beat_ms, next_return_log_ms, ended_ms;
 };
 
 void dispatcher_open(struct dispatcher *d, const struct dispatcher_options *options);

@@ -10,7 +10,7 @@ struct commit {
     uint64_t seq;
     uint32_t source, example;
     enum ending ending;
-    int64_t version;
+    int64_t version;    /* Live at the group's first request. It replaces that of the admission. */
     const char *reason; /* May be NULL. */
     struct span rewards;
     struct span stops;   /* The names of its rollouts' stops, with spaces between. */

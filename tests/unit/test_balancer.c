@@ -124,7 +124,7 @@ static void read_load(void)
                                                      batch_kv_usage(&w.batch),
                                                      (double)w.batch.totals.preemptions,
                                                      (double)w.batch.totals.sampled_tokens});
-    balancer_open(&w.balancer, 128);
+    balancer_share_credit(&w.balancer, 128);
 }
 
 static void step(void)
@@ -352,7 +352,7 @@ TEST(a_replica_that_only_silent_workers_reach_gets_their_credit)
         if (is_scored)
             balancer_note_scored(&w.balancer, 1);
         balancer_miss_load(replica(), false);
-        balancer_open(&w.balancer, 500);
+        balancer_share_credit(&w.balancer, 500);
         assert_int_equal(balancer_limit(replica()), is_scored ? 500 : FIRST_LIMIT);
     }
     finish();

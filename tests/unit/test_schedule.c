@@ -51,8 +51,9 @@ TEST(start_step_skips_the_draws_that_so_many_steps_would_make)
             settings.sources[i] = (struct source){
                 .ratio = trial % 2 ? 1e-3 + rng_unit(&rng) : 1 + (double)rng_below(&rng, 3),
                 .retired = i == 2};
-        struct cursor skipped, replayed = {0};
-        cursor_start(&skipped, &settings);
+        struct cursor nothing_stored, skipped, replayed = {0};
+        memset(&nothing_stored, -1, sizeof nothing_stored);
+        cursor_resume(&skipped, &settings, &nothing_stored);
         for (int64_t i = 0; i < settings.start_step * settings.groups_per_step; i++)
             replayed.drawn[schedule_next_source(&replayed, &settings)]++;
         assert_memory_equal(skipped.first, replayed.drawn, sizeof skipped.first);

@@ -19,7 +19,7 @@ enum {
 };
 
 /* A request of a checkup's own. */
-struct errand {
+struct inquiry {
     struct upstream *to;
     struct http_transfer *transfer;
     struct buf body;
@@ -30,7 +30,7 @@ struct checkup {
     struct checkups *all;
     struct upstream *upstream;
     enum { IDLE, PROBING, RACING, REPLAYING } stage;
-    struct errand probe, rival, listing;
+    struct inquiry probe, rival, listing;
     uint64_t deadline_ms; /* Of a race or a replay; 0 until it is known. */
     uint64_t held_ms;     /* How long the overdue request had been under way. */
     uint64_t next_race_ms, next_listing_ms;
@@ -46,32 +46,32 @@ struct checkups {
     struct checkup each[];
 };
 
-static void run_errand(struct checkup *c, struct errand *e, struct upstream *to,
-                       const struct http_request *request, http_done_fn on_done)
+static void send_inquiry(struct checkup *c, struct inquiry *q, struct upstream *to,
+                         const struct http_request *request, http_done_fn on_done)
 {
     struct transport *transport = to->pool->options->transport;
-    e->to = to;
-    e->sent_ms = transport->now_ms();
-    e->serial = ++to->pool->serial;
-    e->transfer = transport->send(transport, request, on_done, c);
+    q->to = to;
+    q->sent_ms = transport->now_ms();
+    q->serial = ++to->pool->serial;
+    q->transfer = transport->send(transport, request, on_done, c);
 }
 
-static void drop_errand(struct errand *e)
+static void drop_inquiry(struct inquiry *q)
 {
-    if (e->transfer)
-        e->transfer->cancel(e->transfer);
-    e->transfer = NULL;
-    buf_free(&e->body);
+    if (q->transfer)
+        q->transfer->cancel(q->transfer);
+    q->transfer = NULL;
+    buf_free(&q->body);
 }
 
 /* Returns how long it took. */
-static uint64_t end_errand(struct errand *e, const struct http_reply *reply)
+static uint64_t end_inquiry(struct inquiry *q, const struct http_reply *reply)
 {
-    uint64_t now_ms = pool_now_ms(e->to->pool);
-    e->transfer = NULL;
+    uint64_t now_ms = pool_now_ms(q->to->pool);
+    q->transfer = NULL;
     if (reply->status)
-        e->to->heard_ms = now_ms;
-    return now_ms - e->sent_ms;
+        q->to->heard_ms = now_ms;
+    return now_ms - q->sent_ms;
 }
 
 static uint64_t oldest_age_ms(const struct upstream *u)
@@ -89,8 +89,8 @@ static bool lags(const struct upstream *u)
 
 static void stop(struct checkup *c, uint64_t pause_ms)
 {
-    drop_errand(&c->probe);
-    drop_errand(&c->rival);
+    drop_inquiry(&c->probe);
+    drop_inquiry(&c->rival);
     c->stage = IDLE;
     c->deadline_ms = 0;
     c->next_race_ms = pool_now_ms(c->all->pool) + pause_ms;
@@ -107,7 +107,7 @@ static void on_probe(void *arg, const struct http_reply *reply)
     struct checkup *c = arg;
     struct upstream *u = c->upstream;
     struct error why;
-    end_errand(&c->probe, reply);
+    end_inquiry(&c->probe, reply);
     enum fault fault = u->pool->type->judge_probe(u, reply, &why);
     bool was_asked_for = u->health.state == HEALTH_SUSPECT || u->health.state == HEALTH_ASIDE;
     acquit(c);
@@ -130,7 +130,7 @@ static void on_rival(void *arg, const struct http_reply *reply)
     struct checkup *c = arg;
     struct upstream *peer = c->rival.to;
     struct error why;
-    uint64_t ms = end_errand(&c->rival, reply);
+    uint64_t ms = end_inquiry(&c->rival, reply);
     if (peer->pool->type->judge_probe(peer, reply, &why) || reply->status >= 300) {
         stop(c, MIN_OVERDUE_MS);
     } else if (c->stage == RACING) {
@@ -160,11 +160,11 @@ static void probe(struct checkup *c, struct upstream *peer)
     if (!peer && pool->present > 1 && u->health.state == HEALTH_ASIDE &&
         patience_ms < request.timeout_ms)
         request.timeout_ms = patience_ms;
-    run_errand(c, &c->probe, u, &request, on_probe);
+    send_inquiry(c, &c->probe, u, &request, on_probe);
     if (!peer)
         return;
     pool->type->write_probe(peer, true, &c->rival.body, &request);
-    run_errand(c, &c->rival, peer, &request, on_rival);
+    send_inquiry(c, &c->rival, peer, &request, on_rival);
 }
 
 static void lose_race(struct checkup *c)
@@ -183,7 +183,7 @@ static void lose_race(struct checkup *c)
         c->stage = REPLAYING;
         c->held_ms = oldest_age_ms(u);
         c->deadline_ms = pool_now_ms(u->pool) + c->held_ms / 2;
-        run_errand(c, &c->rival, peer, &request, on_rival);
+        send_inquiry(c, &c->rival, peer, &request, on_rival);
     }
 }
 
@@ -191,7 +191,7 @@ static void on_listing(void *arg, const struct http_reply *reply)
 {
     struct checkup *c = arg;
     struct upstream *u = c->upstream;
-    uint64_t ms = end_errand(&c->listing, reply);
+    uint64_t ms = end_inquiry(&c->listing, reply);
     c->all->lists_while_busy |= reply->status && oldest_age_ms(u) >= BUSY_MS + ms;
     if (reply->status == 200)
         u->pool->type->take_listing(u, reply->body);
@@ -206,7 +206,7 @@ static void list_models(struct checkup *c)
     u->pool->type->write_listing(u, &request);
     c->has_asked_peers = false;
     c->next_listing_ms = pool_now_ms(u->pool) + QUIET_MS;
-    run_errand(c, &c->listing, u, &request, on_listing);
+    send_inquiry(c, &c->listing, u, &request, on_listing);
 }
 
 /* All are asked, since a peer with no work may be frozen too. */
@@ -228,7 +228,7 @@ static void listen_for(struct checkup *c, uint64_t now_ms)
     struct upstream *u = c->upstream;
     struct pool *pool = u->pool;
     if (c->listing.transfer && now_ms - c->listing.sent_ms >= SILENT_MS) {
-        drop_errand(&c->listing);
+        drop_inquiry(&c->listing);
         if (u->heard_ms < c->listing.sent_ms && u->health.state != HEALTH_ASIDE &&
             c->all->lists_while_busy && pool_pick(pool, was_heard_since, &c->listing.sent_ms))
             upstream_report(u, (struct health_event){HEALTH_PROBED, .fault = FAULT_SILENT},
@@ -326,7 +326,7 @@ void checkups_tick(struct checkups *all)
         const struct upstream *u = c->upstream;
         if (has_stalled || (u->left_ms && !u->call_count)) {
             stop(c, STALL_MS);
-            drop_errand(&c->listing);
+            drop_inquiry(&c->listing);
         }
         /* One that has left is watched only for silence, and only while it has work. */
         if (u->left_ms && u->call_count)
@@ -359,7 +359,7 @@ void checkups_free(struct checkups *all)
 {
     for (struct checkup *c = all->each; c < all->each + all->pool->count; c++) {
         stop(c, 0);
-        drop_errand(&c->listing);
+        drop_inquiry(&c->listing);
     }
     free(all->paces);
     free(all);

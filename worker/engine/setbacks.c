@@ -15,7 +15,8 @@ void setbacks_free(struct setbacks *s)
     buf_free(&s->cut_body);
 }
 
-uint64_t setbacks_backoff_ms(unsigned pauses, uint64_t random)
+/* The pause after `pauses` earlier ones: doubling, and jittered by `random`. */
+static uint64_t backoff_ms(unsigned pauses, uint64_t random)
 {
     uint64_t half = (uint64_t)FIRST_BACKOFF_MS / 2
                     << (pauses < MAX_DOUBLINGS ? pauses : MAX_DOUBLINGS);
@@ -57,7 +58,7 @@ void setbacks_add(struct setbacks *s, struct setback setback, uint64_t retry_aft
     s->is_retry = FAULTS[fault].blame != BLAME_DISPUTED;
 
     uint64_t now_ms = pool_now_ms(pool);
-    uint64_t pause_ms = setbacks_backoff_ms(s->pauses++, rng_next(&pool->jitter));
+    uint64_t pause_ms = backoff_ms(s->pauses++, rng_next(&pool->jitter));
     s->resume_ms = now_ms + (retry_after_ms > pause_ms ? retry_after_ms : pause_ms);
     if (s->pauses == 1)
         s->first_ms = now_ms;

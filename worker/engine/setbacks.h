@@ -49,6 +49,3 @@ struct next_step {
 
 /* May have an upstream probed. */
 void setbacks_decide(struct setbacks *s, struct pool *pool, struct next_step *next);
-
-/* The pause after `pauses` earlier ones: doubling, and jittered by `random`. */
-uint64_t setbacks_backoff_ms(unsigned pauses, uint64_t random);

@@ -27,7 +27,7 @@ local function ended()
   return 'ended'
 end
 
-local function set_aside(how, why)
+local function end_undelivered(how, why)
   give_up(run, seq, task, how, why, rewards)
   return ended()
 end
@@ -78,7 +78,7 @@ if ending ~= 'delivered' then
       'step', int(task.kind == 'train' and run.full_step + 1 or task.step))
     redis.call('XTRIM', stream, 'MAXLEN', is_filtered and KEPT_FILTERED or KEPT_FAILURES)
   end
-  return set_aside(ending, reason)
+  return end_undelivered(ending, reason)
 elseif task.kind ~= 'train' then
   if group == '' then
     return 'ready'
@@ -92,11 +92,11 @@ end
 local step, index = run.full_step + 1, run.delivered % run.groups_per_step
 local age = run.paced and step - 1 - task.version or 0
 if step > run.max_steps then
-  return set_aside('surplus', 'the last step is full')
+  return end_undelivered('surplus', 'the last step is full')
 elseif age > 0 and run.async_level == 0 then
-  return set_aside('surplus', 'its step is full')
+  return end_undelivered('surplus', 'its step is full')
 elseif age > run.bound then
-  return set_aside('expired', 'too stale for step ' .. int(step))
+  return end_undelivered('expired', 'too stale for step ' .. int(step))
 end
 
 if run.bytes + size > run.max_bytes then
