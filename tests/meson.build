@@ -26,6 +26,7 @@ unit_tests = {
   'reply': [worker],
   'request': [worker],
   'rollout': [worker],
+  'rollout_timeout': [fleet],
   'rubric': [envs],
   'schedule': [broker],
   'scheduler': [

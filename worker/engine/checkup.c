@@ -33,7 +33,7 @@ struct checkup {
     struct inquiry probe, rival, listing;
     uint64_t deadline_ms; /* Of a race or a replay; 0 until it is known. */
     uint64_t held_ms;     /* How long the overdue request had been under way. */
-    uint64_t next_race_ms, next_listing_ms;
+    uint64_t next_race_ms, next_listing_ms, stalled_until_ms;
     uint64_t pardons; /* As the stage began. What it finds is void once they differ. */
     bool was_out, has_asked_peers;
 };
@@ -223,6 +223,20 @@ static bool was_heard_since(const struct upstream *u, const void *sent_ms)
     return u->health.state == HEALTH_WELL && u->heard_ms >= *(const uint64_t *)sent_ms;
 }
 
+/* Needs no peer, as it sets nothing aside. */
+static void watch_for_stall(struct checkup *c, uint64_t now_ms)
+{
+    struct upstream *u = c->upstream;
+    if (u->heard_ms < u->awaited_ms && c->listing.sent_ms < u->awaited_ms)
+        list_models(c);
+    if (!c->listing.transfer || u->heard_ms > c->listing.sent_ms ||
+        now_ms - c->listing.sent_ms < UNANSWERED_MS)
+        return;
+    uint64_t known_ms = u->heard_ms > c->stalled_until_ms ? u->heard_ms : c->stalled_until_ms;
+    u->stalled_ms += now_ms - known_ms < oldest_age_ms(u) ? now_ms - known_ms : oldest_age_ms(u);
+    c->stalled_until_ms = now_ms;
+}
+
 static void listen_for(struct checkup *c, uint64_t now_ms)
 {
     struct upstream *u = c->upstream;
@@ -234,6 +248,7 @@ static void listen_for(struct checkup *c, uint64_t now_ms)
             upstream_report(u, (struct health_event){HEALTH_PROBED, .fault = FAULT_SILENT},
                             "it has gone silent, while its peers answer");
     }
+    watch_for_stall(c, now_ms);
     /* It may have come back with another context. */
     bool is_out = health_is_out(&u->health);
     if (!c->next_listing_ms || c->was_out != is_out || (is_out && now_ms >= c->next_listing_ms))

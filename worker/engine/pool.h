@@ -30,6 +30,8 @@ struct upstream {
     uint64_t answers;
     uint64_t proof; /* The serial of the latest request or probe that it answered. */
     uint64_t heard_ms;
+    uint64_t awaited_ms;   /* Unless it has been heard since then, it is asked for its listing. */
+    uint64_t stalled_ms;   /* In all: the silences in which it did not even give that. */
     uint64_t kept_pace_ms; /* When it last gave an answer that took no longer than is usual. */
     uint64_t slowest_ms;   /* Of its recent answers. */
     double latency_ms;     /* A moving average. */

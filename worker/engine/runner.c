@@ -3,6 +3,8 @@
 #include "base/net/rpc.h"
 #include "worker/engine/service_pool.h"
 
+enum { SIGN_OF_LIFE_MS = 1000 };
+
 void policy_set(struct policy *p, int64_t version, const char *model, const char *salt)
 {
     free(p->model);
@@ -19,34 +21,34 @@ void runner_group_free(struct runner_group *g)
     buf_free(&g->first.text);
 }
 
-static uint64_t stalled_ms(const struct http_request *request)
+uint64_t runner_stalled_ms(const struct upstream *u, const struct http_request *request)
 {
-    return request->process ? rpc_state(request->process).stalled_ms : 0;
+    return request->process ? rpc_state(request->process).stalled_ms : u->stalled_ms;
 }
 
-/* A process that is starting or blocked may be so for another rollout's sake. */
-uint64_t runner_call_age_ms(const struct runner *r)
+/* A process that is starting or blocked may be so for another rollout's sake, and a frozen replica
+ * is no rollout's doing. */
+uint64_t runner_call_age_ms(const struct runner *r, const struct upstream *u)
 {
     const struct call *call = &r->call;
     uint64_t age_ms = pool_now_ms(call->pool) - call->sent_ms;
-    uint64_t excused_ms = call->request.process ? stalled_ms(&call->request) - r->stalled_ms : 0;
+    uint64_t excused_ms = runner_stalled_ms(u, &call->request) - r->stalled_ms;
     return r->rollout.episode.exchange.is_untimed || excused_ms > age_ms ? 0 : age_ms - excused_ms;
 }
 
-static void write_remote(struct call *call, __attribute__((unused)) struct upstream *u,
-                         struct http_request *out)
+static void write_remote(struct call *call, struct upstream *u, struct http_request *out)
 {
     *out = runner_of(call)->rollout.episode.exchange.request;
-    runner_of(call)->stalled_ms = stalled_ms(out);
+    runner_of(call)->stalled_ms = runner_stalled_ms(u, out);
 }
 
-static struct verdict judge_remote(struct call *call, __attribute__((unused)) struct upstream *u,
+static struct verdict judge_remote(struct call *call, struct upstream *u,
                                    const struct http_reply *reply, struct error *why)
 {
     struct runner *r = runner_of(call);
     service_pool_offer_sample(call->pool, call->request.body);
     enum fault fault = service_pool_judge(call->pool, call->request.headers, reply, why);
-    r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : runner_call_age_ms(r);
+    r->spent_ms[rollout_stage(&r->rollout)] += fault ? 0 : runner_call_age_ms(r, u);
     if (!fault && !rollout_take_remote(&r->rollout, reply, why))
         fault = FAULT_REJECTED;
     if (r->rollout.phase == PHASE_SCORE)
@@ -114,13 +116,27 @@ void runner_proceed(struct runner *r, const char *why)
     }
 }
 
+/* A replica's silence may be a long generation or a freeze, so it must have been heard since. */
+static bool has_run_out(struct upstream *u, uint64_t spent_ms, uint64_t limit_ms)
+{
+    if (!u->pool->type->write_listing)
+        return spent_ms >= limit_ms;
+    uint64_t now_ms = pool_now_ms(u->pool), ago_ms = SIGN_OF_LIFE_MS;
+    if (spent_ms >= limit_ms && spent_ms - limit_ms < ago_ms)
+        ago_ms = spent_ms - limit_ms;
+    if (now_ms > ago_ms && now_ms - ago_ms > u->awaited_ms)
+        u->awaited_ms = now_ms - ago_ms;
+    return spent_ms >= limit_ms && now_ms - u->heard_ms <= spent_ms - limit_ms;
+}
+
 void runner_tick(struct runner *r)
 {
-    const struct upstream *u = r->call.upstream;
+    struct upstream *u = r->call.upstream;
     enum rollout_stage stage = rollout_stage(&r->rollout);
     uint64_t limit_ms = r->group->job.limits.stage_ms[stage];
     bool is_excused = !u || (health_is_out(&u->health) && stage != STAGE_CLOSING);
-    if (!limit_ms || is_excused || r->spent_ms[stage] + runner_call_age_ms(r) < limit_ms)
+    if (!limit_ms || is_excused ||
+        !has_run_out(u, r->spent_ms[stage] + runner_call_age_ms(r, u), limit_ms))
         return;
     struct error why;
     runner_halt(r);

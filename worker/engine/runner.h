@@ -76,12 +76,12 @@ struct runner {
     struct request_closing closing; /* Of the last request. */
     uint64_t renamings;             /* When that was written. */
     uint64_t spent_ms[STAGE_COUNT]; /* On requests that were answered. */
-    uint64_t stalled_ms;            /* Its process's, when the call was sent. */
+    uint64_t stalled_ms;            /* Its upstream's, when the call was sent. */
     unsigned score_faults;          /* Replies in a row that gave no score. */
     char *failure;                  /* The environment's, until the call has ended. */
 };
 
-/* These three are for runner_turn.c. */
+/* These four are for runner_turn.c. */
 extern const struct call_type TURN_CALL;
 
 static inline struct runner *runner_of(struct call *call)
@@ -89,14 +89,17 @@ static inline struct runner *runner_of(struct call *call)
     return CONTAINER_OF(call, struct runner, call);
 }
 
-/* How much of its stage's time the request under way has used. */
-uint64_t runner_call_age_ms(const struct runner *r);
+/* How long, in all, whatever answers `request` is known to have stood still. */
+uint64_t runner_stalled_ms(const struct upstream *u, const struct http_request *request);
+
+/* How much of its stage's time the request to `u` has used. */
+uint64_t runner_call_age_ms(const struct runner *r, const struct upstream *u);
 
 /* `why` is what the rollout last set. May call `on_rest` at once. */
 void runner_proceed(struct runner *r, const char *why);
 
-/* Applies the limit on its stage's time, and so may call `on_rest`. Waiting for a turn, for a retry
- * or for a process to start does not count, so an outage never changes a reward. */
+/* Applies the limit on its stage's time, and so may call `on_rest`. Waiting for a turn, a retry,
+ * a process to start or a frozen replica does not count, so an outage never changes a reward. */
 void runner_tick(struct runner *r);
 
 /* Cancels any call. */

@@ -103,6 +103,7 @@ static void write_turn(struct call *call, struct upstream *u, struct http_reques
     if (t->errand)
         body = turn_errand_body(t, r->closing.model, body, &r->errand_body);
     *out = replica_request(u, t->errand ? t->errand->path : NULL, body);
+    r->stalled_ms = runner_stalled_ms(u, out);
 }
 
 /* Whether the errand is worth sending again. A gateway may refuse a missing route in any way, so
@@ -287,7 +288,7 @@ static struct verdict judge_turn(struct call *call, struct upstream *u,
     if (!verdict.fault)
         verdict.fault = fit_to(r, u, why);
     verdict.has_follow_up = !r->turn.is_whole;
-    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : runner_call_age_ms(r);
+    r->spent_ms[STAGE_ROLLOUT] += verdict.fault ? 0 : runner_call_age_ms(r, u);
 
     if (verdict.fault == FAULT_NO_TOKENS || verdict.fault == FAULT_BAD_TOKENS ||
         verdict.fault == FAULT_MALFORMED_CALL) {
