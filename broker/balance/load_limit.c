@@ -57,7 +57,9 @@ static void remember(struct load_limit *l, const struct load *now, struct traffi
     double kept = exp(-generations / REMEMBERED_GENERATIONS);
     bool counts = now->running && started >= 1 && is_moving(&l->last, now);
     l->margin *= exp(-generations / MARGIN_GENERATIONS);
-    if (now->preemptions > l->last.preemptions && l->running_sum)
+    /* A server also preempts all that run when it clears its cache for new weights. */
+    bool was_full = fmax(now->kv_usage, l->last.kv_usage) >= KV_FULL - l->margin;
+    if (now->preemptions > l->last.preemptions && was_full && l->running_sum)
         l->margin = fmin(l->margin + MARGIN_STEP, MAX_MARGIN);
     l->kv_sum = l->kv_sum * kept + (counts ? now->kv_usage : 0);
     l->running_sum = l->running_sum * kept + (counts ? started : 0);

@@ -285,6 +285,20 @@ TEST(a_cache_that_a_pause_has_emptied_gets_no_more)
     finish();
 }
 
+/* vLLM preempts all that run when it clears its cache for new weights. */
+TEST(new_weights_are_not_taken_for_a_full_cache)
+{
+    start((struct server){.kv_tokens = 120000, .sigma = 0.7});
+    pass(60000);
+    struct use before = pass(30000), after = {0};
+    for (int steps = 0; steps < 30; steps++) {
+        w.batch.totals.preemptions += w.batch.running_count;
+        after.kv += pass(3000).kv / 30;
+    }
+    assert_between(after.kv, before.kv - 3, 100);
+    finish();
+}
+
 TEST(another_client_that_fills_the_server_leaves_a_share)
 {
     start((struct server){.slots = 64, .sigma = 0.7, .foreign = 200});
@@ -398,6 +412,7 @@ int main(void)
         cmocka_unit_test(a_pause_does_not_raise_the_limit),
         cmocka_unit_test(a_burst_that_waits_once_does_not_cut_the_limit),
         cmocka_unit_test(a_cache_that_a_pause_has_emptied_gets_no_more),
+        cmocka_unit_test(new_weights_are_not_taken_for_a_full_cache),
         cmocka_unit_test(another_client_that_fills_the_server_leaves_a_share),
         cmocka_unit_test(without_metrics_the_time_for_a_token_sets_the_limit),
         cmocka_unit_test(without_metrics_a_batch_that_slows_as_it_grows_is_not_cut),
