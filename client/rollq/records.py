@@ -101,6 +101,12 @@ class RunInfo:
         """The last announced, or else the one that the trainer starts from."""
         return self.restart_step if self.version is None else self.version
 
+    @property
+    def adapters_to_keep(self) -> int:
+        """How many of the newest adapters' folders a server may yet read, as vLLM does if it
+        evicts one that a request is still using."""
+        return int(self.settings["max_off_policy_steps"]) + 3
+
 
 def check_format(number: int, known: int = FORMAT) -> None:
     if number > known:

@@ -1,7 +1,6 @@
 """The bridge against a stand-in for prime-rl's trainer. tests/parity/prime_rl has its own code."""
 
 import itertools
-import os
 import shutil
 import sys
 from dataclasses import replace
@@ -218,7 +217,9 @@ def test_a_later_trainer_is_answered_and_its_adapter_outlives_its_folder(start_j
     assert Path(adapter, "model.safetensors").read_text() == "1"
     trainer.train(4)
     job.finish()
-    assert len(os.listdir(job.folder / "rollq/weights")) == 1
+    # A server reads an adapter again if it evicts one that a request is still using.
+    assert len(job.model.adapters) > 1
+    assert all(Path(folder).exists() for folder in job.model.adapters.values())
 
 
 def test_a_checkpoint_that_the_run_never_reached_is_refused(start_job):

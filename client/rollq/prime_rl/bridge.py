@@ -199,7 +199,7 @@ class Bridge:
             seen.step, folder, adapter=adapter, urls=self._replicas, timeout=self._timeout
         )
         self._loaded = seen
-        self._broadcasts.release_all_but(folder)
+        self._broadcasts.release_all_but(folder, info.adapters_to_keep if adapter else 1)
         log.info("The weights of step %d are live.", seen.step)
         return True
 

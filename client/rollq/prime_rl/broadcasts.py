@@ -68,7 +68,9 @@ class Broadcasts:
             return None
         return draft.rename(kept) if self._can_link else source
 
-    def release_all_but(self, folder: Path) -> None:
-        for path in self._kept.iterdir():
+    def release_all_but(self, folder: Path, count: int) -> None:
+        """`folder` stays, and so do the newest `count`."""
+        by_age = sorted(self._kept.glob("step_*"), key=lambda path: int(path.name.split("_")[-1]))
+        for path in by_age[:-count]:
             if path != folder:
                 shutil.rmtree(path, ignore_errors=True)

@@ -90,9 +90,8 @@ class Publisher(TrainerCallback):  # type: ignore[misc]
         self._trainer.save_model(str(folder), _internal_call=True)  # Or it is pushed to the Hub.
         if state.is_world_process_zero:
             self._feed.load_weights(step, folder, urls=self._urls)
-            # vLLM reads an adapter again if it evicts one that a request is still using.
             is_adapter = (folder / "adapter_config.json").exists()
-            self._keep_last(info.settings["max_off_policy_steps"] + 3 if is_adapter else 2)
+            self._keep_last(info.adapters_to_keep if is_adapter else 2)
         self._trainer.accelerator.wait_for_everyone()
 
     def _keep_last(self, count: int) -> None:
