@@ -110,6 +110,10 @@ void env_list_code(const struct env *env, json_t *allowances);
  * later, unless it is freed first. */
 bool env_warm(struct env *env, env_ready_fn on_ready, void *arg);
 
+/* For one with an env_url_arg, before env_check_services: if that argument is not given, it keeps
+ * the choice in `earlier`, which env_freeze wrote. */
+void env_recall(struct env *env, struct span earlier);
+
 /* As env_freeze, when env_check_services or env_load has failed: the tools or the corpus are then
  * those in `earlier`, which env_freeze wrote. */
 void env_refreeze(const struct env *env, struct span earlier, bool has_tools, bool has_corpus,

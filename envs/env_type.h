@@ -64,6 +64,9 @@ struct env_type {
     void (*freeze)(const struct env *env, struct buf *out);
     bool (*thaw)(struct env *env, struct span corpus, struct error *err);
 
+    /* For one that chooses a value for its `url_arg` when the user gives none: as env_recall. */
+    void (*recall)(struct env *env, const json_t *stored_args);
+
     /* For one with Python code: as env_warm and env_list_code. */
     bool (*warm)(struct env *env, env_ready_fn on_ready, void *arg);
     void (*list_code)(const struct env *env, json_t *allowances);

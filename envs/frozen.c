@@ -50,6 +50,14 @@ static struct parts split(const struct env *env, struct span frozen)
                           span_slice(frozen, corpus_at, frozen.size)};
 }
 
+void env_recall(struct env *env, struct span earlier)
+{
+    json_t *header = json_parse(span_slice(earlier, 0, line_size(earlier)), &(struct error){0});
+    if (env->type->recall)
+        env->type->recall(env, json_object_get(header, "args"));
+    json_decref(header);
+}
+
 void env_refreeze(const struct env *env, struct span earlier, bool has_tools, bool has_corpus,
                   struct buf *out)
 {

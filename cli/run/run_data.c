@@ -166,6 +166,17 @@ static bool do_without(const struct source *source, const char *consequence, str
     return true;
 }
 
+static bool recall(struct env *env, const char *run, const struct source *source,
+                   struct redis *redis, struct error *err)
+{
+    struct buf earlier = {0};
+    bool ok = store_download_env(redis, run, source, &earlier, err);
+    if (ok)
+        env_recall(env, buf_span(&earlier));
+    buf_free(&earlier);
+    return ok;
+}
+
 bool run_data_reload(struct run_data *data, struct run_file *file,
                      const struct settings_change *resumed, struct redis *redis, struct error *err)
 {
@@ -177,6 +188,8 @@ bool run_data_reload(struct run_data *data, struct run_file *file,
         size_t owner = 0;
         while (file->sources[owner].env != planned->env)
             owner++;
+        if (env_url_arg(planned->env) && !recall(planned->env, stored->name, source, redis, err))
+            return false;
         if (owner == i && !(has_tools[i] = env_check_services(planned->env, err)) &&
             !do_without(source, "has a service that its rollouts will wait for", err))
             return false;

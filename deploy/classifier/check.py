@@ -1,12 +1,14 @@
-"""Score a few invented texts through `rollq score` and the real classifier."""
+"""Score a few invented texts through `rollq score` and the real classifier, served and hosted."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MIN_MARGIN = 0.3
+MAX_DISAGREEMENT = 1e-4
 
 TEXTS = {
     "Holmesian paragraph": (
@@ -37,25 +39,30 @@ def wait_for_url(server: subprocess.Popen[str]) -> str:
     sys.exit("the classifier did not start")
 
 
-def style_of(text: str, url: str, strict: bool) -> float:
-    row = {"completion": f"<ponder>{text}</ponder><verdict>X</verdict>", "answer": "X"}
+def styles(url: str, strict: bool) -> dict[str, float]:
+    replies = (f"<ponder>{text}</ponder><verdict>X</verdict>" for text in TEXTS.values())
+    rows = "\n".join(json.dumps({"completion": reply, "answer": "X"}) for reply in replies)
     args = json.dumps({"classifier_url": url, "strict": strict})
     command = [str(ROOT / "build/rollq"), "score", "WhoDunItHolmes", "-", "-a", args]
-    line = subprocess.check_output(command, input=json.dumps(row), text=True)
-    return float(json.loads(line)["metrics"]["holmes_style_reward"])
+    env = os.environ | {"ROLLQ_PYTHON": sys.executable}
+    lines = subprocess.check_output(command, input=rows, text=True, env=env).splitlines()
+    scores = (json.loads(line)["metrics"]["holmes_style_reward"] for line in lines)
+    return dict(zip(TEXTS, scores, strict=True))
 
 
 def main() -> None:
-    command = [str(ROOT / "run"), "classifier", "--port", "0"]
+    command = [sys.executable, str(Path(__file__).with_name("server.py")), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = wait_for_url(server)
-            scores = {name: style_of(text, url, False) for name, text in TEXTS.items()}
-            strict = {name: style_of(text, url, True) for name, text in TEXTS.items()}
+            scores, strict = styles(url, False), styles(url, True)
         finally:
             server.terminate()
     for name, score in scores.items():
         print(f"{name:<20} {score:.3f}, or {strict[name]:.3f} if strict")
+    hosted = styles("hosted", False)
+    if any(abs(hosted[name] - scores[name]) > MAX_DISAGREEMENT for name in TEXTS):
+        sys.exit(f"in a host the scores differ: {hosted}")
     if scores["Holmesian paragraph"] < scores["modern paragraph"] + MIN_MARGIN:
         sys.exit(f"the Holmesian paragraph does not lead by {MIN_MARGIN}")
     if max(strict, key=lambda name: strict[name]) != "Holmesian paragraph":

@@ -3,6 +3,9 @@
 POST /        {"inputs": TEXT, "parameters": {"candidate_labels": [...], "hypothesis_template": T}}
               gives {"sequence": TEXT, "labels": [...], "scores": [...]}, best first.
 GET /healthz  gives 200. The port opens only once the model is loaded.
+
+This file is also the module `rollq.classifier`, which hosts use. It imports nothing else of
+rollq's, because the classifier's image has it alone.
 """
 
 import argparse
@@ -17,6 +20,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+MODEL = "facebook/bart-large-mnli"
 MAX_BODY_BYTES = 256 * 1024
 MAX_LABELS = 10
 MAX_LABEL_CHARACTERS = 200
@@ -143,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Serve a zero-shot text classifier.")
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument("--port", type=int, default=8090, help="default: %(default)s")
-    parser.add_argument("--model", default="facebook/bart-large-mnli", help="a Hub name or folder")
+    parser.add_argument("--model", default=MODEL, help="a Hub name or folder")
     parser.add_argument("--device", default="cpu", help="such as cuda:0 (default: %(default)s)")
     args = parser.parse_args()
 

@@ -7,13 +7,15 @@
 #include "envs/holmes/sample.h"
 #include "envs/holmes/style.h"
 
+#define URL_ARG "classifier_url"
 #define SYSTEM_PROMPT                                                                              \
     "You are Sherlock Holmes. Read the story and identify the culprit. Reason briefly, in your "   \
     "own Victorian manner, and give one full name as the story spells it. Reply in this form:\n"   \
     "<ponder>your reasoning</ponder>\n<verdict>the name</verdict>"
 
 struct holmes {
-    struct service classifier;
+    struct classifier classifier;
+    bool may_choose; /* Neither the user nor a stored run has said where the classifier is. */
     bool style;
     int64_t max_chars;
     size_t too_long;
@@ -33,12 +35,14 @@ static void holmes_open(struct env *env, struct fields *args)
     env_read_split_limits(env, args);
     holmes->max_chars = env_read_limit(args, "max_chars");
     holmes->style = fields_bool(args, "style", true);
-    holmes->classifier =
-        classifier_at(fields_string(args, "classifier_url", CLASSIFIER_DEFAULT_URL));
-    env->url_arg = "classifier_url";
+    const char *url = fields_string(args, URL_ARG, NULL);
     struct error why = {0};
-    if (!url_check(holmes->classifier.url, &why))
-        fields_refuse(args, "classifier_url", "cannot be used: %s", why.text);
+    if (url && strcmp(url, CLASSIFIER_HOSTED) != 0 && !url_check(url, &why))
+        fields_refuse(args, URL_ARG, "cannot be used: %s", why.text);
+    if (holmes->style)
+        holmes->classifier = classifier_at(url ? url : classifier_default_url());
+    holmes->may_choose = holmes->style && !url;
+    env->url_arg = URL_ARG;
 
     env->rubric.parser = (struct parser){
         .extract = EXTRACT_XML,
@@ -51,10 +55,46 @@ static void holmes_open(struct env *env, struct fields *args)
         rubric_add(&env->rubric, style_reward("holmes_style_reward", 0.6, &holmes->classifier));
 }
 
+static void holmes_close(struct env *env)
+{
+    classifier_free(&((struct holmes *)env->state)->classifier);
+}
+
+/* The choice goes into the arguments, so that a run stores it and its workers do the same. */
+static void choose_host(struct env *env)
+{
+    struct holmes *holmes = env->state;
+    holmes->classifier = classifier_at(CLASSIFIER_HOSTED);
+    holmes->may_choose = false;
+    json_object_set_new(env->args, URL_ARG, json_string(CLASSIFIER_HOSTED));
+}
+
+/* A classifier that was started by hand may have another model, so a run never swaps the two. */
+static void holmes_recall(struct env *env, const json_t *stored_args)
+{
+    struct holmes *holmes = env->state;
+    if (holmes->may_choose &&
+        span_is(json_span(json_object_get(stored_args, URL_ARG)), CLASSIFIER_HOSTED))
+        choose_host(env);
+    holmes->may_choose = false;
+}
+
 static bool holmes_check_scorers(struct env *env, struct error *err)
 {
     struct holmes *holmes = env->state;
-    return !holmes->style || classifier_check(&holmes->classifier, err);
+    bool is_vacant;
+    if (!holmes->style || classifier_check(&holmes->classifier, &is_vacant, err))
+        return true;
+    if (!holmes->may_choose || !is_vacant)
+        return false;
+    *err = (struct error){0};
+    choose_host(env);
+    return classifier_check(&holmes->classifier, &is_vacant, err);
+}
+
+static bool holmes_warm(struct env *env, env_ready_fn on_ready, void *arg)
+{
+    return classifier_warm(&((struct holmes *)env->state)->classifier, on_ready, arg);
 }
 
 static int64_t count_characters(struct span text)
@@ -125,5 +165,8 @@ const struct env_type HOLMES_TYPE = {
     .state_size = sizeof(struct holmes),
     .open = holmes_open,
     .load = holmes_load,
+    .close = holmes_close,
     .check_scorers = holmes_check_scorers,
+    .recall = holmes_recall,
+    .warm = holmes_warm,
 };

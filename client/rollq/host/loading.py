@@ -71,6 +71,10 @@ def _load_environment(request: Json) -> tuple[Methods, str]:
 def _load(request: Json) -> tuple[Methods, str]:
     if request["kind"] == "environment":
         return _load_environment(request)
+    if request["kind"] == "classifier":
+        from . import style_classifier
+
+        return style_classifier.load()
     from . import rewards
 
     return rewards.load(request)

@@ -1,0 +1,1 @@
+../../deploy/classifier/server.py
