@@ -20,6 +20,7 @@ static struct {
     bool json;
     bool progress_drawn;
     uint64_t next_progress_ms;
+    char last_progress[MAX_LINE_BYTES];
 } logger = {.name = "rollq"};
 
 void log_set_name(const char *name)
@@ -104,7 +105,9 @@ void log_progress(const char *format, ...)
     bool redraw = can_redraw();
     logger.next_progress_ms = now_ms + (redraw ? REDRAW_MS : PLAIN_PROGRESS_MS);
     if (!redraw) {
-        print_line(LOG_INFO, line);
+        if (strcmp(line, logger.last_progress) != 0)
+            print_line(LOG_INFO, line);
+        snprintf(logger.last_progress, sizeof logger.last_progress, "%s", line);
         return;
     }
     struct span shown = text_cut(span_of(line), terminal_columns() - 1);

@@ -26,8 +26,8 @@ void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 /* Logs `err` and returns its exit status. */
 int log_failure(const struct error *err);
 
-/* On a terminal, redraws one line in place. Elsewhere, logs a plain line every few seconds.
- * Call it as often as you like. */
+/* On a terminal, redraws one line in place. Elsewhere, logs a plain line every few seconds, if it
+ * has changed. Call it as often as you like. */
 void log_progress(const char *format, ...) PRINTF_LIKE(1);
 
 /* Erases the progress line, before results are printed. */

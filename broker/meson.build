@@ -52,6 +52,7 @@ broker = declare_dependency(
     'schedule.c',
     'scheduler.c',
     'set_aside.c',
+    'time_left.c',
     'stall_watch.c',
     'worker_pool.c',
     monitor_page_h,

@@ -54,17 +54,29 @@ static void sample(struct progress *p, int64_t delivered, uint64_t now_ms)
             (struct progress_sample){now_ms, delivered};
 }
 
-static void advise(const struct progress *p, const struct scheduler_view *view)
+static void advise_on_trainer(const struct progress *p, const struct scheduler_view *view)
 {
     const struct settings *s = p->settings;
     int64_t step = settings_full_step(s, view->delivered);
+    if (view->version >= 0 && step < s->max_steps)
+        step = view->version + 1;
+    log_info("waiting for the trainer to announce the weights of step %" PRId64
+             ". If it is not running, start it on the run \"%s\" at %s",
+             step, s->name, p->redis_location);
+    /* One that has announced before knows how. */
+    if (view->version <= s->start_step)
+        log_info("rollq.trl and rollq.prime_rl announce by themselves. A loop of your own calls "
+                 "feed.load_weights or feed.announce, or sends HSET %s version %" PRId64
+                 ". A run made with --no-trainer waits for nobody",
+                 store_shown_keys(s->name).policy, step);
+}
+
+static void advise(const struct progress *p, const struct scheduler_view *view)
+{
+    const struct settings *s = p->settings;
     switch (view->wait) {
     case WAIT_TRAINER:
-        if (view->version >= 0 && step < s->max_steps)
-            step = view->version + 1;
-        log_info("waiting for the trainer. When the weights of step %" PRId64 " are live, announce "
-                 "them at %s with: HSET %s version %" PRId64 " (or run with --no-trainer)",
-                 step, p->redis_location, store_shown_keys(s->name).policy, step);
+        advise_on_trainer(p, view);
         break;
     case WAIT_WORKERS:
         log_info("waiting for workers. Start one with: %s", p->join_command);
@@ -115,6 +127,7 @@ void progress_show(struct progress *p, const struct scheduler_view *view, const 
 {
     const struct settings *s = p->settings;
     sample(p, view->delivered, now_ms);
+    time_left_look(&p->time_left, s, view, now_ms);
     if (view->wait != p->wait)
         p->wait_since_ms = now_ms;
     p->wait = view->wait;
@@ -136,15 +149,15 @@ void progress_show(struct progress *p, const struct scheduler_view *view, const 
         buf_printf(&line, " | mean reward %.3f",
                    p->has_last_step ? p->last_step_reward
                                     : p->reward_sum / (double)p->reward_count);
-    int64_t groups_left = settings_total_groups(s) - view->delivered;
+    double seconds_left = time_left_seconds(&p->time_left, s, view->delivered, now_ms);
     if (waiting) {
         buf_printf(&line, " | waiting for %s", WAIT_NAMES[view->wait]);
     } else if (now_ms - p->awaited_since_ms >= NOTICED_WAIT_MS) {
         buf_printf(&line, " | keeping a place for the slow example %u of %s", view->awaited.example,
                    s->sources[view->awaited.source].name);
-    } else if (rate > 0 && groups_left > 0) {
+    } else if (seconds_left > 0) {
         buf_add_text(&line, " | ");
-        add_duration(&line, (double)groups_left * s->sources[0].group_size / rate);
+        add_duration(&line, seconds_left);
         buf_add_text(&line, " left");
     }
     log_progress("%s | %zu worker%s", line.data, view->workers, view->workers == 1 ? "" : "s");

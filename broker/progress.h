@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/idle_watch.h"
+#include "broker/time_left.h"
 
 enum { PROGRESS_SAMPLES = 30 };
 
@@ -25,6 +26,7 @@ struct progress {
     uint64_t next_failure_log_ms;
     uint64_t awaited_since_ms;
     struct idle_watch idleness;
+    struct time_left time_left;
 };
 
 void progress_take_entry(struct progress *p, const struct ledger_entry *entry, uint64_t now_ms);

@@ -20,6 +20,7 @@ struct broker_state {
     json_t *set_aside;                   /* As in set_aside.h, or NULL. */
     json_t *findings;                    /* As diagnosis_make gives them, or NULL. */
     double rate;                         /* Delivered rollouts a second. */
+    double seconds_left;                 /* 0 if it cannot be told. */
 };
 
 static inline bool broker_state_is_active(const struct broker_state *state)

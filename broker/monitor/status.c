@@ -131,12 +131,13 @@ json_t *status_describe(const struct follower *f, const struct broker_state *sta
     static const char *const ROLE_NAMES[] = {"starting", "standby", "serving", "ended"};
     const struct scheduler_view *view = &state->view;
     return json_pack(
-        "{so ss ss ss ss? sf sI sI sO? so so sb so so so so}", "run", describe_run(f, with_text),
+        "{so ss ss ss ss? sf sf sI sI sO? so so sb so so so so}", "run", describe_run(f, with_text),
         "role", ROLE_NAMES[state->role], "wait", wait_key(view->wait), "bottleneck",
         bottleneck_key(view->bottleneck), "trouble", with_text ? view->trouble : NULL, "rate",
-        state->rate, "running", (json_int_t)view->running_rollouts, "ready",
-        (json_int_t)view->ready_rollouts, "totals", f->totals, "samples", describe_samples(f),
-        "pool", describe_pool(state, with_text), "caught_up", f->caught_up, "curves",
-        history_curves(f->history), "training", history_groups(f->history, true), "evaluation",
-        history_groups(f->history, false), "failures", history_failures(f->history, with_text));
+        state->rate, "seconds_left", state->seconds_left, "running",
+        (json_int_t)view->running_rollouts, "ready", (json_int_t)view->ready_rollouts, "totals",
+        f->totals, "samples", describe_samples(f), "pool", describe_pool(state, with_text),
+        "caught_up", f->caught_up, "curves", history_curves(f->history), "training",
+        history_groups(f->history, true), "evaluation", history_groups(f->history, false),
+        "failures", history_failures(f->history, with_text));
 }

@@ -392,6 +392,8 @@ struct broker_state dispatcher_state(const struct dispatcher *d)
         state.role = d->phase == DISPATCHER_ENDED ? ROLE_ENDED : ROLE_SERVING;
         state.view = d->scheduler ? scheduler_view(d->scheduler) : d->view;
         state.rate = progress_rate(&d->progress, state.view.delivered, clock_ms());
+        state.seconds_left = time_left_seconds(&d->progress.time_left, d->options.settings,
+                                               state.view.delivered, clock_ms());
     }
     /* The words in an old view may belong to a worker that has gone. */
     if (!d->scheduler) {

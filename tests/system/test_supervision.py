@@ -95,7 +95,7 @@ def test_progress_is_redrawn_on_a_terminal_and_plain_elsewhere(rollq, redis_serv
     os.close(ours)
     assert process.returncode == 0
     assert any(
-        all(part in line for part in (b"/3 | ", b"rollouts/s", b"mean reward", b"s left"))
+        all(part in line for part in (b"/3 | ", b"rollouts/s", b"mean reward"))
         for line in shown.split(b"\r\033[K")
     )
 

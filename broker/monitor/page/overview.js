@@ -10,7 +10,8 @@ function trainerAdvice(run) {
   const full = fullStep(run);
   const step = run.version >= 0 && full < run.max_steps ? run.version + 1 : full;
   return [
-    `When the weights of step ${whole(step)} are live, announce them: `,
+    `It has yet to announce the weights of step ${whole(step)}. rollq.trl and rollq.prime_rl do so `,
+    "by themselves. A loop of your own calls feed.load_weights or feed.announce, or sends ",
     command(`HSET ${run.policy_key} version ${step}`),
   ];
 }
@@ -54,13 +55,12 @@ export function showState(tone, headline, detail) {
   show(find("#state"), el(`h2.headline.${tone}`, headline), el("p", detail));
 }
 
-function showProgress({ run, rate, wait }) {
+function showProgress({ run, seconds_left, wait }) {
   const steps = run.max_steps - run.start_step;
-  const groupsLeft = steps * run.groups_per_step - run.delivered;
   const delivered = steps ? Math.min(1, run.delivered / run.groups_per_step / steps) : 1;
   const trained = run.paced ? Math.max(0, run.version - run.start_step) / steps : delivered;
-  const timed = wait === "nothing" && rate > 0 && groupsLeft > 0;
-  const left = timed && ` · about ${duration((groupsLeft * run.group_size) / rate)} left`;
+  const timed = wait === "nothing" && seconds_left > 0;
+  const left = timed && ` · about ${duration(seconds_left)} left`;
   show(
     find("#position"),
     el("div.step", el("b", whole(fullStep(run))), ` of ${count(run.max_steps, "step")}`),
