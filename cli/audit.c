@@ -77,9 +77,10 @@ int command_audit(int argc, char **argv)
 {
     const struct usage usage = {
         .command = "audit",
-        .summary = "Reconciles a run's schedule, ledger and streams, and counts each outcome.\n"
+        .summary = "Checks that each task of a run has one outcome, and that the streams hold\n"
+                   "just the groups that were delivered. Prints the count of each outcome.\n"
                    "Exits 1 on a gap, a duplicate or a broken staleness bound.",
-        .example = "rollq audit bio",
+        .example = "rollq audit capitals",
     };
     return run_command(usage, argc, argv, audit_run, NULL);
 }

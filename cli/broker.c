@@ -76,9 +76,11 @@ int command_broker(int argc, char **argv)
     };
     const struct usage usage = {
         .command = "broker",
-        .summary = "Creates or resumes a run and serves it to workers, by default "
-                   "at\n" DEFAULT_BROKER_ADDRESS ". Exits 0 when the run is complete.",
-        .example = "rollq broker run.toml -b http://localhost:8000/v1 --redis redis://localhost",
+        .summary = "Creates or resumes a run, and hands its tasks to each `rollq worker` that\n"
+                   "connects. With no Redis named, it uses " DEFAULT_REDIS_URL ". Exits 0\n"
+                   "when the run is complete. On one machine, `rollq run` starts them all.",
+        .example = "rollq broker capitals/run.toml -b http://localhost:8000/v1 "
+                   "--redis redis://localhost --no-trainer",
         .operands = a.operands,
         .flags = a.flags,
         .more_flags = flags,

@@ -6,6 +6,7 @@
 int command_audit(int argc, char **argv);
 int command_broker(int argc, char **argv);
 int command_compare(int argc, char **argv);
+int command_completion(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_eval(int argc, char **argv);

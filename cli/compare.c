@@ -24,9 +24,11 @@ int command_compare(int argc, char **argv)
     int64_t shown = 10;
     bool as_json = false;
     const struct operand operands[] = {
-        {.name = "A", .text = &paths[0]}, {.name = "B", .text = &paths[1]}, {0}};
+        {.name = "PATH_A", .text = &paths[0], .help = "The baseline"},
+        {.name = "PATH_B", .text = &paths[1], .help = "The other; each difference is B minus A"},
+        {0}};
     const struct flag flags[] = {
-        {'n', "show", "N", "List the N examples that changed most, or -1 for all (10)",
+        {'n', "show", "N", "List the N examples that changed most, or -1 for all (default: 10)",
          .integer = &shown, .min = -1, .max = INT32_MAX},
         {0, "json", NULL, "Print one JSON object, with every example that changed", .on = &as_json},
         {0},

@@ -267,8 +267,9 @@ int command_doctor(int argc, char **argv)
     target_init(&d.target);
     const struct usage usage = {
         .command = "doctor",
-        .summary = "Checks, with a few short requests, that an inference server can serve a run\n"
-                   "with tokens = true. Exits 1 if it cannot.",
+        .summary =
+            "Checks, with a few short requests, that an inference server gives the token ids\n"
+            "and logprobs that training needs. Exits 1 if it does not.",
         .example = "rollq doctor -b http://localhost:8000/v1",
         .flags = d.target.flags,
     };

@@ -26,12 +26,12 @@ static int run_on_selection(struct usage usage, int argc, char **argv,
 {
     const char *id = NULL, *args = "{}", *split = "train";
     struct selection s = {.limit = -1};
-    const struct operand operands[] = {{.name = "ENV", .text = &id}, {0}};
+    const struct operand operands[] = {{.name = "ENV", .text = &id, .help = ENV_HELP}, {0}};
     const struct flag flags[] = {
-        {'a', "env-args", "JSON", "The environment's arguments", .text = &args},
+        {'a', "env-args", "JSON", ENV_ARGS_HELP, .text = &args},
         {0, "split", "train|eval", "Which examples (default: train)", .text = &split},
-        {'n', "num-examples", "N", "Only the first N (default: -1, all)", .integer = &s.limit,
-         .min = -1, .max = INT32_MAX},
+        {'n', "num-examples", "N", "The first N examples, or -1 for all (default: -1)",
+         .integer = &s.limit, .min = -1, .max = INT32_MAX},
         {0},
     };
     usage.operands = operands;
@@ -94,7 +94,9 @@ static int run_show(int argc, char **argv)
 {
     const struct usage usage = {
         .command = "env show",
-        .summary = "Prints each example as a line of JSON: example, prompt, answer and info.",
+        .summary = "Prints each example as a line of JSON: example, prompt, answer and info.\n"
+                   "A built-in environment downloads its data, unless the argument `data` is a\n"
+                   "path, or \"sample\" for a few invented examples.",
         .example = SHOW_EXAMPLE,
     };
     return run_on_selection(usage, argc, argv, show);
@@ -160,7 +162,8 @@ static int run_check(int argc, char **argv)
                    "replies that know nothing earn. Fails if a gold answer is marked wrong, as it\n"
                    "is stored or as a model would write it.\n"
                    "Python code and judges are tried on 5 examples, unless -n gives a number.",
-        .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'",
+        .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'\n"
+                   "rollq env check capitals/env.toml",
     };
     return run_on_selection(usage, argc, argv, check);
 }
@@ -187,14 +190,18 @@ static int run_list(int argc, char **argv)
 static int run_init(int argc, char **argv)
 {
     const char *name = NULL;
-    const struct operand operands[] = {{.name = "NAME", .text = &name}, {0}};
+    const struct operand operands[] = {
+        {.name = "NAME", .text = &name, .help = "Of the environment, its folder and its run"}, {0}};
     bool is_python = false;
     const struct flag flags[] = {
-        {0, "python", NULL, "Write a Python environment that has state", .on = &is_python}, {0}};
+        {0, "python", NULL, "Write a game of several turns in Python, and not questions in TOML",
+         .on = &is_python},
+        {0}};
     const struct usage usage = {
         .command = "env init",
         .summary = "Creates the folder NAME with a working environment, its data and a run file.",
-        .example = "rollq env init capitals",
+        .example = "rollq env init capitals\n"
+                   "rollq env init guess --python",
         .operands = operands,
         .flags = flags,
     };
@@ -211,7 +218,7 @@ int command_env(int argc, char **argv)
     static const struct command COMMANDS[] = {
         {"list", run_list, "List the built-in environments"},
         {"show", run_show, "Print an environment's examples"},
-        {"check", run_check, "Validate it, and show whether its reward can be gamed"},
+        {"check", run_check, "Validate an environment, and show whether its reward can be gamed"},
         {"init", run_init, "Write a starter for an environment of your own"},
     };
     static const struct menu MENU = {

@@ -179,8 +179,11 @@ int command_export(int argc, char **argv)
     };
     const struct usage usage = {
         .command = "export",
-        .summary = "Prints a run's groups as JSON Lines.",
-        .example = "rollq export bio --follow > groups.jsonl",
+        .summary =
+            "Prints a run's groups as JSON Lines. A group is one example with its rollouts.\n"
+            "Steps that a trainer has used are trimmed, so to keep them all, start this with\n"
+            "--follow before the trainer.",
+        .example = "rollq export capitals --follow > groups.jsonl",
         .flags = flags,
     };
     return run_command(usage, argc, argv, export_run, &x);

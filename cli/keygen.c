@@ -18,16 +18,19 @@ static bool generate(const char *folder, const char *name, struct error *err)
 int command_keygen(int argc, char **argv)
 {
     const char *folder = "keys", *worker = NULL;
-    const struct operand operands[] = {{"FOLDER", &folder, .optional = true}, {0}};
+    const struct operand operands[] = {
+        {"FOLDER", &folder, .optional = true, .help = "Where to write them (default: keys)"}, {0}};
     const struct flag flags[] = {
-        {0, "worker", "NAME", "Only add a further pair, worker-NAME", .text = &worker},
+        {0, "worker", "NAME",
+         "Only add the pair worker-NAME (default: make the pairs broker and worker)",
+         .text = &worker},
         {0},
     };
     const struct usage usage = {
         .command = "keygen",
-        .summary =
-            "Makes CURVE keys in FOLDER (default: keys). A broker needs broker.key and every\n"
-            "worker*.pub. A worker needs one worker*.key and broker.pub.",
+        .summary = "Makes the keys for --keys, which encrypts the link between a broker and its\n"
+                   "workers. A broker needs broker.key and every worker*.pub. A worker needs one\n"
+                   "worker*.key and broker.pub.",
         .example = "rollq keygen keys",
         .operands = operands,
         .flags = flags,

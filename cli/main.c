@@ -10,6 +10,7 @@
 #include "base/net/loop.h"
 #include "cli/commands.h"
 #include "cli/common/command.h"
+#include "cli/common/offers.h"
 
 static const struct command COMMANDS[] = {
     {"run", command_run, "Run Redis, a broker and workers on this machine"},
@@ -18,21 +19,25 @@ static const struct command COMMANDS[] = {
     {"eval", command_eval, "Evaluate a model on an environment"},
     {"compare", command_compare, "Compare two saved evaluations"},
     {"score", command_score, "Score saved transcripts again"},
-    {"env", command_env, "List, show and check environments"},
+    {"env", command_env, "List, show and check environments, or start one of your own"},
     {"status", command_status, "Show where a run stands"},
-    {"audit", command_audit, "Check a run against the guarantee"},
+    {"audit", command_audit, "Check that no task of a run was lost or published twice"},
     {"export", command_export, "Print a run's groups as JSON Lines"},
     {"track", command_track, "Log a run to Weights & Biases or TensorBoard"},
     {"rewind", command_rewind, "Roll a run back to a checkpoint"},
     {"doctor", command_doctor, "Check that an inference server can serve a run"},
     {"sim", command_sim, "Simulate an OpenAI-compatible server"},
     {"keygen", command_keygen, "Make keys for a broker and its workers"},
+    {"completion", command_completion, "Print a shell's script for completion with Tab"},
 };
 
 static const struct menu MENU = {
     .prefix = "",
     .heading = "rollq produces scored rollouts for reinforcement learning on language models.\n\n",
-    .footer = "`rollq COMMAND --help` gives a command's options and an example.",
+    .footer = "`rollq COMMAND --help` gives a command's options and an example, and\n"
+              "`rollq --version` the version. The exit status is 0 when done, 1 on a failure,\n"
+              "and 2 for wrong usage, settings or data.\n\n"
+              "To begin: rollq env init capitals",
     .commands = COMMANDS,
     .count = COUNT_OF(COMMANDS),
 };
@@ -49,6 +54,10 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "--version") == 0) {
         puts("rollq " ROLLQ_VERSION);
         return 0;
+    }
+    if (argc > 2 && strcmp(argv[1], OFFERS_COMMAND) == 0) {
+        offers_begin(argv[argc - 1]);
+        return command_dispatch(&MENU, argc - 1, argv + 1);
     }
     struct error err = {0};
     if (!command_require_files(files_needed_by(argc > 1 ? argv[1] : ""), &err))

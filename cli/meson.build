@@ -6,9 +6,11 @@ cli_sources = files(
   'broker.c',
   'common/command.c',
   'common/flags.c',
+  'common/offers.c',
   'compare.c',
   'compare/comparison.c',
   'compare/saved_eval.c',
+  'completion.c',
   'doctor.c',
   'doctor/trial.c',
   'env.c',
@@ -70,5 +72,10 @@ cli_sources += custom_target(
     'env/starter/train.jsonl',
   ],
   output: 'starter_files.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
+)
+cli_sources += custom_target(
+  input: ['completion/rollq.bash', 'completion/rollq.fish', 'completion/rollq.zsh'],
+  output: 'completion_scripts.h',
   command: [embed, '@OUTPUT@', '@INPUT@'],
 )

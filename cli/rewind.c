@@ -23,8 +23,9 @@ static void rewind_run(const struct run_connection *c, void *arg, struct error *
     if (generation > 0)
         printf("Run %s is back at step %s, in generation %" PRId64 ".\n", c->run, step, generation);
     if (generation > 0 && state.settings->paced)
-        printf("Once that checkpoint is live, announce it: HSET %s version %s\n",
-               store_shown_keys(c->run).policy, step);
+        printf("It goes on once the trainer announces that checkpoint, with feed.announce(%s) or "
+               "HSET %s version %s\n",
+               step, store_shown_keys(c->run).policy, step);
     run_state_free(&state);
 }
 
@@ -36,8 +37,10 @@ int command_rewind(int argc, char **argv)
         .summary =
             "Discards the steps after STEP, for a trainer that restarts from that checkpoint.\n"
             "Their examples are served again first.",
-        .example = "rollq rewind bio 40",
-        .operands = (const struct operand[]){{.name = "STEP", .text = &step}, {0}},
+        .example = "rollq rewind capitals 2",
+        .operands =
+            (const struct operand[]){
+                {.name = "STEP", .text = &step, .help = "The last step to keep"}, {0}},
     };
     return run_command(usage, argc, argv, rewind_run, &step);
 }

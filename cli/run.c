@@ -172,21 +172,24 @@ int command_run(int argc, char **argv)
     struct run_options o = {.workers = 2};
     run_arguments_init(&o.shared);
     const struct flag flags[] = {
-        {'w', "workers", "N", "Worker processes (default 2)", .integer = &o.workers, .min = 1,
+        {'w', "workers", "N", "Worker processes (default: 2)", .integer = &o.workers, .min = 1,
          .max = SUPERVISOR_MAX_WORKERS},
         {'c', "concurrency", "N",
          "Most rollouts at once in each worker (default: what memory allows)",
          .integer = &o.concurrency, .min = 1, .max = MAX_CONCURRENCY},
-        {0, "redis-port", "PORT", "For the private Redis (default: any free port)",
+        {0, "redis-port", "PORT", "The port of the private Redis (default: any free port)",
          .integer = &o.redis_port, .min = 1, .max = 65535},
         {0},
     };
     const struct usage usage = {
         .command = "run",
-        .summary = "Runs a broker and workers on this machine. With no Redis named, it starts a\n"
-                   "private one that persists under outputs/. The same command resumes the run.",
-        .example =
-            "rollq run configs/rl/bio-search-l2-run1.toml -b http://localhost:8000/v1 --no-trainer",
+        .summary =
+            "Produces a run's rollouts on this machine, with a broker and workers. With no\n"
+            "Redis named, it starts a private one that persists in outputs/RUN/. It keeps\n"
+            "pace with a trainer unless --no-trainer is given. After Ctrl-C or a crash, the\n"
+            "same command resumes the run. `rollq env init capitals` writes the file below.",
+        .example = "rollq run capitals/run.toml --check\n"
+                   "rollq run capitals/run.toml -b http://localhost:8000/v1 --no-trainer",
         .operands = o.shared.operands,
         .flags = flags,
         .more_flags = o.shared.flags,

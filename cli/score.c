@@ -161,20 +161,24 @@ int command_score(int argc, char **argv)
 {
     const char *id = NULL, *path = "", *args = "{}", *name = NULL;
     const struct operand operands[] = {
-        {.name = "ENV", .text = &id}, {.name = "FILE.jsonl", .text = &path}, {0}};
+        {.name = "ENV", .text = &id, .help = ENV_HELP},
+        {.name = "FILE.jsonl", .text = &path, .help = "The transcripts, or - for standard input"},
+        {0}};
     const struct flag flags[] = {
-        {'a', "env-args", "JSON", "The environment's arguments", .text = &args},
-        {0, "name", "NAME", "In an export, the environment's name if the run gave it another",
+        {'a', "env-args", "JSON", ENV_ARGS_HELP, .text = &args},
+        {0, "name", "NAME",
+         "In an export, the name that the run gave the environment (default: its own)",
          .text = &name},
         {0},
     };
     const struct usage usage = {
         .command = "score",
         .summary = "Scores saved transcripts without loading data. Each line has `completion` and\n"
-                   "`answer`, and may have `prompt` and `info`; FILE may be - for standard input.\n"
-                   "What `rollq export` writes works too, and so does vf-eval's traces.jsonl.\n"
+                   "`answer`, and may have `prompt` and `info`. What `rollq eval -s` and\n"
+                   "`rollq export` write works too, and so does vf-eval's traces.jsonl.\n"
                    "Prints a line of JSON for each rollout: parsed, reward and metrics.",
-        .example = "rollq score ai2-arc results.jsonl -a '{\"strict\": true}'",
+        .example = "rollq score ai2-arc results.jsonl -a '{\"strict\": true}'\n"
+                   "rollq export capitals | rollq score capitals/env.toml -",
         .operands = operands,
         .flags = flags,
     };

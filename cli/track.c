@@ -116,13 +116,16 @@ int command_track(int argc, char **argv)
     struct track t = {0};
     const struct flag flags[] = {
         {0, "wandb", NULL, "Upload to Weights & Biases", .on = &t.wandb},
-        {0, "project", "NAME", "Its project (default: $WANDB_PROJECT, else rollq)",
+        {0, "project", "NAME", "The project there (default: $WANDB_PROJECT, else rollq)",
          .text = &t.project},
-        {0, "entity", "NAME", "Its user or team", .text = &t.entity},
-        {0, "name", "NAME", "Its name for the run (default: RUN)", .text = &t.name},
-        {0, "offline", NULL, "Keep its files here, for `wandb sync`", .on = &t.offline},
-        {0, "tensorboard", "DIR", "Write TensorBoard's event files there", .text = &t.tensorboard},
-        {0, "json", NULL, "Print JSON Lines instead", .on = &t.as_json},
+        {0, "entity", "NAME", "The user or team there (default: that of your login)",
+         .text = &t.entity},
+        {0, "name", "NAME", "The run's name there (default: RUN)", .text = &t.name},
+        {0, "offline", NULL, "With --wandb, upload nothing, and keep files for `wandb sync`",
+         .on = &t.offline},
+        {0, "tensorboard", "DIR", "Write TensorBoard's event files in DIR (default: off)",
+         .text = &t.tensorboard},
+        {0, "json", NULL, "Print the series as JSON Lines instead", .on = &t.as_json},
         {0, "once", NULL, "Log what there is, and exit", .on = &t.once},
         {0, "stay", NULL, "Keep following after the run ends", .on = &t.stay},
         {0},
@@ -130,8 +133,11 @@ int command_track(int argc, char **argv)
     const struct usage usage = {
         .command = "track",
         .summary =
-            "Logs a run's series by step and environment, from its first step until it ends.",
-        .example = "rollq track bio --tensorboard runs/bio",
+            "Logs a run's rewards and other figures by step and environment, from its first\n"
+            "step until it ends. Give --wandb, --tensorboard or both, which need Python with\n"
+            "rollq[tracking], or else --json.",
+        .example = "rollq track capitals --tensorboard runs/capitals\n"
+                   "rollq track capitals --json --once",
         .flags = flags,
     };
     return run_command(usage, argc, argv, track_run, &t);

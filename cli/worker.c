@@ -18,31 +18,39 @@ int command_worker(int argc, char **argv)
     const char *key_folder = NULL, *http = NULL;
     bool log_json = false;
     const struct flag flags[] = {
-        {0, "broker", "ADDRESS", "Default " DEFAULT_BROKER_ADDRESS "; repeat it for standbys",
+        {0, "broker", "ADDRESS",
+         "The broker's --bind; repeat it for standbys (default: " DEFAULT_BROKER_ADDRESS ")",
          .list = &brokers},
         {'c', "concurrency", "N", "Most rollouts at once (default: what memory allows)",
          .integer = &concurrency, .min = 1, .max = MAX_CONCURRENCY},
-        {0, "redis", "URL", "Default: $REDIS_URL, else the one that the broker names",
+        {0, "redis", "URL",
+         "The Redis that holds the run (default: $REDIS_URL, else the one that the broker names)",
          .text = &options.redis_url},
-        {0, "keys", "FOLDER", "Holds worker.key and broker.pub from `rollq keygen`",
+        {0, "keys", "FOLDER",
+         "Holds worker.key and broker.pub from `rollq keygen` (default: no keys)",
          .text = &key_folder},
-        {0, "allow", "ID", "A Python package, file or folder that runs may use; repeat it",
+        {0, "allow", "NAME_OR_PATH",
+         "A Python package, file or folder whose code a run may use; repeatable (default: none)",
          .list = &allowed},
-        {0, "grace", "SECONDS", "Time to finish tasks after SIGTERM (default 25)",
+        {0, "grace", "SECONDS", "Time to finish tasks after SIGTERM (default: 25)",
          .number = &grace_s, .max = 86400},
-        {0, "patience", "SECONDS", "Give up when no broker answers for this long (default 900)",
+        {0, "patience", "SECONDS", "Give up when no broker answers for this long (default: 900)",
          .number = &patience_s, .max = 1e9},
-        {0, "max-held-bytes", "N", "Take no work while more than this awaits Redis (default 1 GiB)",
+        {0, "max-held-bytes", "N",
+         "Take no work while more bytes of results than this await Redis (default: 1 GiB)",
          .integer = &held_bytes, .min = 1, .max = 1e15},
         {0, "stay", NULL, "Keep running after the run ends, and join the next",
          .on = &options.stay},
-        {0, "http", "HOST:PORT", "Serve /metrics, /healthz and /readyz", .text = &http},
+        {0, "http", "HOST:PORT", "Serve /metrics, /healthz and /readyz (default: off)",
+         .text = &http},
         {0, "log-json", NULL, "Write logs as JSON lines", .on = &log_json},
         {0},
     };
     const struct usage usage = {
         .command = "worker",
-        .summary = "Runs rollouts for a broker. Exits 0 when drained or when the run is complete.",
+        .summary =
+            "Runs rollouts for a broker, and needs no run file or data. Exits 0 when the run\n"
+            "is complete, or after SIGTERM once it has finished or returned its tasks.",
         .example = "rollq worker --broker tcp://127.0.0.1:5570",
         .flags = flags,
     };

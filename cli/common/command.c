@@ -8,12 +8,13 @@
 #include "base/log.h"
 #include "base/net/loop.h"
 #include "base/text.h"
+#include "cli/common/offers.h"
 
 static void print_menu(const struct menu *menu, FILE *out)
 {
     fprintf(out, "%sUsage: rollq %sCOMMAND [options]\n\nCommands:\n", menu->heading, menu->prefix);
     for (size_t i = 0; i < menu->count; i++)
-        fprintf(out, "  %-8s %s\n", menu->commands[i].name, menu->commands[i].summary);
+        fprintf(out, "  %-11s %s\n", menu->commands[i].name, menu->commands[i].summary);
     fprintf(out, "\n%s\n", menu->footer);
 }
 
@@ -32,20 +33,32 @@ static int refuse_name(const struct menu *menu, const char *name)
     return ERROR_INVALID;
 }
 
+static int offer_commands(const struct menu *menu)
+{
+    for (size_t i = 0; i < menu->count; i++)
+        offer_word("", menu->commands[i].name, menu->commands[i].summary);
+    offer_word("--", "help", "List the commands");
+    return 0;
+}
+
 int command_dispatch(const struct menu *menu, int argc, char **argv)
 {
     if (argc < 2) {
         print_menu(menu, stderr);
         return ERROR_INVALID;
     }
+    if (offers_are_wanted() && argc == 2)
+        return offer_commands(menu);
     const char *name = argv[1];
+    for (size_t i = 0; i < menu->count; i++)
+        if (strcmp(name, menu->commands[i].name) == 0)
+            return menu->commands[i].run(argc - 1, argv + 1);
+    if (offers_are_wanted())
+        return 0;
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_menu(menu, stdout);
         return 0;
     }
-    for (size_t i = 0; i < menu->count; i++)
-        if (strcmp(name, menu->commands[i].name) == 0)
-            return menu->commands[i].run(argc - 1, argv + 1);
     return refuse_name(menu, name);
 }
 

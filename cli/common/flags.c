@@ -4,8 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/common/offers.h"
 
-enum { MAX_FLAGS = 64, HELP_COLUMN = 30 };
+enum { MAX_FLAGS = 64, HELP_COLUMN = 30, HELP_WIDTH = 100 };
 
 struct parser {
     const struct flag *flags[MAX_FLAGS];
@@ -20,17 +21,40 @@ static void add_flags(struct parser *p, const struct flag *table)
         p->flags[p->flag_count++] = table;
 }
 
+/* Prints `help` in its column, on a line that has `width` characters so far. */
+static void print_column(int width, const char *help)
+{
+    if (width > HELP_COLUMN - 2) {
+        putchar('\n');
+        width = 0;
+    }
+    for (; *help; width = 0) {
+        struct span line = text_cut(span_of(help), HELP_WIDTH - HELP_COLUMN + 1);
+        size_t space = text_find_last(line, " ");
+        if (line.size > HELP_WIDTH - HELP_COLUMN && space != TEXT_NOT_FOUND)
+            line.size = space;
+        printf("%*s%.*s\n", HELP_COLUMN - width, "", SPAN_ARGS(line));
+        help += line.size + (help[line.size] == ' ');
+    }
+}
+
 static void print_flag(const struct flag *flag)
 {
     int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
     width += printf("--%s", flag->name);
     if (flag->value_name)
         width += printf(flag->value_optional ? " [%s]" : " %s", flag->value_name);
-    if (width > HELP_COLUMN - 2) {
-        putchar('\n');
-        width = 0;
+    print_column(width, flag->help);
+}
+
+static void print_examples(const char *lines)
+{
+    puts(strchr(lines, '\n') ? "\nExamples:" : "\nExample:");
+    while (*lines) {
+        size_t size = strcspn(lines, "\n");
+        printf("  %.*s\n", (int)size, lines);
+        lines += size + (lines[size] == '\n');
     }
-    printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
 }
 
 static void print_help(const struct usage *usage, const struct parser *p)
@@ -39,11 +63,16 @@ static void print_help(const struct usage *usage, const struct parser *p)
     for (const struct operand *operand = usage->operands; operand && operand->name; operand++)
         printf(operand->optional ? " [%s]" : " %s", operand->name);
     printf("%s\n\n%s\n", p->flag_count ? " [options]" : "", usage->summary);
+    for (const struct operand *operand = usage->operands; operand && operand->name; operand++) {
+        if (operand == usage->operands)
+            puts("\nArguments:");
+        print_column(printf("  %s", operand->name), operand->help);
+    }
     if (p->flag_count)
         puts("\nOptions:");
     for (size_t i = 0; i < p->flag_count; i++)
         print_flag(p->flags[i]);
-    printf("\nExample:\n  %s\n", usage->example);
+    print_examples(usage->example);
 }
 
 static const struct flag *find_flag(const struct parser *p, struct span given, struct error *err)
@@ -97,14 +126,23 @@ static bool store(const struct flag *flag, const char *value, struct error *err)
     return true;
 }
 
+static bool is_flag(const char *word)
+{
+    return word[0] == '-' && word[1];
+}
+
 /* `word` is "--name", "--name=value", "-n" or "-nvalue". */
+static struct span name_in(const char *word)
+{
+    return (struct span){word, word[1] == '-' ? strcspn(word, "=") : 2};
+}
+
 static bool read_flag(struct parser *p, const char *word, struct error *err)
 {
-    size_t name_length = word[1] == '-' ? strcspn(word, "=") : 2;
-    const struct flag *flag = find_flag(p, (struct span){word, name_length}, err);
+    const struct flag *flag = find_flag(p, name_in(word), err);
     if (!flag)
         return false;
-    const char *attached = word + name_length;
+    const char *attached = word + name_in(word).size;
     if (flag->on) {
         *flag->on = true;
         return !*attached || error_invalid(err, "--%s takes no value", flag->name);
@@ -127,6 +165,37 @@ static bool read_operand(struct parser *p, const char *word, struct error *err)
     return true;
 }
 
+static void offer_flags(const struct parser *p, const char *typed)
+{
+    const char *equals = strchr(typed, '=');
+    const struct flag *given = equals ? find_flag(p, name_in(typed), &(struct error){0}) : NULL;
+    if (given && given->value_name)
+        offer_value(given->value_name, (size_t)(equals + 1 - typed));
+    for (size_t i = 0; i < p->flag_count; i++)
+        offer_word("--", p->flags[i]->name, p->flags[i]->help);
+    offer_word("--", "help", "Explain the command");
+}
+
+/* Reads the words as usual, mistakes aside, up to the last or to the flag that takes the last. */
+static void offer_last_word(struct parser *p)
+{
+    const char *typed = p->end[-1];
+    struct error ignored = {0};
+    while (p->next < p->end - 1) {
+        const char *word = *p->next++;
+        if (is_flag(word))
+            read_flag(p, word, &ignored);
+        else
+            read_operand(p, word, &ignored);
+    }
+    if (p->next == p->end)
+        offer_value(find_flag(p, name_in(p->end[-2]), &ignored)->value_name, 0);
+    else if (*typed == '-' || !p->next_operand->name)
+        offer_flags(p, typed);
+    else
+        offer_value(p->next_operand->name, 0);
+}
+
 bool flags_parse(const struct usage *usage, int argc, char **argv, int *status)
 {
     static const struct operand NO_OPERANDS[] = {{0}};
@@ -137,6 +206,11 @@ bool flags_parse(const struct usage *usage, int argc, char **argv, int *status)
     };
     add_flags(&p, usage->flags);
     add_flags(&p, usage->more_flags);
+    if (offers_are_wanted()) {
+        offer_last_word(&p);
+        *status = 0;
+        return false;
+    }
 
     struct error err = {0};
     bool ok = true;
@@ -147,7 +221,7 @@ bool flags_parse(const struct usage *usage, int argc, char **argv, int *status)
             *status = 0;
             return false;
         }
-        ok = word[0] == '-' && word[1] ? read_flag(&p, word, &err) : read_operand(&p, word, &err);
+        ok = is_flag(word) ? read_flag(&p, word, &err) : read_operand(&p, word, &err);
     }
     if (ok && p.next_operand->name && !p.next_operand->optional)
         ok = error_invalid(&err, "%s is missing", p.next_operand->name);

@@ -1,4 +1,4 @@
-/* Command-line flags: one table for each command gives both the parsing and its --help. */
+/* Command-line flags: one table for each command gives its parsing, --help and completion. */
 #pragma once
 
 #include <stdint.h>
@@ -17,8 +17,8 @@ struct flag_list {
 struct flag {
     char letter; /* May be 0. */
     const char *name;
-    const char *value_name; /* NULL for a switch. */
-    const char *help;
+    const char *value_name; /* NULL for a switch. It also decides what offer_value completes. */
+    const char *help;       /* For a value, it ends with the default. */
     bool *on;
     const char **text;
     struct flag_list *list;
@@ -33,17 +33,18 @@ struct operand {
     const char *name;
     const char **text;
     bool optional;
+    const char *help;
 };
 
 struct usage {
     const char *command; /* Such as "env show". */
     const char *summary;
-    const char *example;
+    const char *example;            /* One to a line. */
     const struct operand *operands; /* Ends with {0}; may be NULL. */
     const struct flag *flags;       /* Ends with {0}; may be NULL. */
     const struct flag *more_flags;  /* Likewise: flags shared with other commands. */
 };
 
-/* Reads argv[1] onwards. Returns true to go on. Otherwise help or a mistake has been printed,
- * and `*status` is the exit status. */
+/* Reads argv[1] onwards. Returns true to go on. Otherwise help, offers or a mistake has been
+ * printed, and `*status` is the exit status. */
 bool flags_parse(const struct usage *usage, int argc, char **argv, int *status);

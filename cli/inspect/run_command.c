@@ -45,11 +45,17 @@ int run_command(struct usage usage, int argc, char **argv,
     mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
     struct run_connection c = {0};
     const char *url = getenv("REDIS_URL");
-    struct operand operands[3] = {{.name = "RUN", .text = &c.run}};
+    struct operand operands[3] = {
+        {.name = "RUN",
+         .text = &c.run,
+         .help = "The run's name: its file's name key, else that file's name without .toml"}};
     if (usage.operands)
         operands[1] = usage.operands[0];
     const struct flag flags[] = {
-        {0, "redis", "URL", "Default: $REDIS_URL, else the run's own under outputs/", .text = &url},
+        {0, "redis", "URL",
+         "The Redis that holds the run (default: $REDIS_URL, else the private one in outputs/RUN/, "
+         "else " DEFAULT_REDIS_URL ")",
+         .text = &url},
         {0},
     };
     usage.operands = operands;

@@ -19,7 +19,7 @@ static const struct usage USAGE = {
     .command = "try",
     .summary = "Tries things.",
     .example = "rollq try a.toml",
-    .operands = (const struct operand[]){{"FILE", .text = &got.file}, {0}},
+    .operands = (const struct operand[]){{"FILE", .text = &got.file, .help = "What to try"}, {0}},
     .flags =
         (const struct flag[]){
             {'m', "model", "NAME", "The model", .text = &got.model},
