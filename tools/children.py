@@ -21,7 +21,11 @@ Command = list[str | Path]
 
 
 class Failed(Exception):
-    """A step did not work. The message is one line."""
+    """A step did not work. The message is one line, and `log` may have the cause."""
+
+    def __init__(self, message: str, log: Path | None = None) -> None:
+        super().__init__(message)
+        self.log = log
 
 
 def say(text: str) -> None:
@@ -72,20 +76,12 @@ def child(command: Command, output: IO[bytes] | int | None) -> Iterator[subproce
             process.wait()
 
 
-def complete(command: Command, log: Path, timeout_s: int) -> None:
-    with log.open("wb") as output, child(command, output) as process:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(timeout_s)
-        if process.returncode != 0:
-            raise Failed(f"see {log}")
-
-
 @contextmanager
 def server(command: Command, log: Path, is_ready: Callable[[], bool]) -> Iterator[None]:
     deadline = time.monotonic() + START_TIMEOUT_S
     with log.open("wb") as output, child(command, output) as process:
         while not is_ready():
             if process.poll() is not None or time.monotonic() > deadline:
-                raise Failed(f"{Path(command[0]).name} did not start; see {log}")
+                raise Failed(f"{Path(command[0]).name} did not start; see {log}", log)
             time.sleep(0.05)
         yield

@@ -31,23 +31,31 @@ def processes_working_in(folder):
     return {process.name for process in Path("/proc").glob("[0-9]*") if works_there(process)}
 
 
-def test_it_shows_a_transcript_and_rewards_from_the_stream(start_demo, tmp_path):
+def test_it_shows_its_stages_the_stream_and_commands_that_work(
+    rollq, start_demo, start_sim, tmp_path
+):
     demo = start_demo("--sim", "--data", "sample")
     demo.wait()
     assert re.search(r"assistant +calls \w+ \{.*\n(.*\n)*  tool ", demo.out)
     rows = re.findall(r"^  (\d-\d) +\w+ +([01 ]+)$", demo.out, re.MULTILINE)
     assert [entry for entry, _ in rows] == [f"{s}-{i}" for s in (1, 2) for i in range(2)]
     rewards = [int(reward) for _, row in rows for reward in row.split()]
-    assert f"Mean reward {sum(rewards) / 16:.2f} over 16 rollouts" in demo.out
-    assert not re.search("so the demo uses|warning", demo.log)
+    assert f"result     mean reward {sum(rewards) / 16:.2f} over 16 rollouts" in demo.out
+    assert [line[:11].strip() for line in demo.log.splitlines()] == ["model", "data", "run"]
     assert not processes_working_in(tmp_path)
+
+    steps = demo.out.partition("What to try next:")[2].replace("./run demo", "# ./run demo")
+    steps = steps.replace("http://localhost:8000/v1", start_sim().url)
+    pasted = rollq.start_program("bash", "-ec", steps)
+    pasted.wait()
+    assert "WhoDunItHolmes" in pasted.out and "capitals/env.toml" in pasted.out
 
 
 def test_it_says_so_and_goes_on_without_a_model_or_data(start_demo):
     demo = start_demo()
     demo.wait()
-    assert re.search(r"^PubMedQA could not .* uses the invented sample\.$", demo.log, re.MULTILINE)
-    assert re.search(r"^llama.cpp could not .* uses the simulator\.$", demo.log, re.MULTILINE)
+    assert re.search(r"PubMedQA.*\n.*uses the invented sample:\n +rollq: .*127\.0\.0\.1", demo.log)
+    assert re.search(r"llama.cpp could not .* uses the simulator:", demo.log)
     assert "over 16 rollouts" in demo.out
 
 

@@ -5,6 +5,7 @@ Only the demo falls back, to the simulator or the sample, and only from what it 
 
 import argparse
 import json
+import math
 import os
 import shutil
 import signal
@@ -13,11 +14,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from children import Command, Failed, child, complete, free_port, is_listening, say, server
+from children import Command, Failed, free_port, is_listening, say, server
 
 import rollq
 
 from . import endpoints, show
+from .stages import announce, complete, explain, lines_of, run_quietly
 
 ENV = "bio-search-l2"
 ROLLQ = Path(os.environ.get("ROLLQ_BINARY", endpoints.ROOT / "build/rollq"))
@@ -65,12 +67,17 @@ def parse_args() -> argparse.Namespace:
     return args
 
 
-def download_data(folder: Path) -> str | None:
+def choose_data(given: str | None, folder: Path) -> str | None:
     """Returns the environment's `data` argument, which is absent for the downloaded data."""
+    if given:
+        announce("data", "the invented sample" if given == "sample" else given)
+        return given
+    announce("data", "PubMedQA, which is downloaded once")
+    command: Command = [ROLLQ, "env", "show", ENV, "-n", "1"]
     try:
-        complete([ROLLQ, "env", "show", ENV, "-n", "1"], folder / "data.log", DOWNLOAD_TIMEOUT_S)
+        complete(command, folder / "data.log", DOWNLOAD_TIMEOUT_S, "It could not be downloaded")
     except Failed as error:
-        say(f"PubMedQA could not be downloaded ({error}), so the demo uses the invented sample.")
+        explain(error, ", so the demo uses the invented sample:")
         return "sample"
     return None
 
@@ -78,11 +85,13 @@ def download_data(folder: Path) -> str | None:
 def open_endpoint(args: argparse.Namespace, folder: Path, stack: ExitStack) -> endpoints.Endpoint:
     if args.url:
         return endpoints.users_own(args.url, args.model)
-    if not args.sim:
+    if args.sim:
+        announce("model", "the simulator")
+    else:
         try:
             return stack.enter_context(endpoints.small_model(folder))
         except Failed as error:
-            say(f"{error}, so the demo uses the simulator.")
+            explain(error, ", so the demo uses the simulator:")
     return stack.enter_context(endpoints.simulator(ROLLQ, folder))
 
 
@@ -109,27 +118,39 @@ def write_run_file(path: Path, endpoint: endpoints.Endpoint, data: str | None) -
     path.write_text(text, encoding="utf-8")
 
 
+def produce(run_file: Path, redis_url: str, endpoint: endpoints.Endpoint) -> int:
+    """Of the run's log, it shows the warnings, or everything after a failure."""
+    log = run_file.with_name("run.log")
+    announce("run", f"Bio-Search on {endpoint.model}, with two workers ({run_file})")
+    command: Command = [ROLLQ, "run", run_file, "--workers", "2", "--no-trainer"]
+    command += ["--redis", redis_url, "-b", endpoint.url]
+    status = run_quietly(command, log, math.inf, progress="rollouts/s")
+    for line in lines_of(log):
+        if status or ": warning: " in line:
+            announce("", line)
+    return max(status, 1) if status else 0
+
+
 def run_demo(args: argparse.Namespace, stack: ExitStack) -> int:
     folder = Path("outputs/demo")
     folder.mkdir(parents=True, exist_ok=True)
-    data = args.data or download_data(folder)
     endpoint = open_endpoint(args, folder, stack)
+    data = choose_data(args.data, folder)
     redis_url = start_redis(folder, stack)
     run_file = folder / "demo.toml"
     write_run_file(run_file, endpoint, data)
 
-    say(f"Running {run_file}: Bio-Search on {endpoint.model}, with two workers.")
-    command: Command = [ROLLQ, "run", run_file, "--workers", "2", "--no-trainer"]
-    with child([*command, "--redis", redis_url, "-b", endpoint.url], None) as run:
-        if status := run.wait():
-            return max(status, 1)
+    if status := produce(run_file, redis_url, endpoint):
+        return status
 
     with rollq.Feed(redis_url, "demo") as feed:
         batches = list(feed.steps(start=1))
+    show.show_result(batches)
     show.show_transcript(batches)
     show.show_rewards(batches)
     if endpoint.caveat:
-        print(endpoint.caveat)
+        print(f"\n{endpoint.caveat}")
+    show.show_next_steps(ROLLQ)
     return 0
 
 
@@ -140,7 +161,9 @@ def main() -> int:
     try:
         with ExitStack() as stack:
             return run_demo(args, stack)
-    except (Failed, rollq.Error, OSError) as error:
+    except Failed as error:
+        explain(error)
+    except (rollq.Error, OSError) as error:
         say(str(error))
     except KeyboardInterrupt:
         say("The demo was interrupted.")

@@ -8,10 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from children import Command, Failed, complete, free_port, is_listening, is_serving, say, server
+from children import Command, Failed, free_port, is_listening, is_serving, server
+
+from .stages import announce, complete
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROGRAMS = ROOT / ".pixi/envs/llama/bin"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rollq"
+WEIGHTS = CACHE / f"{Path(MODEL).name}-q8_0.gguf"
 INSTALL_TIMEOUT_S = 1800
 
 
@@ -40,8 +45,10 @@ def first_model(url: str) -> str:
 
 
 def users_own(url: str, model: str | None) -> Endpoint:
+    model = model or first_model(url)
+    announce("model", f"{model}, on your server")
     # Not every server supplies token ids, and the demo should work with all of them.
-    return Endpoint(url, model or first_model(url), tokens=False)
+    return Endpoint(url, model, tokens=False)
 
 
 @contextmanager
@@ -53,54 +60,42 @@ def simulator(rollq: Path, logs: Path) -> Iterator[Endpoint]:
         yield Endpoint(f"http://127.0.0.1:{port}/v1", "sim", caveat)
 
 
-def install_llama_cpp(logs: Path) -> Path:
-    """Returns the folder of its programs."""
+def install_llama_cpp(logs: Path) -> None:
     pixi, manifest = os.environ.get("ROLLQ_PIXI", "pixi"), ROOT / "pixi.toml"
-    programs = ROOT / ".pixi/envs/llama/bin"
-    if not programs.exists():
-        say("Installing llama.cpp (about 1 GB, once)")
-    try:
-        command: Command = [pixi, "install", "--manifest-path", manifest, "--environment", "llama"]
-        complete(command, logs / "install.log", INSTALL_TIMEOUT_S)
-    except Failed as error:
-        raise Failed(f"llama.cpp could not be installed ({error})") from None
-    return programs
+    command: Command = [pixi, "install", "--manifest-path", manifest, "--environment", "llama"]
+    complete(command, logs / "install.log", INSTALL_TIMEOUT_S, "llama.cpp could not be installed")
 
 
-def fetch_weights(programs: Path, logs: Path) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rollq"
-    weights = cache / f"{Path(MODEL).name}-q8_0.gguf"
-    if weights.exists():
-        return weights
-    say(f"Downloading {MODEL} (270 MB, once)")
-    cache.mkdir(parents=True, exist_ok=True)
-    exact, quantized = weights.with_suffix(".f32"), weights.with_suffix(".new")
+def fetch_weights(logs: Path) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    exact, quantized = WEIGHTS.with_suffix(".f32"), WEIGHTS.with_suffix(".new")
+    log = logs / "model.log"
     try:
-        convert: Command = [programs / "python", ROOT / "tools/demo/to_gguf.py", MODEL, exact]
-        complete(convert, logs / "model.log", INSTALL_TIMEOUT_S)
-        quantize: Command = [programs / "llama-quantize", exact, quantized, "q8_0"]
-        complete(quantize, logs / "model.log", INSTALL_TIMEOUT_S)
-    except Failed as error:
-        raise Failed(f"{MODEL} could not be downloaded and converted ({error})") from None
+        convert: Command = [PROGRAMS / "python", ROOT / "tools/demo/to_gguf.py", MODEL, exact]
+        complete(convert, log, INSTALL_TIMEOUT_S, "The model could not be downloaded")
+        quantize: Command = [PROGRAMS / "llama-quantize", exact, quantized, "q8_0"]
+        complete(quantize, log, INSTALL_TIMEOUT_S, "The model could not be converted")
     finally:
         exact.unlink(missing_ok=True)
-    return quantized.replace(weights)
+    quantized.replace(WEIGHTS)
 
 
 @contextmanager
 def small_model(logs: Path) -> Iterator[Endpoint]:
-    programs = install_llama_cpp(logs)
+    missing_mb = (0 if PROGRAMS.exists() else 1000) + (0 if WEIGHTS.exists() else 270)
+    fetching = f" (fetching about {missing_mb:,} MB, once)" if missing_mb else ""
+    announce("model", f"{MODEL} under llama.cpp{fetching}")
+    install_llama_cpp(logs)
+    if not WEIGHTS.exists():
+        fetch_weights(logs)
     port = free_port()
     url = f"http://127.0.0.1:{port}/v1"
-    command: Command = [programs / "llama-server", "--model", fetch_weights(programs, logs)]
+    command: Command = [PROGRAMS / "llama-server", "--model", WEIGHTS]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", "4096"]
     command += ["--chat-template-file", Path(__file__).with_name("chat_template.jinja")]
     command += ["--parallel", "1"]  # Slots do not share cached prompts, which are the main cost.
     # conda-forge's build uses no AVX, and so decodes twice as fast without 16-bit floats.
     command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
     with server(command, logs / "llama-server.log", lambda: is_serving(url)):
-        caveat = (
-            "A model this small imitates the tool calls that it was shown, and mostly guesses the "
-            "answer.\nTo try a stronger one: ./run demo -b http://localhost:8000/v1"
-        )
+        caveat = "A model this small imitates the tool calls that it was shown, and mostly guesses."
         yield Endpoint(url, MODEL, caveat, max_tokens=64, max_turns=3)

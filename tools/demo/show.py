@@ -1,12 +1,30 @@
-"""Prints what a trainer would receive."""
+"""Prints what a trainer would receive, and what to try next."""
 
+import os
+import shlex
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import rollq
 
+from .stages import MARGIN
+
 WIDTH = 100
 MAX_MESSAGE_CHARS = 420
+NEXT_STEPS = """
+What to try next:
+
+  # See the environments, and whether a reward can be gamed.
+  {rollq} env list
+  {rollq} env check ai2-arc -a '{{"data": "sample"}}'
+
+  # Start an environment of your own, in the folder capitals.
+  {rollq} env init capitals
+
+  # With an inference server of your own at this address:
+  {rollq} eval capitals/env.toml -b http://localhost:8000/v1
+  ./run demo -b http://localhost:8000/v1"""
 
 
 def show_text(label: str, text: str) -> None:
@@ -46,7 +64,15 @@ def show_rewards(batches: list[rollq.Batch]) -> None:
         for index, group in enumerate(batch.groups):
             rewards = " ".join(f"{rollout.reward:g}" for rollout in group.rollouts)
             print(f"  {f'{batch.step}-{index}':<11}{group.info['type']:<16}{rewards}")
+
+
+def show_result(batches: list[rollq.Batch]) -> None:
     rollouts = [rollout for batch in batches for rollout in batch.rollouts]
     mean = sum(rollout.reward for rollout in rollouts) / len(rollouts)
     calls = sum(map(count_tool_calls, rollouts))
-    print(f"\nMean reward {mean:.2f} over {len(rollouts)} rollouts, with {calls} tool calls.")
+    result = f"mean reward {mean:.2f} over {len(rollouts)} rollouts, with {calls} tool calls"
+    print(f"{'result':<{MARGIN}}{result}")
+
+
+def show_next_steps(program: Path) -> None:
+    print(NEXT_STEPS.format(rollq=shlex.quote(os.path.relpath(program))))
