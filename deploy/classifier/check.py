@@ -1,7 +1,6 @@
 """Score a few invented texts through `rollq score` and the real classifier, served and hosted."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -43,15 +42,14 @@ def styles(url: str, strict: bool) -> dict[str, float]:
     replies = (f"<ponder>{text}</ponder><verdict>X</verdict>" for text in TEXTS.values())
     rows = "\n".join(json.dumps({"completion": reply, "answer": "X"}) for reply in replies)
     args = json.dumps({"classifier_url": url, "strict": strict})
-    command = [str(ROOT / "build/rollq"), "score", "WhoDunItHolmes", "-", "-a", args]
-    env = os.environ | {"ROLLQ_PYTHON": sys.executable}
-    lines = subprocess.check_output(command, input=rows, text=True, env=env).splitlines()
+    command = [str(ROOT / "run"), "with-classifier", "score", "WhoDunItHolmes", "-", "-a", args]
+    lines = subprocess.check_output(command, input=rows, text=True).splitlines()
     scores = (json.loads(line)["metrics"]["holmes_style_reward"] for line in lines)
     return dict(zip(TEXTS, scores, strict=True))
 
 
 def main() -> None:
-    command = [sys.executable, str(Path(__file__).with_name("server.py")), "--port", "0"]
+    command = [str(ROOT / "run"), "classifier", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = wait_for_url(server)
