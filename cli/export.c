@@ -31,8 +31,8 @@ static void note_place(struct export *x, const struct group_entry *entry)
                     entry->position - x->next_position, entry->numbers[ENTRY_STEP],
                     entry->numbers[ENTRY_INDEX],
                     x->follow
-                        ? "start the export before the run, or raise keep_steps under [redis]"
-                        : "start `rollq export --follow` before the run to save them in time");
+                        ? "start the export before the trainer, or raise keep_steps under [redis]"
+                        : "start `rollq export --follow` before the trainer to save them in time");
     if (!entry->has_record && entry->numbers[ENTRY_STEP] > x->last_round)
         x->last_round = entry->numbers[ENTRY_STEP];
     if (entry->position >= 0)

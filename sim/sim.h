@@ -1,4 +1,7 @@
-/* A simulated OpenAI-compatible server, for tests, load and faults. */
+/* A simulated OpenAI-compatible server, for tests, load and faults.
+ *
+ * Unlike vLLM, it checks no key, keeps the slot of a request whose client has gone, and has no
+ * `derender`, so an aborted turn with tools is sampled again. */
 #pragma once
 
 #include "base/error.h"

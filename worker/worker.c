@@ -340,6 +340,7 @@ static void on_grace_over(void *arg)
     finish(arg, 0);
 }
 
+/* The first signal begins the grace, and a second ends it. */
 static void on_stop_signal(void *arg, int signal)
 {
     (void)signal;

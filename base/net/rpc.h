@@ -2,7 +2,8 @@
  *
  * A request starts it if it is not running, so that is also how it is restarted. Requests wait
  * until it has answered `initialize`. While any is under way it is pinged, and one that stays
- * silent is killed. Whatever it started is killed with it. */
+ * silent is killed. Whatever it started is killed with it. If rollq itself is killed, the process
+ * gets only SIGTERM, and has to end its own children. */
 #pragma once
 
 #include "base/json.h"

@@ -127,6 +127,7 @@ static void poll_run(struct dispatcher *d)
     if (!d->polling)
         owner_poll(&d->owner);
     d->polling = true;
+    /* A plain HSET that follows an announcement by script may be noticed only then. */
     d->next_poll_ms = clock_ms() + beat_ms(d);
 }
 

@@ -35,5 +35,7 @@ struct interval {
     double low, high;
 };
 
-/* The 95% confidence interval of the mean. Returns false with fewer than two examples. */
+/* The 95% confidence interval of the mean: Student's t times the standard error, clustered by
+ * example. It may reach beyond the values' range, and has no width if all examples have one mean.
+ * Returns false with fewer than two examples. */
 bool estimate_interval(const struct estimate *e, struct interval *interval);

@@ -4,6 +4,8 @@
     Which did you pick? Options: camel, fox, otter, eagle   -> otter
 
 Only the reward says that it must be the animal, and any other pick ends the game.
+That, and grpo.py's entropy bonus, keep the model from settling on copying one option.
+Picking blindly and remembering perfectly would be right in a quarter of the games.
 Evaluation has words that training never sees.
 """
 

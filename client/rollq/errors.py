@@ -14,7 +14,7 @@ class Timeout(Error, TimeoutError):
 
 
 class RunFailed(Error):
-    """The run stopped for the reason in the message, and will deliver no more steps."""
+    """The run stopped for the reason in the message, and will fill no more steps."""
 
 
 class Rewound(Error):

@@ -157,7 +157,8 @@ class Feed:
         """Load a checkpoint or a LoRA adapter into every replica, and then announce `version`.
 
         Until the feed is closed, replicas that restart or join get it too, so keep `folder` until
-        the next call returns. `adapter` says which it holds, if only the servers can see it.
+        the next call returns, and an adapter's while groups of its version may be under way: vLLM
+        can read it again. `adapter` says which it holds, if only the servers can see it.
         `urls` are the replicas' own, if the run reaches them through a router.
         """
         deadline = deadline_after(timeout)

@@ -9,7 +9,7 @@ run:
   name: "" # Default: the file's `name`, else the release's.
   baseUrls: [] # Inference servers, in place of the file's.
   trainer: true # false is --no-trainer.
-  files: {} # Small text files to put beside the run file, by name.
+  files: {} # Small text files to put beside the run file, by name; 1 MiB in all.
 
 # Python environments and rewards need an image built from deploy/python/Containerfile.
 hosts:
@@ -66,7 +66,8 @@ worker:
   concurrency: 0
   drainSeconds: 120 # Time to finish groups on scaling down. The rest are handed back.
   httpPort: 9571
-  maxUnavailable: 25% # The disruption budget.
+  # The disruption budget. The broker and Valkey have none: one on a single pod would block a drain.
+  maxUnavailable: 25%
   extraArgs: []
   resources:
     requests: {cpu: 500m, memory: 512Mi}
@@ -108,6 +109,7 @@ classifier:
   podSpec: {}
 
 # For the broker and the workers, such as a volume with the data or a private authority's file.
+# An authority's file in run.files is /etc/rollq/run/NAME; name it in SSL_CERT_FILE.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -4,6 +4,8 @@ POST /        {"inputs": TEXT, "parameters": {"candidate_labels": [...], "hypoth
               gives {"sequence": TEXT, "labels": [...], "scores": [...]}, best first.
 GET /healthz  gives 200. The port opens only once the model is loaded.
 
+There is no authentication.
+
 This file is also the module `rollq.classifier`, which hosts use. It imports nothing else of
 rollq's, because the classifier's image has it alone.
 """

@@ -1,7 +1,8 @@
 /* Draws Bio-Search's questions from a corpus. The same papers and seed give the same questions.
  *
  * Yes-or-no questions are drawn two at a time, a yes and a no that look alike from the prompt, so
- * that only the tools can tell them apart. */
+ * that only the tools can tell them apart. Drawn at random, 94% of PubMedQA's pairs would share a
+ * MeSH term, and 72% of its abstracts would have three paragraphs. */
 #pragma once
 
 #include "envs/bio_search/corpus.h"

@@ -48,7 +48,8 @@ static void scifact_open(struct env *env, struct fields *args)
     rubric_add(&env->rubric, reward_of("format", 0.05, reward_has_box));
 }
 
-/* A pair comes once for each of its rationales. */
+/* A pair comes once for each of its rationales. The environment's description counts those repeats,
+ * and claims with no evidence, in its 1,261 and 450 rows. */
 static void add_rationale(struct evidence *e, struct row *row, const char *document,
                           const char *label_field)
 {

@@ -11,6 +11,7 @@ void jsonrpc_write(struct buf *out, int64_t id, const char *method, json_t *para
     json_decref(message);
 }
 
+/* Rounding spares text, but not a `structuredContent` that holds an integer beyond 64 bits. */
 static json_t *parse_response(struct span text, int64_t id)
 {
     json_t *message = json_parse_rounding(text, &(struct error){0});

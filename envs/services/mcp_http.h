@@ -3,7 +3,8 @@
  * A request that finds no session opens it first (initialize, then notifications/initialized), and
  * so does one whose session the server has forgotten, unless that held a rollout's state. Requests
  * cannot wait for each other, so several may open the shared one at once; the first to finish is
- * kept. A server that refuses the handshake is asked as in mcp_modern.h. */
+ * kept. No shared session is ended: the server has to expire them. A server that refuses the
+ * handshake is asked as in mcp_modern.h. */
 #pragma once
 
 #include "envs/services/service.h"

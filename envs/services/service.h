@@ -11,7 +11,8 @@ struct service service_open(struct fields *f, const char *kind);
 struct service service_open_limits(struct fields *f, const char *kind);
 void service_free(struct service *s);
 
-/* Removes those keys from `table`: they say how a service is reached, and shape no data. */
+/* Removes those keys from `table`: they say how a service is reached, and shape no data. That the
+ * service at a new `url` gives the same answers cannot be checked. */
 void service_forget_reach(json_t *table);
 
 /* Fails if the service takes a key and this process has none. */

@@ -1,4 +1,9 @@
-"""What a rollout costs a worker, the broker and Redis when they are set up as for production."""
+"""What a rollout costs a worker, the broker and Redis when they are set up as for production.
+
+It is one run on the sample data, with ids and logprobs, CURVE, metrics and `appendfsync always`,
+but no TLS. CPU is user plus system time, without the children that rewrite Redis's log. Costs are
+higher than in rollouts.py: replies arrive one by one, so caches are cold and idle timers count.
+"""
 
 import contextlib
 import tempfile

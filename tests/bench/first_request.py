@@ -1,4 +1,8 @@
-"""`rollq eval`, from the start of the process to its first chat request."""
+"""`rollq eval`, from the start of the process to its first chat request.
+
+It has the default -n and -r, and each figure is the median of three times --runs. "Cached" data was
+downloaded earlier, from a stand-in for the Hub. WhoDunIt's rows are generated to its sizes.
+"""
 
 import contextlib
 import http.server

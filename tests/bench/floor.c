@@ -1,7 +1,8 @@
 /* Usage: floor URL IN_FLIGHT COUNT REQUESTS_FILE
  *
  * Sends ready-made requests, one on each line of the file, and reads the replies. It is rollq's own
- * libcurl loop and simdjson reader with nothing else: no broker, checks, scoring or Redis. */
+ * libcurl loop and simdjson reader with nothing else: no broker, checks, scoring or Redis. So it
+ * shows what the rest of rollq adds, not what another HTTP client could do. */
 #include <inttypes.h>
 #include <stdio.h>
 

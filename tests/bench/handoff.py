@@ -1,4 +1,7 @@
-"""How long a step takes to reach a waiting trainer, and its announcement to become a request."""
+"""How long a step takes to reach a waiting trainer, and its announcement to become a request.
+
+Each step is one rollout, over loopback. It prints medians, with the 95th percentile in brackets.
+"""
 
 import contextlib
 import random

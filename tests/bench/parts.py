@@ -31,6 +31,7 @@ def crowd(stage, runs, count=2048, reply_seconds=20):
 
 
 def search(stage, runs):
+    """PubMedQA's questions, through the whole tool call. For the ranking, they leave the index."""
     folder = stage.data("pubmedqa")
     if not folder:
         yield Verdict("search_abstracts", "under 100 µs, and 95% first", NO_DATA, None)
@@ -94,6 +95,8 @@ def broker(stage, runs, workers=500, measured=1_000_000):
 
 
 def scaling(stage, runs):
+    """For examples, the broker's CPU and memory until it serves. For steps and tokens, the CPU of
+    broker, worker and Redis, and the memory of the first two."""
     questions = stage.questions(64, words=10)
 
     def examples(count):
@@ -125,7 +128,8 @@ def scaling(stage, runs):
 
 
 def pools(stage, runs, count=400, epochs=4):
-    """A quarter of the questions are always answered rightly, and a quarter never."""
+    """A quarter of the questions are always answered rightly, and a quarter never. A group has
+    signal if its rewards differ. Groups after the first epoch count, and each run has a seed."""
     env = numbered_env(stage.folder, count)
     chances = [1, 0, 0.3, 0.7]
 
@@ -156,7 +160,7 @@ def pools(stage, runs, count=400, epochs=4):
 
 
 def long(stage, runs, examples=1_000_000, steps=100_000):
-    """One group a step, with pools and the filter."""
+    """One group a step, with pools, the filter and a trainer. The broker's memory is resident."""
     settings = {"batch_size": GROUP, "max_steps": steps, "inference": {"tokens": False}}
     settings |= {"max_async_level": 256, "max_off_policy_steps": 4096}
     settings["buffer"] = {"hard_threshold": 0, "online_difficulty_filtering": True}
@@ -188,6 +192,7 @@ def startup(stage, runs):
 
 
 def client(stage, runs):
+    """The CPU to decode rollouts of 1,000 tokens from stream entries, and pad them into arrays."""
     with stage.sim(1000, 64) as url:
         with_rollq.measure(stage, url, stage.questions(64, words=440), True, 64, 512)
     entries = [fields for _, fields in stage.redis.client.xrange("rollq:{test}:groups")]

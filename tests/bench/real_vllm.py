@@ -1,4 +1,8 @@
-"""Limits that adapt against fixed ones, on a real vLLM."""
+"""Limits that adapt against fixed ones, on a real vLLM.
+
+It runs on this CPU, with rollouts of three turns, and tokens are as the server counts them. Under a
+fixed limit later turns are sent as text, so the comparison includes what token input saves.
+"""
 
 import statistics
 import sys

@@ -1,4 +1,13 @@
-"""How full each contender keeps simulated replicas that have a capacity."""
+"""How full each contender keeps simulated replicas that have a capacity.
+
+Each case is one run on the defaults, with log-normal replies. Every run of rollq must pass its
+audit. `released` is the last release, on its own defaults. `python` has a fixed concurrency for
+each replica: its exact slots, or the replies of mean size that its cache holds.
+
+The queue is a share of the slots. Preemptions are a share of the requests, and can pass 100%.
+With `aborts`, each announcement aborts every request and pauses the replicas. Tokens thrown away
+are those that were sampled and are in no finished rollout.
+"""
 
 import contextlib
 import http.client

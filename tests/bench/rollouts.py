@@ -1,4 +1,18 @@
-"""The cost of a rollout, for each workload, contender and number in flight."""
+"""The cost of a rollout, for each workload, contender and number in flight.
+
+`text` is a multiple-choice question of 2 KB, and `tokens` the same with ids and logprobs. `bio` is
+Bio-Search on PubMedQA; token input adds two requests to each later turn, which the floor does not
+make. `hosted` is rollq with the environment that `verifiers` runs. Its hosts' CPU and memory count,
+and so does the start of any that is added under load.
+
+Contenders take turns against one `rollq sim` and one Redis, over loopback, with no TLS and no
+persistence. CPU is user plus system time, read from outside once a contender is loaded and idle,
+and again after its last result. So start-up is apart, and opening connections is included. Figures
+are medians. verifiers is not run at 10,000 in flight, which would take minutes.
+
+For rollq and the floor, rollouts a second are mostly the limit of the simulator's one thread. At 64
+in flight, the time in which the broker gathers news holds rollq back too.
+"""
 
 import json
 import re

@@ -1,4 +1,15 @@
-"""What a cluster spreads, what confirmations and rewinds cost, and whether memory levels off."""
+"""What a cluster spreads, what confirmations and rewinds cost, and whether memory levels off.
+
+All processes share this machine, over loopback. The server is the toolchain's Valkey.
+
+spreading   One job on one Redis and on three primaries, in turn: medians, with their range. The
+            busiest primary is the run's node. It also holds a ninth of the records, so a group's
+            fixed cost is its figure less that share of a record's, which the other primaries show.
+confirming  One run of each, with rollouts of 1,000 tokens; the last column with steps of one group.
+rewinding   A stream of 160,000 groups, rewound by one step and then by 149 more.
+lasting     A million short tasks on the default budgets, with a trainer. A cluster's memory swings
+            with the records that await the next sweep.
+"""
 
 import contextlib
 import sys

@@ -1,6 +1,7 @@
 """Usage: with_python.py JOB_FILE
 
 The fastest rollouts that we can write in Python. They have no broker, retries or checks.
+The garbage collector is off, and groups go to Redis by pipelined XADD.
 """
 
 import asyncio

@@ -1,4 +1,8 @@
-"""rollq: a broker and one worker, with this process as the trainer."""
+"""rollq: a broker and one worker, with this process as the trainer.
+
+Groups are committed to Redis, and CPU and memory are the sum of both processes. A beat counts as
+missed if a timer in the worker runs later than a beat lasts, or either side warns of silence.
+"""
 
 import re
 import time

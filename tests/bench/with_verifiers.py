@@ -1,6 +1,7 @@
 """Usage: with_verifiers.py JOB_FILE
 
 verifiers in one process, on uvloop. Its results stay in memory while the clock runs.
+It is SingleTurnEnv.generate of 0.3.1, with independent scoring.
 """
 
 import itertools

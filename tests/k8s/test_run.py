@@ -1,4 +1,8 @@
-"""A whole run in real pods, with this test as its trainer."""
+"""A whole run in real pods, with this test as its trainer.
+
+The node has only loopback and no cgroups, and its kubelet may not mount. So pods use the host's
+network and host aliases, the keys come from a folder on the node, and no resource limit applies.
+"""
 
 import base64
 import contextlib

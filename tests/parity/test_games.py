@@ -1,4 +1,9 @@
-"""GEM's and TextArena's games give the same prompts and rewards as in their own loops."""
+"""GEM's and TextArena's games give the same prompts and rewards as in their own loops.
+
+Some are broken in their own packages. TextArena's Countdown, Cryptarithm, Slitherlink and
+ThreeCardMonte give a message as the reward of an invalid move, and Klondike has a syntax error.
+GEM's Sokoban and Crosswords lack their data files, and FifteenPuzzle-v0-random raises a TypeError.
+Games that download words or data, or call another model, are not tried."""
 
 import json
 from collections import Counter

@@ -1,4 +1,6 @@
-"""The classic environments in verifiers' repository, unmodified, under vf-eval and under rollq."""
+"""The classic environments in verifiers' repository, unmodified, under vf-eval and under rollq.
+
+Those not named here are untried, such as wiki_search, which needs an embedding service."""
 
 import json
 import os

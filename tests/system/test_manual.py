@@ -11,6 +11,7 @@ import pytest
 import tomllib
 
 from harness import BINARY, ROOT, free_port, wait_until
+from help_pages import commands_in, flags_in, pages, section
 from manual import DOCS, PAGES, anchors, blocks, code_spans, prose, table
 from pipeline import Run
 from rollq import Feed
@@ -111,17 +112,13 @@ def test_every_block_of_toml_or_python_can_be_read():
             compile(block.text, "the manual", "exec")
 
 
-def commands_in_help(*parents):
+def commands_in_help():
     """Yields the name, the summary and the long flags of each command."""
-    text = subprocess.check_output([BINARY, *parents, "--help"], text=True)
-    listed = text.partition("Commands:\n")[2].partition("\n\n")[0]
-    for name, summary in re.findall(r"^  (\S+) +(.*)", listed, re.MULTILINE):
-        own = subprocess.check_output([BINARY, *parents, name, "--help"], text=True)
-        if "Commands:\n" in own:
-            yield from commands_in_help(*parents, name)
-        else:
-            flags = re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", own, re.MULTILINE)
-            yield " ".join([*parents, name]), summary, flags
+    for words, page in pages().items():
+        if not commands_in(page):
+            listed = section(pages()[words[:-1]], "Commands")
+            summary = re.search(rf"^  {words[-1]} +(.*)", listed, re.MULTILINE)[1]
+            yield " ".join(words), summary, list(flags_in(page))
 
 
 def test_the_table_of_commands_is_that_of_the_program():

@@ -1,3 +1,5 @@
+/* The real scheduler and the real Lua, under seeded schedules of faults on a fake clock, with
+ * modelled workers and trainer. ROLLQ_TEST_SCHEDULES=N runs more of them. */
 #include "tests/unit/test.h"
 
 #include <inttypes.h>

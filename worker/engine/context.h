@@ -1,5 +1,6 @@
 /* Finds the replica whose context is shorter than its peers', from what they list and from the
- * replies that they have given. A server may also have a limit of its own on a reply's length. */
+ * replies that they have given. A server may also have a limit of its own on a reply's length.
+ * While such a replica is tried again, its short replies pass, which shortens the mean a little. */
 #pragma once
 
 #include "worker/engine/pool.h"

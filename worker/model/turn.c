@@ -48,7 +48,8 @@ enum fault turn_find_prompt_ids(struct turn *t, struct error *why)
     return fault;
 }
 
-/* A reply to the messages is sound too, unless it was meant to go on from an aborted one. */
+/* vLLM can ignore the ids without a word. A reply to the messages is sound too, unless it was meant
+ * to go on from an aborted one. */
 static enum fault check_echo(struct turn *t, struct error *why)
 {
     t->were_ids_ignored = t->prompt_ids.size && t->reply.prompt_ids.size &&

@@ -1,4 +1,5 @@
-// Polls the broker, and hands each status to the parts of the page.
+// Polls the broker, and hands each status to the parts of the page. The page loads nothing from
+// elsewhere, and needs a browser from mid-2024 or later.
 
 import { get } from "./api.js";
 import { find, show, timeOfDay } from "./dom.js";

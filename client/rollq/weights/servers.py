@@ -112,6 +112,7 @@ class Vllm(Server):
         if keeps_label and self.labels_replies is None:
             self._check_it_is_alone()
         try:
+            # An open group keeps its cache_salt, and would reuse what the old weights cached.
             self.endpoint.post("/pause?mode=keep&clear_cache=true")
         except Refused as refusal:
             raise Refused(f"{refusal}; start vLLM with VLLM_SERVER_DEV_MODE=1") from None

@@ -17,6 +17,7 @@ catch_up_with_trainer(run)
 
 local function last_finished_round(kind)
   local last = tonumber(redis.call('HGET', RUN, 'evals_trimmed')) or -1
+  -- Unlike a rewind, this is not done in slices, so a large `evals` makes it one long command.
   walk_back({}, EVALS, function(entry)
     if entry.kind == kind and entry.expected then
       last = math.max(last, entry.step + 0)
