@@ -7,8 +7,8 @@
 #include "cli/env/opening.h"
 #include "cli/env/scoring.h"
 #include "envs/data/reader.h"
-#include "envs/saved.h"
-#include "envs/saved_trace.h"
+#include "envs/saved/rollout.h"
+#include "envs/saved/trace.h"
 
 enum { MAX_NAMED_ENVS = 16 };
 

@@ -2,7 +2,7 @@
  */
 #include "envs/env.h"
 #include "envs/env_type.h"
-#include "envs/saved.h"
+#include "envs/saved/rollout.h"
 
 /* Further calls in one reply get an error instead of being run. */
 enum { MAX_CALLS_PER_TURN = 32 };

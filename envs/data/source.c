@@ -79,7 +79,8 @@ char *data_find_exact(const char *folder, const char *const *paths)
     return find_first(folder, paths, file_if_present);
 }
 
-char *data_find_file(const char *folder, const char *const *paths, struct error *err)
+/* As data_find_exact and, failing that, the name of an only shard finds the first of several. */
+static char *find_file(const char *folder, const char *const *paths, struct error *err)
 {
     char *found = data_find_exact(folder, paths);
     found = found ? found : find_first(folder, paths, shards_find_first);
@@ -102,7 +103,7 @@ static char *locate(const struct data_source *source, const struct data_table *t
         return table->names_one_file ? hub_fetch(&table->hub, err)
                                      : hub_fetch_shards(&table->hub, err);
     return data_source_is_file(source) ? mem_strdup(source->path)
-                                       : data_find_file(source->path, table->paths, err);
+                                       : find_file(source->path, table->paths, err);
 }
 
 bool data_read_shards(const char *first, struct row_selection rows, row_fn on_row, void *arg,

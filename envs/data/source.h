@@ -34,10 +34,6 @@ bool data_source_is_file(const struct data_source *source);
  * also found as "c.json" in ".../a/b". */
 char *data_find_exact(const char *folder, const char *const *paths);
 
-/* The same and, failing that, the name of an only shard finds the first of several. The error lists
- * what was looked for. */
-char *data_find_file(const char *folder, const char *const *paths, struct error *err);
-
 /* As data_read_file_with, for `first` and any shards that follow it. */
 bool data_read_shards(const char *first, struct row_selection rows, row_fn on_row, void *arg,
                       struct error *err);

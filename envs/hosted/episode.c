@@ -1,7 +1,7 @@
 #include "envs/hosted/episode.h"
 
 #include "envs/env_type.h"
-#include "envs/saved.h"
+#include "envs/saved/rollout.h"
 
 enum { SCORINGS_BEFORE_FAILURE = 2 };
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "envs/data/reader.h"
-#include "envs/saved.h"
+#include "envs/saved/rollout.h"
 #include "envs/scoring/parser.h"
 #include "tests/unit/test.h"
 

@@ -1,4 +1,4 @@
-#include "envs/saved_trace.h"
+#include "envs/saved/trace.h"
 
 #include "base/chat.h"
 

@@ -4,6 +4,6 @@
 
 #include "envs/data/row.h"
 
-/* That trace as a new row for saved.h, which has only `error` if it failed or there is none. The
+/* That trace as a new row for rollout.h, which has only `error` if it failed or there is none. The
  * conversation is the one that ends at its last node. */
 json_t *saved_trace_row(struct row *episode, size_t index);

@@ -1,4 +1,4 @@
-#include "envs/saved.h"
+#include "envs/saved/rollout.h"
 
 #include "base/text.h"
 
