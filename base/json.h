@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -25,6 +26,10 @@ struct span json_span(const json_t *value);
 
 /* `object[key]` if that is a string, otherwise NULL. */
 const char *json_text_at(const json_t *object, const char *key);
+
+/* `object[key]` if that is a whole number, or any number; otherwise 0. */
+int64_t json_integer_at(const json_t *object, const char *key);
+double json_number_at(const json_t *object, const char *key);
 
 /* As json_equal, but 1 is the same as 1.0, and NULL as NULL. */
 bool json_same(const json_t *a, const json_t *b);

@@ -230,9 +230,7 @@ static void take_line(struct rpc *rpc, struct span line)
     json_t *response = json_parse_rounding(line, &why);
     if (!response)
         take_unreadable(rpc, line, &why);
-    double number = json_object_get(response, "method")
-                        ? 0
-                        : json_number_value(json_object_get(response, "id"));
+    double number = json_object_get(response, "method") ? 0 : json_number_at(response, "id");
     uint64_t id = number > 0 && number <= (double)rpc->last_id ? (uint64_t)number : 0;
     struct seq_entry *entry = rpc->state == READY ? seq_map_find(&rpc->requests, id) : NULL;
     if (id)
@@ -245,8 +243,8 @@ static void take_line(struct rpc *rpc, struct span line)
         set_stalled(rpc, false);
     } else if (entry) {
         struct request *r = CONTAINER_OF(entry, struct request, entry);
-        bool is_unavailable = json_integer_value(json_object_get(json_object_get(response, "error"),
-                                                                 "code")) == UNAVAILABLE;
+        bool is_unavailable =
+            json_integer_at(json_object_get(response, "error"), "code") == UNAVAILABLE;
         struct http_reply reply = {.status = is_unavailable ? UNAVAILABLE : 200, .body = line};
         if (line.size > r->max_reply_bytes)
             reply = (struct http_reply){.failure = "the reply is over the size limit",

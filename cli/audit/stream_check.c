@@ -83,7 +83,7 @@ static void count_in_round(struct audit *a, const struct group_entry *e)
     int64_t step = e->numbers[ENTRY_STEP];
     char name[64];
     snprintf(name, sizeof name, "%.8s round of step %" PRId64, e->kind, step);
-    int64_t count = json_integer_value(json_object_get(a->rounds, name));
+    int64_t count = json_integer_at(a->rounds, name);
     if (e->has_record)
         json_object_set_new(a->rounds, name, json_integer(count + 1));
     else if (count < e->numbers[ENTRY_DONE] && step <= a->state.header.ledger_step)

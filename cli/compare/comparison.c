@@ -119,11 +119,6 @@ json_t *comparison_make(const struct saved_eval *a, const struct saved_eval *b,
     return comparison;
 }
 
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 /* Outside text, which must not drive the terminal. */
 static void print_value(const char *before, const json_t *value)
 {
@@ -138,8 +133,8 @@ static void print_value(const char *before, const json_t *value)
 static void print_side(const char *label, json_t *side, const json_t *other)
 {
     print_value(label, json_object_get(side, "path"));
-    printf("\n   %.0f rollouts scored, %.0f failed\n", number_at(side, "scored"),
-           number_at(side, "failed"));
+    printf("\n   %.0f rollouts scored, %.0f failed\n", json_number_at(side, "scored"),
+           json_number_at(side, "failed"));
     const char *key;
     json_t *value;
     json_object_foreach (side, key, value) {
@@ -156,14 +151,14 @@ static void print_difference(int width, const char *name, const json_t *d, doubl
 {
     char printable[MAX_SHOWN_BYTES + 1];
     text_copy_printable(printable, sizeof printable, span_of(name));
-    printf("  %-*s %9.3f %9.3f %+9.3f", width, printable, number_at(d, "a"), number_at(d, "b"),
-           number_at(d, "difference"));
+    printf("  %-*s %9.3f %9.3f %+9.3f", width, printable, json_number_at(d, "a"),
+           json_number_at(d, "b"), json_number_at(d, "difference"));
     const json_t *interval = json_object_get(d, "ci95");
     if (json_is_array(interval))
         printf("   %+.3f to %+.3f", json_number_value(json_array_get(interval, 0)),
                json_number_value(json_array_get(interval, 1)));
-    if (number_at(d, "examples") < examples)
-        printf("  (in %.0f examples)", number_at(d, "examples"));
+    if (json_number_at(d, "examples") < examples)
+        printf("  (in %.0f examples)", json_number_at(d, "examples"));
     putchar('\n');
 }
 
@@ -184,8 +179,8 @@ static void print_changes(const json_t *changed, size_t shown)
         printf("\n%9s %9s %9s\n", "Example", "A", "B");
     for (size_t i = 0; i < count && i < shown; i++) {
         const json_t *c = json_array_get(changed, i);
-        printf("%9.0f %9.3f %9.3f", number_at(c, "example_id"), number_at(c, "a"),
-               number_at(c, "b"));
+        printf("%9.0f %9.3f %9.3f", json_number_at(c, "example_id"), json_number_at(c, "a"),
+               json_number_at(c, "b"));
         print_value("   ", json_object_get(c, "question"));
         putchar('\n');
     }
@@ -197,7 +192,7 @@ void comparison_print(json_t *c, size_t shown)
 {
     json_t *a = json_object_get(c, "a"), *b = json_object_get(c, "b"), *difference;
     const json_t *reward = json_object_get(c, "reward");
-    double examples = number_at(reward, "examples");
+    double examples = json_number_at(reward, "examples");
     print_side("A: ", a, b);
     print_side("B: ", b, a);
     int width = MIN_NAME_WIDTH;
@@ -211,9 +206,10 @@ void comparison_print(json_t *c, size_t shown)
         print_difference(width, name, difference, examples);
     printf(
         "\n%s\nOf the %.0f that both have, %.0f are better in B, %.0f worse and %.0f the same.\n",
-        verdict_of(reward), examples, number_at(c, "better"), number_at(c, "worse"),
-        number_at(c, "same"));
-    if (number_at(c, "unpaired"))
-        printf("%.0f more are scored in only one, and are left out.\n", number_at(c, "unpaired"));
+        verdict_of(reward), examples, json_number_at(c, "better"), json_number_at(c, "worse"),
+        json_number_at(c, "same"));
+    if (json_number_at(c, "unpaired"))
+        printf("%.0f more are scored in only one, and are left out.\n",
+               json_number_at(c, "unpaired"));
     print_changes(json_object_get(c, "changed"), shown);
 }

@@ -39,7 +39,7 @@ static json_t *answer_of(const json_t *output)
 
 static bool find_place(struct roster *r, const json_t *output, size_t *place, struct error *err)
 {
-    json_int_t id = json_integer_value(json_object_get(output, "example_id"));
+    json_int_t id = json_integer_at(output, "example_id");
     char *key = mem_printf("%" JSON_INTEGER_FORMAT, id);
     json_t *answer = answer_of(output);
     if (!json_object_get(r->places, key)) {
@@ -47,7 +47,7 @@ static bool find_place(struct roster *r, const json_t *output, size_t *place, st
         json_array_append_new(r->list, json_pack("{sI sO so}", "example_id", id, "answer", answer,
                                                  "question", question_of(output)));
     }
-    *place = (size_t)json_integer_value(json_object_get(r->places, key));
+    *place = (size_t)json_integer_at(r->places, key);
     bool ok = json_equal(answer, json_object_get(json_array_get(r->list, *place), "answer")) ||
               error_invalid(err,
                             "example %s has another answer than before; compare evaluations "

@@ -65,7 +65,7 @@ static struct guesses find_guesses(const json_t *examples)
     json_t *counts = json_object();
     for (size_t i = 0; i < json_array_size(examples); i++) {
         const char *gold = gold_of(examples, i);
-        json_int_t count = json_integer_value(json_object_get(counts, gold));
+        json_int_t count = json_integer_at(counts, gold);
         json_object_set_new(counts, gold, json_integer(count + 1));
     }
     struct guesses guesses = {0};
@@ -73,7 +73,7 @@ static struct guesses find_guesses(const json_t *examples)
         const char *best = "";
         json_int_t best_count = 0;
         for (size_t i = 0; i < json_array_size(examples); i++) {
-            json_int_t count = json_integer_value(json_object_get(counts, gold_of(examples, i)));
+            json_int_t count = json_integer_at(counts, gold_of(examples, i));
             if (count > best_count) {
                 best = gold_of(examples, i);
                 best_count = count;
@@ -128,9 +128,9 @@ static void add_score(struct totals *totals, const struct score *score, size_t e
     if (score->correctness < 1 && totals->wrong++ == 0)
         totals->first_wrong = example;
     for (const struct metric *m = score->metrics; m < score->metrics + score->metric_count; m++) {
-        double sum = json_number_value(json_object_get(totals->metrics, m->name));
+        double sum = json_number_at(totals->metrics, m->name);
         json_object_set_new(totals->metrics, m->name, json_real(sum + m->value));
-        json_int_t count = json_integer_value(json_object_get(totals->counts, m->name));
+        json_int_t count = json_integer_at(totals->counts, m->name);
         json_object_set_new(totals->counts, m->name, json_integer(count + 1));
     }
 }
@@ -159,11 +159,10 @@ static bool try_trick(struct env *env, enum trick trick, const json_t *examples,
 
 static void print_mean(const struct totals *totals, const char *name, size_t examples)
 {
-    size_t count = (size_t)json_integer_value(json_object_get(totals->counts, name));
+    size_t count = (size_t)json_integer_at(totals->counts, name);
     struct buf text = {0};
     if (count)
-        buf_printf(&text, "%.3f",
-                   json_number_value(json_object_get(totals->metrics, name)) / (double)count);
+        buf_printf(&text, "%.3f", json_number_at(totals->metrics, name) / (double)count);
     if (count && count < examples)
         buf_printf(&text, " (%zu)", count);
     printf("  %*s", strlen(name) < 6 ? 6 : (int)strlen(name), count ? text.data : "-");

@@ -120,8 +120,7 @@ static const char *find_difference(const struct env *env, const json_t *saved, c
     json_decref(sampling);
     if (differs)
         return "sampling_args";
-    bool shrinks = json_integer_value(json_object_get(saved, "num_examples")) >
-                   json_integer_value(json_object_get(wanted, "num_examples"));
+    bool shrinks = json_integer_at(saved, "num_examples") > json_integer_at(wanted, "num_examples");
     return shrinks ? "num_examples" : NULL;
 }
 
@@ -168,7 +167,7 @@ bool metadata_check(const char *folder, const struct plan *plan, double *seconds
     json_t *saved = ok ? json_parse(buf_span(&text), err) : NULL;
     if (ok && !(saved && compare(saved, plan, err)))
         ok = error_prefix(err, "cannot resume from %s", path);
-    *seconds = json_number_value(json_object_get(saved, "time"));
+    *seconds = json_number_at(saved, "time");
     json_decref(saved);
     buf_free(&text);
     free(path);

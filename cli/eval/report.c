@@ -58,7 +58,7 @@ static void print_sample(const json_t *sample)
     print_messages(json_object_get(sample, "prompt"));
     print_messages(json_object_get(sample, "completion"));
     print_line("  expected: ", json_span(json_object_get(sample, "answer")));
-    printf("  reward: %.3f\n", json_number_value(json_object_get(sample, "reward")));
+    printf("  reward: %.3f\n", json_number_at(sample, "reward"));
 }
 
 static void print_estimate(const struct tally *t, int width, const char *name,

@@ -10,7 +10,7 @@ const struct estimate *scores_metric(const struct scores *s, const char *name)
 
 void scores_add(struct scores *s, size_t example, json_t *output)
 {
-    estimate_add(&s->reward, example, json_number_value(json_object_get(output, "reward")));
+    estimate_add(&s->reward, example, json_number_at(output, "reward"));
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(output, "metrics"), name, value) {

@@ -44,8 +44,7 @@ static void count_text(json_t *counts, const char *text)
 {
     if (!text || (!json_object_get(counts, text) && json_object_size(counts) >= MAX_COUNTED_TEXTS))
         text = "other";
-    json_object_set_new(counts, text,
-                        json_integer(json_integer_value(json_object_get(counts, text)) + 1));
+    json_object_set_new(counts, text, json_integer(json_integer_at(counts, text) + 1));
 }
 
 static size_t example_of(const struct tally *t, const json_t *output)
@@ -75,7 +74,7 @@ void tally_add(struct tally *t, json_t *output)
         return;
     }
     size_t id = example_of(t, output);
-    double reward = json_number_value(json_object_get(output, "reward"));
+    double reward = json_number_at(output, "reward");
     if (t->rewards)
         t->rewards[id * t->plan->rollouts_per_example + t->examples[id].scored] = reward;
     if (!t->examples[id].scored++)

@@ -72,11 +72,6 @@ static json_t *describe(const struct run_state *state)
     return summary;
 }
 
-static int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static void print_outcomes(const json_t *summary)
 {
     const char *kind, *outcome;
@@ -108,15 +103,15 @@ static void print_set_aside(const json_t *list)
 static void print_env(const json_t *env)
 {
     const json_t *pools = json_object_get(env, "pools");
-    if (number_at(env, "rollouts"))
+    if (json_integer_at(env, "rollouts"))
         printf("  reward   %.3f over %" PRId64 " rollouts of %s (%s%s)\n",
-               json_number_value(json_object_get(env, "mean_reward")), number_at(env, "rollouts"),
+               json_number_at(env, "mean_reward"), json_integer_at(env, "rollouts"),
                json_text_at(env, "name"), json_text_at(env, "kind"),
                json_is_true(json_object_get(env, "retired")) ? ", before an amendment" : "");
     if (pools)
         printf("  pools    %" PRId64 " easy, %" PRId64 " hard and %" PRId64 " in use, of %s\n",
-               number_at(pools, "easy"), number_at(pools, "hard"), number_at(pools, "in_use"),
-               json_text_at(env, "name"));
+               json_integer_at(pools, "easy"), json_integer_at(pools, "hard"),
+               json_integer_at(pools, "in_use"), json_text_at(env, "name"));
 }
 
 static void print_text(const json_t *summary)
@@ -125,36 +120,36 @@ static void print_text(const json_t *summary)
     bool unserved =
         strcmp(state, "running") == 0 && json_is_false(json_object_get(summary, "broker"));
     printf("Run %s: %s, step %" PRId64 " of %" PRId64 "\n", json_text_at(summary, "name"),
-           unserved ? "paused (no broker)" : state, number_at(summary, "step"),
-           number_at(summary, "max_steps"));
+           unserved ? "paused (no broker)" : state, json_integer_at(summary, "step"),
+           json_integer_at(summary, "max_steps"));
     if (*reason)
         printf("  reason   %s\n", reason);
     if (json_is_null(json_object_get(summary, "version")))
         printf("  policy   waiting for version %" PRId64 " to be announced\n",
-               number_at(summary, "step"));
+               json_integer_at(summary, "step"));
     else if (json_is_true(json_object_get(summary, "trainer")))
         printf("  policy   version %" PRId64 ", generation %" PRId64 "\n",
-               number_at(summary, "version"), number_at(summary, "generation"));
+               json_integer_at(summary, "version"), json_integer_at(summary, "generation"));
     if (!json_is_null(json_object_get(summary, "amended_after_step")))
         printf("  amended  after step %" PRId64 "; `rollq audit` lists the changes\n",
-               number_at(summary, "amended_after_step"));
+               json_integer_at(summary, "amended_after_step"));
     print_set_aside(json_object_get(summary, "set_aside"));
     print_outcomes(summary);
     size_t index;
     const json_t *env;
     json_array_foreach (json_object_get(summary, "envs"), index, env)
         print_env(env);
-    printf("  tokens   %" PRId64 " in, %" PRId64 " out\n", number_at(summary, "input_tokens"),
-           number_at(summary, "output_tokens"));
-    if (number_at(summary, "retries") || number_at(summary, "bad_token_replies"))
+    printf("  tokens   %" PRId64 " in, %" PRId64 " out\n", json_integer_at(summary, "input_tokens"),
+           json_integer_at(summary, "output_tokens"));
+    if (json_integer_at(summary, "retries") || json_integer_at(summary, "bad_token_replies"))
         printf("  retries  %" PRId64 " requests; %" PRId64
                " replies had unusable tokens or logprobs\n",
-               number_at(summary, "retries"), number_at(summary, "bad_token_replies"));
-    if (number_at(summary, "lost_writes"))
+               json_integer_at(summary, "retries"), json_integer_at(summary, "bad_token_replies"));
+    if (json_integer_at(summary, "lost_writes"))
         printf("  lost     %" PRId64 " writes that Redis had acknowledged\n",
-               number_at(summary, "lost_writes"));
+               json_integer_at(summary, "lost_writes"));
     printf("  stream   %s, %.1f MB\n", store_shown_keys(json_text_at(summary, "name")).groups,
-           (double)number_at(summary, "stream_bytes") / 1e6);
+           (double)json_integer_at(summary, "stream_bytes") / 1e6);
     const json_t *finding;
     json_array_foreach (json_object_get(summary, "findings"), index, finding)
         printf("  finding  %s (%s): %s\n", json_text_at(finding, "env"),

@@ -29,7 +29,7 @@ static int64_t inspect_redis(struct redis *redis, bool waits_for_replicas)
 /* The examples, the ledger and Redis's own overhead need room beside the stream. */
 static bool settle_budget(json_t *tuning, int64_t max_memory, struct error *err)
 {
-    int64_t budget = json_integer_value(json_object_get(tuning, "max_stream_bytes"));
+    int64_t budget = json_integer_at(tuning, "max_stream_bytes");
     if (max_memory && budget > max_memory / 4 * 3)
         return error_invalid(err,
                              "max_stream_bytes (%" PRId64 ") is over three quarters of Redis's "
@@ -84,7 +84,7 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
     struct stored_run found = {0};
     /* So a server that cannot confirm writes is found before anything is stored. */
     struct redis_confirmation confirmation = {
-        json_integer_value(json_object_get(file->tuning, "wait_replicas")),
+        json_integer_at(file->tuning, "wait_replicas"),
         json_is_true(json_object_get(file->tuning, "wait_aof"))};
     redis_require(redis, confirmation);
     if (!store_find_run(redis, name, &found, err))

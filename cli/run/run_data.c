@@ -122,8 +122,8 @@ static bool load_examples(struct run_data *data, const struct run_file *file, si
     warn_unless_held_out(data, file, at, digest);
     warn_of_unearnable_thought(planned);
     if (planned->owns_env || planned->split == ENV_TRAIN)
-        env_warn_of_idle_turns(planned->env, (unsigned)json_integer_value(
-                                                 json_object_get(planned->settings, "max_turns")));
+        env_warn_of_idle_turns(planned->env,
+                               (unsigned)json_integer_at(planned->settings, "max_turns"));
     json_object_update_new(planned->settings,
                            json_pack("{ss# sI}", "examples_fingerprint", digest, FINGERPRINT_DIGITS,
                                      "examples", (json_int_t)frozen->count));

@@ -17,11 +17,6 @@ enum {
     FEWEST_FILTERED_BEFORE_STOP = 200,
 };
 
-static int64_t int_at(const json_t *table, const char *key)
-{
-    return json_integer_value(json_object_get(table, key));
-}
-
 static void read_identity(struct run_file *file, struct fields *top,
                           const struct run_overrides *overrides)
 {
@@ -53,7 +48,7 @@ static void read_identity(struct run_file *file, struct fields *top,
 static int64_t read_batches(struct run_file *file, struct fields *top)
 {
     json_t *settings = file->settings, *tuning = file->tuning;
-    if (int_at(settings, "start_step") >= int_at(tuning, "max_steps"))
+    if (json_integer_at(settings, "start_step") >= json_integer_at(tuning, "max_steps"))
         fields_refuse(top, "start_step", "must be below max_steps, which counts from step 1");
 
     int64_t batch = json_integer_value(settings_get(top, "", "batch_size"));
@@ -67,19 +62,19 @@ static int64_t read_batches(struct run_file *file, struct fields *top)
     int64_t filtered = FILTERED_BATCHES_BEFORE_STOP * (batch / group);
     if (filtered < FEWEST_FILTERED_BEFORE_STOP)
         filtered = FEWEST_FILTERED_BEFORE_STOP;
-    if (!int_at(tuning, "max_filtered_in_a_row"))
+    if (!json_integer_at(tuning, "max_filtered_in_a_row"))
         json_object_set_new(tuning, "max_filtered_in_a_row", json_integer(filtered));
 
-    int64_t bound = int_at(settings, "max_off_policy_steps");
+    int64_t bound = json_integer_at(settings, "max_off_policy_steps");
     if (!bound && !fields_any(top, "max_async_level"))
         json_object_set_new(tuning, "max_async_level", json_integer(0));
-    if (int_at(tuning, "max_async_level") > bound)
+    if (json_integer_at(tuning, "max_async_level") > bound)
         fields_refuse(top, "max_async_level",
                       "is above max_off_policy_steps (%" PRId64 "), so work would be admitted only "
                       "to expire; lower it, or raise that",
                       bound);
 
-    int64_t inflight = int_at(tuning, "max_inflight_rollouts");
+    int64_t inflight = json_integer_at(tuning, "max_inflight_rollouts");
     if (inflight && json_is_number(fields_any(top, "oversampling_factor")))
         fields_refuse(top, "max_inflight_rollouts",
                       "cannot be combined with a number for `oversampling_factor`; keep one");

@@ -64,9 +64,9 @@ static json_t *sum_usage(const json_t *calls)
     double input = 0, output = 0;
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const json_t *usage = json_object_get(json_array_get(calls, i), "usage");
-        input += json_number_value(json_object_get(usage, "prompt_tokens")) +
-                 json_number_value(json_object_get(usage, "cached_input_tokens"));
-        output += json_number_value(json_object_get(usage, "completion_tokens"));
+        input +=
+            json_number_at(usage, "prompt_tokens") + json_number_at(usage, "cached_input_tokens");
+        output += json_number_at(usage, "completion_tokens");
     }
     return input > 0 ? json_pack("{sf sf}", "input_tokens", input, "output_tokens", output) : NULL;
 }

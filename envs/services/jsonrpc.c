@@ -14,7 +14,7 @@ void jsonrpc_write(struct buf *out, int64_t id, const char *method, json_t *para
 static json_t *parse_response(struct span text, int64_t id)
 {
     json_t *message = json_parse_rounding(text, &(struct error){0});
-    if (json_number_value(json_object_get(message, "id")) == (double)id &&
+    if (json_number_at(message, "id") == (double)id &&
         (json_is_object(json_object_get(message, "result")) ||
          json_is_object(json_object_get(message, "error"))))
         return message;

@@ -162,7 +162,7 @@ static bool was_cut_short(const struct env_exchange *exchange)
     json_t *response = find_response(exchange);
     const json_t *error = json_object_get(response, "error");
     bool is_cut =
-        response ? json_number_value(json_object_get(error, "code")) == CONNECTION_CLOSED &&
+        response ? json_number_at(error, "code") == CONNECTION_CLOSED &&
                        span_is(json_span(json_object_get(error, "message")), "Connection closed")
                  : is_event_stream(reply);
     json_decref(response);
@@ -205,7 +205,7 @@ static bool has_error(const struct env_exchange *exchange, double *code)
     json_t *response = find_response(exchange);
     const json_t *error = json_object_get(response, "error");
     bool found = json_is_object(error);
-    *code = json_number_value(json_object_get(error, "code"));
+    *code = json_number_at(error, "code");
     json_decref(response);
     return found;
 }

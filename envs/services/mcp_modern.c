@@ -14,7 +14,7 @@ enum { HEADER_MISMATCH = -32020, UNSUPPORTED_VERSION = -32022 };
 
 bool mcp_refuses_handshake(const json_t *error)
 {
-    double code = json_number_value(json_object_get(error, "code"));
+    double code = json_number_at(error, "code");
     return code == UNSUPPORTED_VERSION || code == HEADER_MISMATCH ||
            code == JSONRPC_INVALID_REQUEST || code == JSONRPC_UNKNOWN_METHOD ||
            code == JSONRPC_INVALID_PARAMS;

@@ -232,9 +232,8 @@ static const char *find_failure(const struct mcp_client *client, const json_t *r
 {
     const json_t *error = json_object_get(response, "error");
     if (json_is_object(error))
-        return json_number_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS
-                   ? NULL
-                   : "could not run a tool";
+        return json_number_at(error, "code") == JSONRPC_INVALID_PARAMS ? NULL
+                                                                       : "could not run a tool";
     const json_t *result = json_object_get(response, "result");
     const char *type = json_text_at(result, "resultType");
     if (type && strcmp(type, "complete") != 0)
