@@ -1,6 +1,5 @@
 #include <ctype.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "envs/env.h"
 #include "envs/registry.h"
@@ -9,7 +8,7 @@ enum { MAX_NAME_BYTES = 64 };
 
 bool env_describe(size_t index, const char **name, const char **summary)
 {
-    const struct env_type *type = registry_at(index);
+    const struct env_type *type = registry_built_in_at(index);
     if (type) {
         *name = type->name;
         *summary = type->summary;
@@ -58,22 +57,14 @@ struct env *env_open_type_take(const struct env_type *type, struct document defi
     return NULL;
 }
 
-static const struct env_type *type_of(const char *id)
-{
-    if (file_has_extension(id, ".toml"))
-        return &CUSTOM_TYPE;
-    const struct env_type *built_in = file_has_extension(id, ".py") ? NULL : registry_find(id);
-    return built_in ? built_in : &HOSTED_TYPE;
-}
-
 bool env_id_is_hosted(const char *id)
 {
-    return type_of(id) == &HOSTED_TYPE;
+    return registry_type_of(id) == &HOSTED_TYPE;
 }
 
 struct env *env_open(const char *id, struct fields *args, const char *folder)
 {
-    const struct env_type *type = type_of(id);
+    const struct env_type *type = registry_type_of(id);
     struct document definition = {0};
     if (args->err->kind ||
         (type->read_definition && !type->read_definition(&definition, id, folder, args->err)))

@@ -1,5 +1,5 @@
-/* What each environment implements. To add one, define a `struct env_type` in a folder of its
- * own, and list it in registry.c and meson.build. */
+/* What each environment implements. To add one, define `const struct env_type FOLDER_TYPE` in a
+ * folder of its own, and name the folder in meson.build. */
 #pragma once
 
 #include "envs/data/source.h"
@@ -44,6 +44,7 @@ struct example_sink {
 struct env_type {
     const char *name;
     const char *summary;
+    const char *extension; /* Of the files that define its environments; NULL for a built-in one. */
     size_t state_size;
     bool takes_any_args; /* None is read or refused for it. */
 
@@ -68,11 +69,11 @@ struct env_type {
     bool (*warm)(struct env *env, env_ready_fn on_ready, void *arg);
     void (*list_code)(const struct env *env, json_t *allowances);
 
-    /* For a type that is defined in a file or a package, which `id` names from `folder`. */
+    /* For a type with an `extension`: reads what `id` names from `folder`. */
     bool (*read_definition)(struct document *out, const char *id, const char *folder,
                             struct error *err);
 
-    /* For a type that is defined in a file: a new copy of the definition with only what a worker
+    /* For the same: a new copy of the definition with only what a worker
      * needs, and the removal from such a copy of the keys that say how a service is reached. */
     json_t *(*portable_definition)(const struct env *env);
     void (*forget_reach)(json_t *definition);

@@ -1,5 +1,6 @@
 /* The form in which a run stores an environment: a line of JSON with the name, the arguments and
- * any definition, and then any corpus. env.h declares these functions. */
+ * any definition, and then any corpus. A definition comes with its `kind`, unless it is a TOML
+ * file's. env.h declares these functions. */
 #include "base/text.h"
 #include "envs/env.h"
 #include "envs/registry.h"
@@ -7,9 +8,9 @@
 static json_t *new_header(const struct env *env)
 {
     json_t *header = json_pack("{ss so}", "name", env_name(env), "args", json_copy(env->args));
-    if (env_is_hosted(env))
+    if (env->definition.root && env->type->name)
         json_object_set_new(header, "kind", json_string(env->type->name));
-    else
+    if (!env->type->takes_any_args)
         json_object_del(json_object_get(header, "args"), "data");
     if (env->definition.root)
         json_object_set_new(header, "definition", env->type->portable_definition(env));
@@ -78,19 +79,29 @@ void env_fingerprint(const struct env *env, struct span frozen, char hex[SHA256_
     buf_free(&line);
 }
 
+static const struct env_type *stored_type(const json_t *header, bool is_defined, struct error *err)
+{
+    if (is_defined && !json_object_get(header, "kind"))
+        return &CUSTOM_TYPE;
+    const char *name = json_span(json_object_get(header, is_defined ? "kind" : "name")).data;
+    const struct env_type *type = registry_type_named(name);
+    if (type && is_defined == (type->extension != NULL))
+        return type;
+    error_set(err, ERROR_INVALID, "this release has no environment \"%s\"", name);
+    return NULL;
+}
+
 static struct env *open_header(struct span line, struct error *err)
 {
     json_t *header = json_parse(line, err);
     if (!header)
         return NULL;
-    const char *name = json_text_at(header, "name");
     struct fields args = fields_of_json(json_object_get(header, "args"), "args", err);
-    struct document definition = {.root = json_incref(json_object_get(header, "definition"))};
-    const struct env_type *defined = json_object_get(header, "kind") ? &HOSTED_TYPE : &CUSTOM_TYPE;
-    const struct env_type *type = definition.root ? defined : registry_find(name ? name : "");
-    if (!type)
-        error_set(err, ERROR_INVALID, "this release has no environment \"%s\"", name ? name : "");
-    struct env *env = type ? env_open_type_take(type, definition, &args, ".") : NULL;
+    json_t *root = json_object_get(header, "definition");
+    const struct env_type *type = stored_type(header, root, err);
+    struct env *env =
+        type ? env_open_type_take(type, (struct document){.root = json_incref(root)}, &args, ".")
+             : NULL;
     json_decref(header);
     return env;
 }

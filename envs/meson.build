@@ -1,3 +1,6 @@
+# Each of these folders defines a `struct env_type`, such as ARC_TYPE, and adds to envs_sources.
+env_kinds = ['arc', 'bio_search', 'contract_nli', 'scifact', 'holmes', 'custom', 'hosted']
+
 envs_sources = files(
   'env.c',
   'env_type.c',
@@ -15,16 +18,14 @@ envs_sources = files(
 )
 
 subdir('data')
-
-# Each folder adds to envs_sources.
-subdir('arc')
-subdir('bio_search')
-subdir('contract_nli')
-subdir('custom')
-subdir('holmes')
-subdir('hosted')
-subdir('scifact')
 subdir('services')
+
+env_types = []
+foreach kind : env_kinds
+  subdir(kind)
+  env_types += 'X(@0@_TYPE)'.format(kind.to_upper())
+endforeach
+configure_file(output: 'env_kinds.h', configuration: {'EACH_ENV_TYPE(X)': ' '.join(env_types)})
 
 envs = declare_dependency(
   dependencies: [base, data],

@@ -2,17 +2,15 @@
 
 #include <ctype.h>
 
+#include "base/file.h"
 #include "base/text.h"
+#include "envs/env_kinds.h" /* Written by meson.build. */
 
-extern const struct env_type ARC_TYPE;
-extern const struct env_type BIO_SEARCH_TYPE;
-extern const struct env_type CONTRACT_NLI_TYPE;
-extern const struct env_type HOLMES_TYPE;
-extern const struct env_type SCIFACT_TYPE;
+#define DECLARE(type) extern const struct env_type type;
+#define ADDRESS(type) &(type),
 
-static const struct env_type *const TYPES[] = {
-    &ARC_TYPE, &BIO_SEARCH_TYPE, &CONTRACT_NLI_TYPE, &SCIFACT_TYPE, &HOLMES_TYPE, NULL,
-};
+EACH_ENV_TYPE(DECLARE)
+static const struct env_type *const TYPES[] = {EACH_ENV_TYPE(ADDRESS)};
 
 extern const struct tool_source_type BIO_SEARCH_TOOLS;
 extern const struct tool_source_type MCP_TOOLS;
@@ -28,9 +26,12 @@ const struct tool_source_type *registry_tool_source(struct fields *table)
     return TOOL_SOURCES[fields_choice(table, "type", names, 0)];
 }
 
-const struct env_type *registry_at(size_t index)
+const struct env_type *registry_built_in_at(size_t index)
 {
-    return index < COUNT_OF(TYPES) ? TYPES[index] : NULL;
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (!TYPES[i]->extension && index-- == 0)
+            return TYPES[i];
+    return NULL;
 }
 
 static int fold(char c)
@@ -45,27 +46,36 @@ static bool same_name(const char *a, const char *b)
     return !*a && !*b;
 }
 
+const struct env_type *registry_type_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (TYPES[i]->name && same_name(name, TYPES[i]->name))
+            return TYPES[i];
+    return NULL;
+}
+
+const struct env_type *registry_type_of(const char *id)
+{
+    for (size_t i = 0; i < COUNT_OF(TYPES); i++)
+        if (TYPES[i]->extension && file_has_extension(id, TYPES[i]->extension))
+            return TYPES[i];
+    const char *slash = strchr(id, '/');
+    const char *start = slash ? slash + 1 : id;
+    char *name = span_dup((struct span){start, strcspn(start, "@")});
+    const struct env_type *type = registry_type_named(name);
+    free(name);
+    return type && !type->extension ? type : &HOSTED_TYPE;
+}
+
 bool registry_suggest(const char *name, struct error *err)
 {
     const char *names[COUNT_OF(TYPES)];
     size_t count = 0;
-    for (; TYPES[count]; count++)
-        names[count] = TYPES[count]->name;
+    for (const struct env_type *type; (type = registry_built_in_at(count)); count++)
+        names[count] = type->name;
     const char *nearest = text_nearest(name, names, count);
     if (nearest)
         error_add_context(err, "unknown environment \"%s\"; did you mean %s? As a Python package",
                           name, nearest);
     return false;
-}
-
-const struct env_type *registry_find(const char *id)
-{
-    const char *slash = strchr(id, '/');
-    const char *start = slash ? slash + 1 : id;
-    char *name = span_dup((struct span){start, strcspn(start, "@")});
-    const struct env_type *const *type = TYPES;
-    while (*type && !same_name(name, (*type)->name))
-        type++;
-    free(name);
-    return *type;
 }

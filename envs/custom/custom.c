@@ -337,6 +337,7 @@ static bool read_file(struct document *out, const char *id, const char *folder, 
 }
 
 const struct env_type CUSTOM_TYPE = {
+    .extension = ".toml",
     .state_size = sizeof(struct custom),
     .open = open_env,
     .load = load,

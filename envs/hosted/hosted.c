@@ -140,6 +140,7 @@ static void list_code(const struct env *env, json_t *allowances)
 
 const struct env_type HOSTED_TYPE = {
     .name = "python",
+    .extension = ".py",
     .state_size = sizeof(struct hosted),
     .takes_any_args = true,
     .open = open_env,
