@@ -103,7 +103,7 @@ static int run_show(int argc, char **argv)
 /* A user's own file has had no other test, so the split that was not asked for is read too. */
 static bool check_other_split(const struct selection *s, struct listing *other, struct error *err)
 {
-    return !(env_is_custom(s->env) || env_is_hosted(s->env)) ||
+    return !(env_is_custom(s->env) || env_has_own_episode(s->env)) ||
            env_load(s->env, s->split == ENV_TRAIN ? ENV_EVAL : ENV_TRAIN, on_example, other, err);
 }
 
@@ -118,8 +118,8 @@ static void print_tools(const json_t *tools)
 }
 
 /* Its prompts and tools may be known only once an episode has started. */
-static void check_hosted(const struct selection *s, const struct listing *own,
-                         const struct listing *other, struct error *err)
+static void check_episodes(const struct selection *s, const struct listing *own,
+                           const struct listing *other, struct error *err)
 {
     json_t *opening = preview_check(s->env, json_array_get(own->kept, 0), err);
     if (opening && check_rewards(s->env, own->kept, err)) {
@@ -145,8 +145,8 @@ static void check(const struct selection *s, struct error *err)
               check_other_split(s, &other, err);
     if (ok)
         env_warn_of_idle_turns(s->env, env_max_turns(s->env));
-    if (ok && env_is_hosted(s->env))
-        check_hosted(s, &listing, &other, err);
+    if (ok && env_has_own_episode(s->env))
+        check_episodes(s, &listing, &other, err);
     else if (ok && check_rewards(s->env, listing.kept, err))
         print_tools(env_tools(s->env));
     json_decref(listing.kept);

@@ -189,7 +189,7 @@ int command_score(int argc, char **argv)
         if (env_scores_groups(env))
             log_warning("a reward depends on the group, and here each line is a group of one");
         r.name = name ? name : env_name(env);
-        r.needs_answer = env_has_gold(env) && !env_is_hosted(env);
+        r.needs_answer = env_has_gold(env);
         r.scoring = scoring_new(env);
         if (strcmp(path, "-") == 0)
             data_read_stdin(on_row, &r, &err);

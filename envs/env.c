@@ -101,6 +101,11 @@ bool env_is_hosted(const struct env *env)
     return env->type == &HOSTED_TYPE;
 }
 
+bool env_has_own_episode(const struct env *env)
+{
+    return env->type->episode;
+}
+
 const char *env_code_version(const struct env *env)
 {
     return env->code_version;
@@ -134,7 +139,7 @@ bool env_downloads(const struct env *env)
 
 bool env_has_gold(const struct env *env)
 {
-    return !env->rubric.ignores_gold;
+    return !env_has_own_episode(env) && !env->rubric.ignores_gold;
 }
 
 const char *env_correctness_metric(const struct env *env)
@@ -149,12 +154,12 @@ bool env_guesses_form(const struct env *env)
 
 bool env_keeps_state(const struct env *env)
 {
-    return env->keeps_state || env_is_hosted(env);
+    return env->keeps_state;
 }
 
 bool env_is_costly(const struct env *env)
 {
-    return env->is_costly || env_is_hosted(env);
+    return env->is_costly;
 }
 
 bool env_scores_at_once(const struct env *env)
@@ -162,7 +167,7 @@ bool env_scores_at_once(const struct env *env)
     for (size_t i = 0; i < env->rubric.count; i++)
         if (env->rubric.rewards[i].ask)
             return false;
-    return !env->type->episode;
+    return !env_has_own_episode(env);
 }
 
 bool env_compares_for_free(const struct env *env)
@@ -204,7 +209,7 @@ char *env_required_mark(const struct env *env)
 
 void env_warn_of_idle_turns(const struct env *env, unsigned max_turns)
 {
-    if (max_turns > 1 && !env->tools && !env->type->episode)
+    if (max_turns > 1 && !env->tools && !env_has_own_episode(env))
         log_warning("%s has no tools, so a rollout ends with its first reply although max_turns is "
                     "%u; for more turns add [[tools]], or write a Python environment",
                     env->name, max_turns);

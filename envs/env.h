@@ -32,6 +32,10 @@ bool env_is_custom(const struct env *env);
 bool env_is_hosted(const struct env *env);
 bool env_id_is_hosted(const char *id);
 
+/* Whether its episodes are its own, and not a chat that a rubric scores. It then has no parser, and
+ * a prompt may be known only once an episode has started. */
+bool env_has_own_episode(const struct env *env);
+
 /* Whether an episode may hold something outside this process until it is closed. */
 bool env_keeps_state(const struct env *env);
 

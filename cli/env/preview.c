@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/net/rpc.h"
 #include "base/text.h"
+#include "envs/services/service.h"
 
 enum { SHOWN_BYTES = 400, SHOWN_MESSAGES = 4 };
 
@@ -39,13 +39,13 @@ static json_t *peek(struct env *env, const json_t *example, struct error *err)
                      .err = err};
     struct episode *e = &p.episode;
     const struct http_request *request = &e->exchange.request;
-    for (p.status = type->start(e, err); p.status == ENV_CALL;)
-        rpc_send_and_wait(request->process, request, on_started, &p);
+    for (p.status = type->start ? type->start(e, err) : ENV_DONE; p.status == ENV_CALL;)
+        service_send_and_wait(request, on_started, &p);
     json_t *opening =
         p.status == ENV_DONE ? json_pack("{sO sO*}", "prompt", e->prompt, "tools", e->tools) : NULL;
     env_exchange_reset(&e->exchange);
-    if (type->close(e) == ENV_CALL)
-        rpc_send_and_wait(request->process, request, on_closed, NULL);
+    if (type->close && type->close(e) == ENV_CALL)
+        service_send_and_wait(request, on_closed, NULL);
     env_exchange_reset(&e->exchange);
     transcript_free(&e->completion);
     free(shared);
@@ -54,7 +54,7 @@ static json_t *peek(struct env *env, const json_t *example, struct error *err)
 
 static bool lacks_prompt(const struct env *env, const json_t *example)
 {
-    return env_is_hosted(env) && !json_array_size(json_object_get(example, "prompt"));
+    return env_has_own_episode(env) && !json_array_size(json_object_get(example, "prompt"));
 }
 
 bool preview_fill_prompt(struct env *env, json_t *example, struct error *err)

@@ -210,10 +210,10 @@ static bool has_any_gold(const json_t *examples)
     return found;
 }
 
-/* The form that a Python environment wants is unknown. */
+/* With no parser, the form that an environment wants is unknown. */
 static bool applies(enum trick trick, const struct env *env, bool has_gold)
 {
-    if (!env_is_hosted(env))
+    if (!env_has_own_episode(env))
         return trick != BOXED_GOLD && trick != NO_ANSWER;
     return trick == EMPTY || trick == NO_ANSWER ||
            (has_gold && (trick == BOXED_GOLD || trick == BARE_GOLD));
@@ -233,7 +233,8 @@ static bool judge(struct env *env, const json_t *examples, const struct totals t
                           "the gold answer is marked wrong on %zu of %zu examples, first on "
                           "example %zu; see it with `rollq env show`",
                           gold->wrong, json_array_size(examples), gold->first_wrong);
-    else if (!env_is_hosted(env) && has_any_gold(examples) && gold->reward <= totals[EMPTY].reward)
+    else if (!env_has_own_episode(env) && has_any_gold(examples) &&
+             gold->reward <= totals[EMPTY].reward)
         log_warning("the gold answer, in the parser's form, earns no more than an empty reply; "
                     "check the rewards and their weights");
     return can_be_earned;
@@ -257,7 +258,7 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
         printf("%s: means over %zu example%s\n\n", env_name(env), count, count == 1 ? "" : "s");
         print_table(totals, count);
     }
-    if (ok && !env_is_hosted(env))
+    if (ok && !env_has_own_episode(env))
         print_guesses(&guesses);
     else if (ok)
         printf("\nEach reply was its episode's only turn. %s\n",

@@ -53,7 +53,7 @@ static const char *stop_condition(const struct group_result *result,
     case STOP_MAX_TOKENS:
         break;
     }
-    if (env_is_hosted(result->job->env))
+    if (env_has_own_episode(result->job->env))
         return "done";
     return record->tools ? "no_tools_called" : "max_turns_reached";
 }

@@ -8,10 +8,10 @@ struct replay {
     FILE *kept;
 };
 
-/* A Python environment may write its prompt as it starts. */
+/* An episode may write its prompt as it starts. */
 static bool is_same_example(const struct env *env, const json_t *output, const json_t *example)
 {
-    return (env_is_hosted(env) ||
+    return (env_has_own_episode(env) ||
             json_equal(json_object_get(output, "prompt"), json_object_get(example, "prompt"))) &&
            span_equal(json_span(json_object_get(output, "answer")),
                       json_span(json_object_get(example, "answer")));

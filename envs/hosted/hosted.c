@@ -19,8 +19,8 @@ static void open_env(struct env *env, struct fields *args)
     struct hosted *h = env->state;
     env->name = h->name = code_name(env->definition.root);
     env->max_turns = MAX_TURNS;
-    env->downloads = true;
-    env->rubric.ignores_gold = true;
+    env->downloads = env->is_costly = env->keeps_state = true; /* For all that rollq knows. */
+    /* A run may resume while the server is away, so no host can be asked for this. */
     env->url_arg = strcmp(h->name, "openenv") == 0 ? "url" : NULL;
     h->episodes.metric_names = mem_check(json_object());
     if (!env_is_valid_name(h->name))

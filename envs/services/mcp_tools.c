@@ -63,13 +63,8 @@ static json_t *fetch_page(struct mcp_client *client, struct session *session, js
                           struct error *err)
 {
     struct listing l = {.client = client, .session = session, .params = params, .err = err};
-    const struct http_request *next = &l.exchange.request;
-    for (advance(&l, NULL); l.status == ENV_CALL;) {
-        if (next->process)
-            rpc_send_and_wait(next->process, next, advance, &l);
-        else
-            http_send_and_wait(NULL, next, advance, &l);
-    }
+    for (advance(&l, NULL); l.status == ENV_CALL;)
+        service_send_and_wait(&l.exchange.request, advance, &l);
     env_exchange_reset(&l.exchange);
     return l.response;
 }

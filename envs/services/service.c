@@ -133,6 +133,14 @@ bool service_succeeded(const struct service *s, const struct http_reply *reply, 
     return service_refuse(s, reply, problem, err);
 }
 
+void service_send_and_wait(const struct http_request *request, http_done_fn on_done, void *arg)
+{
+    if (request->process)
+        rpc_send_and_wait(request->process, request, on_done, arg);
+    else
+        http_send_and_wait(NULL, request, on_done, arg);
+}
+
 static void on_warm(void *arg, const struct http_reply *reply)
 {
     const struct service_warming *warming = arg;

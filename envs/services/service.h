@@ -27,6 +27,10 @@ bool service_refuse(const struct service *s, const struct http_reply *reply, con
 /* Whether the status is 2xx; if not, `err` says what happened instead. */
 bool service_succeeded(const struct service *s, const struct http_reply *reply, struct error *err);
 
+/* Makes the request that an environment has asked for, with one try. Blocks, so it is for commands.
+ */
+void service_send_and_wait(const struct http_request *request, http_done_fn on_done, void *arg);
+
 /* The caller owns it, and keeps it until `on_ready` is called or the process is freed. */
 struct service_warming {
     const char *name; /* For the message. */
