@@ -1,7 +1,8 @@
-/* An environment: examples, tools and a rubric.
+/* An environment: examples, and the episodes that are played on them.
  *
- * It has two lives. A command opens it, loads its examples and freezes it into a run. A worker
- * thaws it, runs its tools and scores with it, and needs no file to do so. */
+ * It has two lives. A command opens it, checks its services, loads its examples and freezes it into
+ * a run. A worker thaws and warms it and plays its episodes, and needs no file but the user's code.
+ * `rollq eval` plays them in the first life. frozen.c has the stored form, and env.c the rest. */
 #pragma once
 
 #include "base/fields.h"
@@ -96,7 +97,7 @@ json_t *env_load_first(struct env *env, enum env_split split, int64_t count, str
  * the tools of any tool server. Blocks. Call it before any rollout, and before env_freeze. */
 bool env_check_services(struct env *env, struct error *err);
 
-/* The part of that which scoring needs. */
+/* The part of that which scoring needs. For a hosted one, this starts the host. */
 bool env_check_scorers(struct env *env, struct error *err);
 
 /* Appends everything a worker needs besides the examples, any corpus included. Call it after

@@ -12,8 +12,8 @@
 struct episode {
     struct env *env;
     const json_t *example;
-    struct transcript
-        completion; /* The engine adds the replies; `start` and `step` add the rest. */
+    /* The engine adds the replies; `start` and `step` add the rest. */
+    struct transcript completion;
     struct env_exchange exchange;
 
     /* From the engine. */
@@ -28,8 +28,8 @@ struct episode {
 
     /* From the environment. */
     json_t *prompt; /* Borrowed. Starts as the example's; `start` may change it. */
-    json_t
-        *tools; /* Borrowed, or NULL. Starts as the environment's; may change with `history` too. */
+    /* Borrowed, or NULL. Starts as the environment's; may change with `history` too. */
+    json_t *tools;
     json_t *history; /* A new list of messages, which replaces all that the model has seen. */
     bool only_adds;  /* That list is the old one, the reply and the step's messages, in full. */
     bool has_ended;
@@ -44,8 +44,9 @@ struct episode_type {
     /* Answers the reply that ends `completion`. */
     enum env_status (*step)(struct episode *e, struct error *err);
 
-    /* Is called for each member once all have stopped. Between them, the calls fill in every score.
-     */
+    /* Is called for each member once all have stopped. Between them, the calls fill in every score,
+     * of which `has_answer` and `correctness` feed the findings. A saved transcript gets this call
+     * alone, as a group of one with no `state`. */
     enum env_status (*score)(struct episode *const *group, size_t size, size_t index,
                              struct error *err);
 

@@ -157,6 +157,7 @@ static bool take_score(struct episode *e, const json_t *given, struct error *err
     return true;
 }
 
+/* The first member asks for the whole group. Its exchange's `stage` counts the tries. */
 static enum env_status score(struct episode *const *group, size_t size, size_t index,
                              struct error *err)
 {
@@ -193,5 +194,5 @@ static enum env_status close_episode(struct episode *e)
                          &e->exchange);
 }
 
-const struct episode_type HOSTED_EPISODE = {start, step, score, close_episode,
-                                            .steps_after_cut = true};
+const struct episode_type HOSTED_EPISODE = {
+    .start = start, .step = step, .score = score, .close = close_episode, .steps_after_cut = true};

@@ -1,4 +1,8 @@
-/* Environments in Python. Their definition is the code, as in code.h. */
+/* Environments in Python. Their definition is the code, as in code.h.
+ *
+ * The code is checked twice. The definition has a file's digest, by which a worker finds the file
+ * before it runs anything. The host's fingerprint also covers a package, or the modules beside the
+ * file, and is all that `freeze` adds. */
 #include "base/log.h"
 #include "envs/env.h"
 #include "envs/hosted/code.h"
@@ -8,7 +12,7 @@
 enum { MAX_TURNS = 1000, MAX_EXAMPLES = 100 * 1000 * 1000 };
 
 struct hosted {
-    struct hosted_episodes episodes;
+    struct hosted_episodes episodes; /* First, as episode.c takes the state for this. */
     char *name;
     json_t *fingerprint;
 };
@@ -147,7 +151,7 @@ const struct env_type HOSTED_TYPE = {
     .load = load,
     .close = close_env,
     .check_scorers = connect_host,
-    .list_tools = connect_host,
+    .list_tools = connect_host, /* So env_refreeze keeps the fingerprint if the check fails. */
     .freeze = freeze,
     .thaw = thaw,
     .warm = warm,

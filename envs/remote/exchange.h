@@ -1,6 +1,10 @@
 /* How an environment reaches a service. It opens no socket: it returns ENV_CALL, the engine makes
  * the request, and calls it again with the same arguments and the reply. The engine itself retries
- * timeouts, refused connections, 429, 5xx and the like, so those are never passed on. */
+ * timeouts, refused connections, 429, 5xx and the like, so those are not passed on, except as a
+ * service's `keeps_state` says.
+ *
+ * It has a folder to itself because envs/ and scoring/ both use it, and the first uses the second.
+ */
 #pragma once
 
 #include "base/net/http.h"
@@ -14,7 +18,7 @@ enum env_status {
     ENV_LOST,     /* Its state is gone through no fault of the example's. The group starts again. */
 };
 
-/* `err->kind` is set if it cannot be made ready. */
+/* Ends env_warm. `err->kind` is set if a process cannot be made ready. */
 typedef void (*env_ready_fn)(void *arg, const struct error *err);
 
 /* A user's service, over HTTP or in a child process: its address, its key and the limits on calls
@@ -38,7 +42,7 @@ struct service {
     bool keeps_state;
 };
 
-/* Zeroed before the first call for each tool call and each scoring, and reset after the last. */
+/* Zeroed before each start, step, tool call, scoring and close, and kept until that is done. */
 struct env_exchange {
     const struct http_reply *reply; /* In: NULL the first time. */
     unsigned stage;                 /* The environment's own bookmark. */
