@@ -43,6 +43,7 @@ base = declare_dependency(
     'net/httpd.c',
     'net/lookup.c',
     'net/loop.c',
+    'net/piped_child.c',
     'net/proxy.c',
     'net/redis.c',
     'net/redis_cluster.c',

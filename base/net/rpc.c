@@ -1,15 +1,10 @@
 #include "base/net/rpc.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/log.h"
-#include "base/net/child.h"
 #include "base/net/loop.h"
+#include "base/net/piped_child.h"
 #include "base/program.h"
 #include "base/seq_map.h"
 #include "base/text.h"
@@ -20,8 +15,6 @@ enum {
     STOP_MS = 10000,
     LATE_PING_MS = 50,
     REMEMBERED_TICKS = 40, /* Roughly, in `lateness`. */
-    MAX_LINE_BYTES = 256 << 20,
-    READ_BYTES = 64 * 1024,
     MAX_ARGUMENTS = 256,
     SIGNAL_STATUS = 128,
     UNAVAILABLE = 503,
@@ -45,19 +38,19 @@ struct request {
 struct rpc {
     struct rpc_options options;
     enum { STOPPED, STARTING, READY } state;
-    pid_t pid; /* 0 once it has been waited for. */
-    uv_pipe_t *input, *output;
-    struct buf received;
+    struct piped_child child;
     struct timer *tick;
     struct seq_map requests;
-    uint64_t last_id, written_bytes;
+    uint64_t last_id;
     json_t *description;
     struct error end; /* Why it has ended, once that is known. */
-    uint64_t silent_ms, ping_ms;
+    uint64_t silent_ms;
+    uint64_t ping_ms; /* When the ping that is under way was sent, or 0. */
     uint64_t stalled_ms, stalled_since_ms;
-    struct child_leaving leaving;
-    bool was_late, is_patient, is_ungreeted;
-    double lateness;
+    bool was_late;   /* The last ping's answer. */
+    bool is_patient; /* During rpc_send_and_wait. */
+    bool is_ungreeted;
+    double lateness; /* The share of recent ticks at which pings were late. */
 };
 
 static struct request *request_of(struct list *node)
@@ -65,50 +58,18 @@ static struct request *request_of(struct list *node)
     return CONTAINER_OF(seq_entry_of(node), struct request, entry);
 }
 
-struct writing {
-    uv_write_t request;
-    struct buf line;
-};
-
-static void on_written(uv_write_t *request, __attribute__((unused)) int status)
-{
-    buf_free(&((struct writing *)request)->line);
-    free(request);
-}
-
-/* A failed write means that it has ended, which the other pipe will show. */
-static void write_take(struct rpc *rpc, struct buf line)
-{
-    struct writing *w = mem_new(1, sizeof *w);
-    buf_add_text(&line, "\n");
-    w->line = line;
-    rpc->written_bytes += line.size;
-    uv_buf_t bytes = {line.data, line.size};
-    if (uv_write(&w->request, (uv_stream_t *)rpc->input, &bytes, 1, on_written) != 0)
-        on_written(&w->request, 0);
-}
-
 static void write_request(struct rpc *rpc, uint64_t id, struct span body)
 {
     struct buf line = {0};
     buf_printf(&line, "{\"jsonrpc\":\"2.0\",\"id\":%" PRIu64 ",", id);
     buf_add_span(&line, span_slice(body, strlen("{"), body.size));
-    write_take(rpc, line);
+    piped_child_write_take(&rpc->child, line);
 }
 
 static void send_request(struct request *r)
 {
-    r->offset = r->rpc->written_bytes;
+    r->offset = r->rpc->child.written_bytes;
     write_request(r->rpc, r->entry.seq, r->body);
-}
-
-static uint64_t bytes_read_by_process(const struct rpc *rpc)
-{
-    int fd = -1, in_pipe = 0;
-    uv_fileno((uv_handle_t *)rpc->input, &fd);
-    ioctl(fd, FIONREAD, &in_pipe);
-    return rpc->written_bytes - (uint64_t)in_pipe -
-           uv_stream_get_write_queue_size((uv_stream_t *)rpc->input);
 }
 
 static uint64_t stalled_ms(const struct rpc *rpc)
@@ -139,15 +100,7 @@ static void answer(struct rpc *rpc, struct request *r, const struct http_reply *
 
 static void end_process(struct rpc *rpc)
 {
-    if (rpc->input) {
-        loop_close_and_free(rpc->input);
-        loop_close_and_free(rpc->output);
-    }
-    if (rpc->pid)
-        kill(rpc->pid, SIGKILL);
-    int status = rpc->pid ? child_wait(rpc->pid, 0) : 0;
-    if (rpc->pid)
-        child_end_group(rpc->pid);
+    int status = piped_child_kill(&rpc->child);
     if (!rpc->end.kind && status > SIGNAL_STATUS)
         error_set(&rpc->end, ERROR_FAILED, "its process ended (%s)",
                   strsignal(status - SIGNAL_STATUS));
@@ -155,9 +108,6 @@ static void end_process(struct rpc *rpc)
         error_set(&rpc->end, ERROR_FAILED, "its process exited with status %d%s", status,
                   rpc->state == STARTING ? rpc->options.if_mute : "");
     timer_stop(rpc->tick);
-    buf_free(&rpc->received);
-    rpc->input = rpc->output = NULL;
-    rpc->pid = 0;
     rpc->state = STOPPED;
 }
 
@@ -165,7 +115,7 @@ static void end_process(struct rpc *rpc)
 static void die(struct rpc *rpc)
 {
     bool was_ready = rpc->state == READY;
-    uint64_t read_bytes = was_ready ? bytes_read_by_process(rpc) : 0;
+    uint64_t read_bytes = was_ready ? piped_child_read_bytes(&rpc->child) : 0;
     end_process(rpc);
     struct error why = rpc->end;
     if (was_ready)
@@ -194,42 +144,30 @@ static void take_greeting(struct rpc *rpc, const json_t *response)
     if (rpc->options.after_greeting && !error) {
         struct buf line = {0};
         buf_add_text(&line, rpc->options.after_greeting);
-        write_take(rpc, line);
+        piped_child_write_take(&rpc->child, line);
     }
     list_foreach (node, &rpc->requests.all)
         send_request(request_of(node));
 }
 
-static void take_line(struct rpc *rpc, struct span line);
-
 /* A response that cannot be read, as when it nests too deep, becomes an error if its id comes
- * first. Its request would otherwise wait until its time is up. */
-static void take_unreadable(struct rpc *rpc, struct span line, const struct error *why)
+ * first. Its request would otherwise wait until its time is up. Returns NULL for any other line. */
+static json_t *error_in_place_of(struct span line, const struct error *why)
 {
     char start[64], id[16], key[8];
     text_copy_printable(start, sizeof start, text_cut(line, sizeof start));
     if (sscanf(start, "{ \"jsonrpc\" : \"2.0\" , \"id\" : %15[0-9] , \"%7[a-z]", id, key) != 2 ||
         (strcmp(key, "result") != 0 && strcmp(key, "error") != 0))
-        return;
+        return NULL;
     char reason[sizeof why->text];
     text_copy_printable(reason, sizeof reason, span_of(why->text));
-    json_t *response = json_pack("{sI s{si ss+}}", "id", strtoll(id, NULL, 10), "error", "code",
-                                 PARSE_ERROR, "message", "its reply cannot be read: ", reason);
-    struct buf text = {0};
-    json_write(&text, response);
-    buf_reserve(&text, HTTP_BODY_PADDING);
-    take_line(rpc, buf_span(&text));
-    buf_free(&text);
-    json_decref(response);
+    return json_pack("{sI s{si ss+}}", "id", strtoll(id, NULL, 10), "error", "code", PARSE_ERROR,
+                     "message", "its reply cannot be read: ", reason);
 }
 
-/* Anything but a response is ignored: servers log there, and send notifications. */
-static void take_line(struct rpc *rpc, struct span line)
+/* Any other message is ignored: servers send notifications, and requests of their own. */
+static void take_response(struct rpc *rpc, const json_t *response, struct span line)
 {
-    struct error why = {0};
-    json_t *response = json_parse_rounding(line, &why);
-    if (!response)
-        take_unreadable(rpc, line, &why);
     double number = json_object_get(response, "method") ? 0 : json_number_at(response, "id");
     uint64_t id = number > 0 && number <= (double)rpc->last_id ? (uint64_t)number : 0;
     struct seq_entry *entry = rpc->state == READY ? seq_map_find(&rpc->requests, id) : NULL;
@@ -251,31 +189,33 @@ static void take_line(struct rpc *rpc, struct span line)
                                         .too_large = true};
         answer(rpc, r, &reply);
     }
-    json_decref(response);
 }
 
-static void make_room(uv_handle_t *pipe, __attribute__((unused)) size_t suggested, uv_buf_t *out)
+/* What is not JSON may be the server's log. */
+static bool on_line(void *arg, struct span line)
 {
-    struct rpc *rpc = pipe->data;
-    *out = (uv_buf_t){buf_reserve(&rpc->received, READ_BYTES + HTTP_BODY_PADDING), READ_BYTES};
-}
-
-static void on_read(uv_stream_t *pipe, ssize_t size, const uv_buf_t *fresh)
-{
-    struct rpc *rpc = pipe->data;
-    struct buf *all = &rpc->received;
-    if (size > 0) {
-        char *start = all->data, *end = fresh->base + size;
-        for (char *at = fresh->base; (at = memchr(at, '\n', (size_t)(end - at))); start = ++at)
-            take_line(rpc, (struct span){start, (size_t)(at - start)});
-        all->size = (size_t)(end - start);
-        if (start != all->data)
-            memmove(all->data, start, all->size);
+    struct rpc *rpc = arg;
+    struct error why = {0};
+    struct buf rewritten = {0};
+    json_t *response = json_parse_rounding(line, &why);
+    if (!response && (response = error_in_place_of(line, &why))) {
+        json_write(&rewritten, response);
+        buf_reserve(&rewritten, HTTP_BODY_PADDING);
+        line = buf_span(&rewritten);
     }
-    if (all->size > MAX_LINE_BYTES)
-        error_set(&rpc->end, ERROR_FAILED, "it wrote a line of over %d MiB", MAX_LINE_BYTES >> 20);
-    if (size < 0 || rpc->end.kind)
-        die(rpc);
+    take_response(rpc, response, line);
+    buf_free(&rewritten);
+    json_decref(response);
+    return !rpc->end.kind;
+}
+
+static void on_end(void *arg, bool is_too_long)
+{
+    struct rpc *rpc = arg;
+    if (is_too_long)
+        error_set(&rpc->end, ERROR_FAILED, "it wrote a line of over %d MiB",
+                  PIPED_CHILD_MAX_LINE_MIB);
+    die(rpc);
 }
 
 static struct request *first_overdue(struct rpc *rpc)
@@ -318,45 +258,11 @@ static void on_tick(void *arg)
     if (rpc->silent_ms > (is_starting ? rpc->options.start_ms : rpc->options.silence_ms))
         error_set(&rpc->end, ERROR_FAILED, "its process was blocked for %g s",
                   (double)(rpc->silent_ms - TICK_MS) / 1000);
-    /* Its own children may hold the pipe open. */
-    if (rpc->pid && child_has_ended(rpc->pid))
-        kill(-rpc->pid, SIGKILL);
+    piped_child_check(&rpc->child);
     if (rpc->end.kind)
         die(rpc);
     else if (!is_starting)
         watch_requests(rpc);
-}
-
-static uv_pipe_t *open_pipe(struct rpc *rpc, int fd)
-{
-    uv_pipe_t *pipe = mem_new(1, sizeof *pipe);
-    uv_pipe_init(uv_default_loop(), pipe, 0);
-    uv_pipe_open(pipe, fd);
-    pipe->data = rpc;
-    return pipe;
-}
-
-static bool spawn(struct rpc *rpc, const char *program, const char **argv)
-{
-    argv[0] = program; /* Python finds its virtual environment by it. */
-    int input[2], output[2];
-    if (pipe2(input, O_CLOEXEC) != 0)
-        return error_fail(&rpc->end, "cannot start it: %s", strerror(errno));
-    if (pipe2(output, O_CLOEXEC) != 0) {
-        close(input[0]);
-        close(input[1]);
-        return error_fail(&rpc->end, "cannot start it: %s", strerror(errno));
-    }
-    pid_t pid =
-        child_start(program, argv,
-                    &(struct child_setting){input[0], output[1], rpc->options.folder}, &rpc->end);
-    close(input[0]);
-    close(output[1]);
-    rpc->pid = pid > 0 ? pid : 0;
-    rpc->input = open_pipe(rpc, input[1]);
-    rpc->output = open_pipe(rpc, output[0]);
-    uv_read_start((uv_stream_t *)rpc->output, make_room, on_read);
-    return pid > 0;
 }
 
 /* A failure shows at the next tick. */
@@ -375,10 +281,11 @@ static void start(struct rpc *rpc)
     rpc->silent_ms = rpc->ping_ms = 0;
     rpc->lateness = 0;
     char *program = program_named(argv[0], rpc->options.folder);
-    if (!program) {
+    if (!program)
         error_set(&rpc->end, ERROR_FAILED, "there is no program %s%s", argv[0],
                   rpc->options.if_missing);
-    } else if (spawn(rpc, program, argv)) {
+    argv[0] = program; /* Python finds its virtual environment by it. */
+    if (program && piped_child_start(&rpc->child, argv, rpc->options.folder, &rpc->end)) {
         struct buf greeting = {0};
         buf_add_text(&greeting, "{\"method\":\"initialize\",\"params\":");
         json_write(&greeting, rpc->options.greeting);
@@ -436,10 +343,8 @@ void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http
 
 void rpc_stop(struct rpc *rpc)
 {
-    if (rpc->state == READY) {
-        child_dismiss(&rpc->leaving, rpc->pid, STOP_MS);
-        rpc->pid = 0;
-    }
+    if (rpc->state == READY)
+        piped_child_dismiss(&rpc->child, STOP_MS);
     if (rpc->state != STOPPED)
         end_process(rpc);
 }
@@ -449,7 +354,7 @@ struct rpc_state rpc_state(const struct rpc *rpc)
     return (struct rpc_state){.description = rpc->description,
                               .is_ungreeted = rpc->is_ungreeted,
                               .is_running = rpc->state != STOPPED,
-                              .is_leaving = rpc->leaving.pid,
+                              .is_leaving = rpc->child.leaving.pid,
                               .is_overloaded = rpc->state == READY && rpc->lateness > 0.5,
                               .requests = rpc->requests.count,
                               .stalled_ms = stalled_ms(rpc)};
@@ -460,6 +365,7 @@ struct rpc *rpc_new(const struct rpc_options *options)
     struct rpc *rpc = mem_new(1, sizeof *rpc);
     rpc->options = *options;
     rpc->options.start_ms = options->start_ms ? options->start_ms : START_MS;
+    rpc->child = (struct piped_child){.on_line = on_line, .on_end = on_end, .arg = rpc};
     rpc->tick = timer_new(on_tick, rpc);
     rpc->last_id = PING_ID;
     seq_map_init(&rpc->requests);
@@ -473,7 +379,7 @@ void rpc_free(struct rpc *rpc)
     list_foreach (node, &rpc->requests.all)
         free(request_of(node));
     rpc_stop(rpc);
-    child_see_off(&rpc->leaving);
+    child_see_off(&rpc->child.leaving);
     seq_map_free(&rpc->requests);
     timer_free(rpc->tick);
     json_decref(rpc->description);

@@ -36,7 +36,8 @@ void rpc_free(struct rpc *rpc);
 
 /* As http_send. The body is an object with `method` and any `params`, and a reply's is the whole
  * response. The status is 503 if that is the error's code, and otherwise 200. Without a response,
- * `unreachable` means that the process never saw the request. */
+ * `unreachable` means that the process did not start, and `was_unread` that it ended before it had
+ * read the request. */
 struct http_transfer *rpc_send(struct rpc *rpc, const struct http_request *request,
                                http_done_fn on_done, void *arg);
 
@@ -44,7 +45,8 @@ struct http_transfer *rpc_send(struct rpc *rpc, const struct http_request *reque
 void rpc_send_and_wait(struct rpc *rpc, const struct http_request *request, http_done_fn on_done,
                        void *arg);
 
-/* Closes its input, and gives it 10 s to exit, without waiting. No request may be under way. */
+/* Closes its input, and gives it 10 s to exit, without waiting. No request may be under way.
+ * Not for use inside a callback. */
 void rpc_stop(struct rpc *rpc);
 
 struct rpc_state {
