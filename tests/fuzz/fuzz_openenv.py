@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed
 
 from rollq.host.episodes import Episodes
 from rollq.host.interface import HostError
-from rollq.host.kinds import openenv, openenv_sessions
+from rollq.host.kinds import openenv
 
 STATE = {"type": "state", "data": {"step_count": 0}}
 INVALID = {"code": "VALIDATION_ERROR", "message": "no", "errors": [{"loc": ["by"], "msg": "no"}]}
@@ -115,7 +115,7 @@ def check_score(score, frames):
 def check(lines):
     socket = Socket(lines[1:])
     with (
-        mock.patch.object(openenv_sessions, "connect", socket.connect),
+        mock.patch.object(openenv.sessions, "connect", socket.connect),
         mock.patch("urllib.request.urlopen", lambda *_, **__: io.BytesIO(lines[0])),
     ):
         score = LOOP.run_until_complete(play_and_close())

@@ -13,7 +13,7 @@ import verifiers.v1  # noqa: F401
 
 from rollq.host import errors, loading
 from rollq.host.interface import Unavailable
-from rollq.host.kinds import taskset_environment  # noqa: F401
+from rollq.host.kinds.taskset import environment  # noqa: F401
 
 PATIENCE_SECONDS = 60
 

@@ -1,4 +1,6 @@
-"""What each kind of Python environment gives the host."""
+"""What each kind of Python environment gives the host.
+
+An adapter deals in whole conversations. episodes.py turns them into the protocol's differences."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

@@ -8,7 +8,7 @@ from typing import Protocol
 from .code import load_code, pip_command
 from .episodes import Episodes
 from .interface import Environment, Json, Refused
-from .kinds import taskset, verifiers_loading
+from .kinds import taskset, verifiers
 from .seeding import same_each_time
 
 PROTOCOL = 1
@@ -23,10 +23,6 @@ class Methods(Protocol):
     def describe(self) -> Json: ...
 
     async def shut_down(self) -> None: ...
-
-
-def _is_from_verifiers(made: object) -> bool:
-    return any(base.__module__.startswith("verifiers.") for base in type(made).__mro__)
 
 
 def _environment_of(module: ModuleType, args: Json) -> Environment:
@@ -47,10 +43,7 @@ def _environment_of(module: ModuleType, args: Json) -> Environment:
     made = make()
     if isinstance(made, Environment):
         return made
-    if _is_from_verifiers(made):
-        verifiers_loading.require_version()
-        from .kinds import verifiers
-
+    if verifiers.has_made(made):
         return verifiers.adapt(made, module, args)
     from .kinds import gym
 
@@ -63,7 +56,7 @@ def _load_environment(request: Json) -> tuple[Methods, str]:
         from .kinds import openenv
 
         return Episodes(openenv.connect(request["args"])), "openenv"
-    with same_each_time(is_loading=True), verifiers_loading.explained(request["args"]):
+    with same_each_time(is_loading=True), verifiers.explained(request["args"]):
         module, found = load_code(code, request.get("fingerprint"))
         return Episodes(_environment_of(module, request["args"])), found
 

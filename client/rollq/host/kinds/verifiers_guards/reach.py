@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..interface import Json, Refused
-from .verifiers_faults import blame
-from .verifiers_outages import CLIENT
+from ...interface import Json, Refused
+from .faults import blame
+from .outages import CLIENT
 
 VARIABLE = "ROLLQ_ALLOW_HOSTS"
 URL_VARIABLES = (

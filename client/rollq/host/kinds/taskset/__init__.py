@@ -1,14 +1,14 @@
 """verifiers' newer API, `verifiers.v1`: tasksets.
 
-The other taskset_*.py files need verifiers 0.4.0, and are imported once that is known to be there.
+The other modules here need verifiers 0.4.0, and are imported once that is known to be there.
 """
 
 import gc
 import sys
 from types import ModuleType
 
-from ..code import pip_command
-from ..interface import Environment, Json, Refused
+from ...code import pip_command
+from ...interface import Environment, Json, Refused
 
 VERSION = "0.4.0"  # The sibling modules replace some of its private functions.
 
@@ -38,7 +38,7 @@ def adapt(module: ModuleType, args: Json) -> Environment:
             f"`{module.__name__}` is a taskset, and those need verifiers {VERSION} under rollq, "
             f"not {_version()}; install it with: {pip_command(f'verifiers=={VERSION}')}"
         )
-    from .taskset_environment import TasksetEnvironment
+    from .environment import TasksetEnvironment
 
     adapted = TasksetEnvironment(module, args)
     gc.freeze()  # Or else every full collection would walk through all that was imported.

@@ -7,7 +7,7 @@ import json
 import sys
 from typing import Any
 
-from ..interface import HostError, Json
+from ...interface import HostError, Json
 
 MAX_DEPTH = 100
 NONE = type(None)

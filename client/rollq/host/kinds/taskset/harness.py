@@ -18,8 +18,8 @@ from verifiers.v1.harnesses.null import NullHarness
 from verifiers.v1.harnesses.utils import compaction, core, mcp
 from verifiers.v1.interception import InterceptionServer
 
-from ..interface import Json
-from . import taskset_tools as tools
+from ...interface import Json
+from . import tools
 
 CONNECT_SECONDS = 60
 RETRY_PAUSE_SECONDS = (0.5, 2)  # For an agent that has a model of its own.

@@ -18,11 +18,11 @@ from verifiers.v1.clients import EvalClientConfig, ModelContext
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.rollout import Rollout
 
-from ..interface import Ask, End, Episode, HostError, Json, Refused, Reply, Score, Stop
-from . import taskset_bounds as bounds
-from . import verifiers_reach as reach
-from .taskset_harness import Harness, Server, root_cause
-from .verifiers_faults import faults
+from ...interface import Ask, End, Episode, HostError, Json, Refused, Reply, Score, Stop
+from ..verifiers_guards import reach
+from ..verifiers_guards.faults import faults
+from . import bounds
+from .harness import Harness, Server, root_cause
 
 WIND_UP_SECONDS = 60  # For an Env's own loop to notice that its agents have stopped.
 POLICY = ModelContext("policy", EvalClientConfig(base_url="", api_key_var=""))

@@ -15,10 +15,9 @@ from verifiers.v1.configs.retries import RetryConfig
 from verifiers.v1.configs.select import SelectConfig
 from verifiers.v1.utils import loaders
 
-from ..interface import Json, Refused
-from . import taskset_bounds as bounds
-from . import taskset_plugins as plugins
-from . import verifiers_reach as reach
+from ...interface import Json, Refused
+from ..verifiers_guards import reach
+from . import bounds, plugins
 
 OWN_KEYS = ("env", "harness", "select", "tool_processes")
 

@@ -11,15 +11,15 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
-from ..code import require
-from ..interface import Environment, HostError, Json, Refused, Stop, Unavailable
-from ..values import plain, text_message
-from .openenv_frames import SCHEMA, TOOL_LIST, read_object, require_fields, reward_of
-from .stepped import BadCall, Step, SteppedEnvironment, SteppedEpisode, as_text
+from ...code import require
+from ...interface import Environment, HostError, Json, Refused, Stop, Unavailable
+from ...values import plain, text_message
+from ..stepped import BadCall, Step, SteppedEnvironment, SteppedEpisode, as_text
+from .frames import SCHEMA, TOOL_LIST, read_object, require_fields, reward_of
 
 require("websockets.asyncio.client", "'websockets>=13'")
 
-from .openenv_sessions import CONNECT_SECONDS, Session, Sessions, failure_of  # noqa: E402
+from .sessions import CONNECT_SECONDS, Session, Sessions, failure_of  # noqa: E402
 
 MAX_SCHEMA_BYTES = 4 << 20
 STEP_SECONDS = 600

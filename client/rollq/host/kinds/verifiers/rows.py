@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..interface import Json, Refused, Split
-from ..seeding import same_each_time
-from ..values import plain, text_message
+from ...interface import Json, Refused, Split
+from ...seeding import same_each_time
+from ...values import plain, text_message
 
 BATCH_ROWS = 256
 FIELDS = ("prompt", "answer", "info")

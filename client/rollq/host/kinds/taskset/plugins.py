@@ -14,8 +14,8 @@ from typing import Any
 
 from verifiers.v1.utils import loaders
 
-from ..interface import Refused
-from .verifiers_faults import blame
+from ...interface import Refused
+from ..verifiers_guards.faults import blame
 
 
 def register(module: ModuleType) -> str:

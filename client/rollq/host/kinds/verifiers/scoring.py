@@ -11,8 +11,8 @@ from typing import Any
 
 import verifiers as vf
 
-from ..interface import Json, Score
-from .verifiers_faults import faults
+from ...interface import Json, Score
+from ..verifiers_guards.faults import faults
 
 MAX_CACHED_FUNCTIONS = 4096
 WRITTEN = ("reward", "advantage", "metrics")  # What verifiers sets in a state and in its steps.

@@ -14,10 +14,10 @@ import verifiers as vf
 from verifiers.envs import environment, multiturn_env
 from verifiers.utils.message_utils import normalize_messages
 
-from ..interface import Ask, End, Episode, Json, Refused, Reply, Stop
-from .verifiers_faults import blame, causes, faults
-from .verifiers_outages import outage_in
-from .verifiers_scoring import Results, call_with
+from ...interface import Ask, End, Episode, Json, Refused, Reply, Stop
+from ..verifiers_guards.faults import blame, causes, faults
+from ..verifiers_guards.outages import outage_in
+from .scoring import Results, call_with
 
 MODEL = "policy"
 CLEANUP_SECONDS = 60

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from ..interface import HostError, Json, Lost, Unavailable
-from .openenv_frames import read_frame
+from ...interface import HostError, Json, Lost, Unavailable
+from .frames import read_frame
 
 MAX_MESSAGE_BYTES = 64 << 20
 MAX_OPENING = 16

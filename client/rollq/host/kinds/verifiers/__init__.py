@@ -1,15 +1,19 @@
-"""Says why an environment of verifiers' classic API did not load. This works without verifiers."""
+"""verifiers' classic API, and why an environment of it did not load.
+
+The other modules here need verifiers 0.3.1, and are imported once that is known to be there.
+"""
 
 import contextlib
 import importlib.metadata
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from types import ModuleType
 
-from ..code import pip_command
-from ..interface import Json, Refused
-from . import taskset
-from . import verifiers_reach as reach
+from ...code import pip_command
+from ...interface import Environment, Json, Refused
+from .. import taskset
+from ..verifiers_guards import reach
 
 VERSION = "0.3.1"  # The last with that API. The sibling modules replace private functions of it.
 INSTALL = pip_command(f"verifiers=={VERSION}")
@@ -24,7 +28,7 @@ UNHOSTABLE = {
 SANDBOXED = {"SandboxEnv", "SandboxMixin"}
 
 
-def require_version() -> None:
+def _require_version() -> None:
     try:
         found = importlib.metadata.version("verifiers")
     except importlib.metadata.PackageNotFoundError:
@@ -34,6 +38,17 @@ def require_version() -> None:
             f"verifiers' classic API needs verifiers {VERSION} under rollq, and this Python has "
             f"{found}; install it with: {INSTALL}"
         )
+
+
+def has_made(made: object) -> bool:
+    return any(base.__module__.startswith("verifiers.") for base in type(made).__mro__)
+
+
+def adapt(made: object, module: ModuleType, args: Json) -> Environment:
+    _require_version()
+    from . import environment
+
+    return environment.adapt(made, module, args)
 
 
 def check_classes(parts: Iterable[object]) -> None:
@@ -59,7 +74,7 @@ def _explain_missing_name(error: ImportError | AttributeError) -> None:
             f"are written for verifiers {taskset.VERSION}, with that release installed"
         )
     if top == "verifiers":
-        require_version()
+        _require_version()
 
 
 @contextlib.contextmanager

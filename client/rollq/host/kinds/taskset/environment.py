@@ -14,16 +14,15 @@ import numpy
 import verifiers.v1 as vf
 from verifiers.v1 import env as envs
 
-from ..interface import Environment, Episode, HostError, Json, Refused, Score, Split
-from ..seeding import same_each_time
-from ..values import plain
-from . import taskset_bounds as bounds
-from . import taskset_config as configs
-from . import taskset_episode as episodes
-from . import taskset_harness as harnesses
-from . import taskset_tools as tools
-from . import verifiers_reach as reach
-from .verifiers_outages import Judges
+from ...interface import Environment, Episode, HostError, Json, Refused, Score, Split
+from ...seeding import same_each_time
+from ...values import plain
+from ..verifiers_guards import reach
+from ..verifiers_guards.outages import Judges
+from . import bounds, tools
+from . import config as configs
+from . import episode as episodes
+from . import harness as harnesses
 
 ENDLESS_TASKS = 10_000
 BATCH_TASKS = 32

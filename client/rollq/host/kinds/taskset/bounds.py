@@ -16,9 +16,9 @@ from verifiers.v1 import runtimes
 from verifiers.v1.clients import base as clients
 from verifiers.v1.clients import eval as agent_clients
 
-from ..code import pip_command
-from ..interface import Refused
-from .verifiers_faults import blame
+from ...code import pip_command
+from ...interface import Refused
+from ..verifiers_guards.faults import blame
 
 SILENCE_SECONDS = 600  # From a judge or another agent's model, unless its `timeout.read` is set.
 

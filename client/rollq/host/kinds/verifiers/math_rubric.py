@@ -7,7 +7,7 @@ from typing import Any
 
 from verifiers.utils import thread_utils
 
-from .verifiers_faults import faults
+from ..verifiers_guards.faults import faults
 
 
 def _renew(rubric: Any) -> None:

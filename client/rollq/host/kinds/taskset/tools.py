@@ -14,9 +14,9 @@ from verifiers.v1.harnesses.utils import mcp as clients
 from verifiers.v1.mcp import launch
 from verifiers.v1.mcp import server as servers
 
-from ..code import require
-from . import taskset_bounds as bounds
-from . import verifiers_reach as reach
+from ...code import require
+from ..verifiers_guards import reach
+from . import bounds
 
 # verifiers' RolloutSession, of the rollout that is calling a tool.
 caller: ContextVar[Any] = ContextVar("caller")

@@ -1,4 +1,4 @@
-"""Environments of verifiers' classic API, run by verifiers' own rollout loop and rubrics."""
+"""An environment, run by verifiers' own rollout loop and rubrics."""
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,15 +7,10 @@ from typing import Any
 
 import verifiers as vf
 
-from ..interface import Environment, Json, Refused, Score, Split
-from ..values import plain
-from . import verifiers_loading as loading
-from . import verifiers_math as math
-from . import verifiers_outages as outages
-from . import verifiers_reach as reach
-from . import verifiers_rollout as rollout
-from . import verifiers_rows as rows
-from . import verifiers_scoring as scoring
+from ...interface import Environment, Json, Refused, Score, Split
+from ...values import plain
+from ..verifiers_guards import outages, reach
+from . import check_classes, math_rubric, rollout, rows, scoring
 
 MAX_TURNS = 1000  # rollq's own limit.
 
@@ -67,7 +62,7 @@ def _scores_groups(env: Any) -> bool:
 
 
 def _check_services(envs: Sequence[Any], rubrics: Sequence[Any]) -> None:
-    loading.check_classes([*envs, *rubrics])
+    check_classes([*envs, *rubrics])
     for rubric in rubrics:
         if isinstance(rubric, vf.JudgeRubric) and rubric.judge_model:
             reach.check(getattr(rubric.judge_client, "base_url", "//localhost"), "its judge")
@@ -88,7 +83,7 @@ class Verifiers(Environment):
         _check_services(self._family, rubrics)
         self.notices = list(dict.fromkeys(n for e in self._family for n in _notices(e)))
         scoring.install()
-        math.watch(rubrics)
+        math_rubric.watch(rubrics)
         rollout.install(self._family)
         _quiet_judges(rubrics)
         self._judges = outages.Judges()

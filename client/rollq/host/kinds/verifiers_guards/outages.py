@@ -7,8 +7,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..interface import Json, Unavailable
-from .verifiers_faults import causes
+from ...interface import Json, Unavailable
+from .faults import causes
 
 CLIENT = "rollq_client"  # Among a request's extensions: the OpenAI or Anthropic client it is from.
 PROBE_SECONDS = 20
