@@ -22,6 +22,7 @@ unit_tests = {
   'parser': [envs],
   'redis_slots': [proto],
   'redis_url': [base],
+  'registry': [envs],
   'reply': [worker],
   'request': [worker],
   'rollout': [worker],
