@@ -3,8 +3,7 @@
  * timeouts, refused connections, 429, 5xx and the like, so those are not passed on, except as a
  * service's `keeps_state` says.
  *
- * It has a folder to itself because envs/ and scoring/ both use it, and the first uses the second.
- */
+ * It has its own folder as scoring/ uses it too, and may not include what is directly in envs/. */
 #pragma once
 
 #include "base/net/http.h"

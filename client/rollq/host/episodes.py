@@ -84,7 +84,7 @@ class Episodes:
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._open: dict[object, _Open] = {}
-        self._pages: Iterator[Json] = iter(())
+        self._pages: Iterator[Json] | None = None
         self._closing: set[asyncio.Task[None]] = set()
 
     def describe(self) -> Json:
@@ -100,6 +100,8 @@ class Episodes:
     async def examples(self, split: Split, first: bool, limit: int = PAGE_EXAMPLES) -> list[Json]:
         if first:
             self._pages = iter(self._env.examples(split))
+        if self._pages is None:  # An empty page would pass for the end of the data.
+            raise Lost("it was restarted while it listed the examples; try again")
         return [plain(row) for row in itertools.islice(self._pages, min(limit, PAGE_EXAMPLES))]
 
     def _enter(self, episode: object) -> _Open:
