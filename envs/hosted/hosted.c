@@ -1,4 +1,8 @@
-/* Environments in Python. Their definition is the code, as in code.h. */
+/* Environments in Python. Their definition is the code, as in code.h.
+ *
+ * The code is checked twice. The definition has a file's digest, by which a worker finds the file
+ * before it runs anything. The host's fingerprint also covers a package, or the modules beside the
+ * file, and is all that `freeze` adds. */
 #include "base/log.h"
 #include "envs/env.h"
 #include "envs/hosted/code.h"
@@ -8,7 +12,7 @@
 enum { MAX_TURNS = 1000, MAX_EXAMPLES = 100 * 1000 * 1000 };
 
 struct hosted {
-    struct hosted_episodes episodes;
+    struct hosted_episodes episodes; /* First, as episode.c takes the state for this. */
     char *name;
     json_t *fingerprint;
 };
@@ -19,8 +23,8 @@ static void open_env(struct env *env, struct fields *args)
     struct hosted *h = env->state;
     env->name = h->name = code_name(env->definition.root);
     env->max_turns = MAX_TURNS;
-    env->downloads = true;
-    env->rubric.ignores_gold = true;
+    env->downloads = env->is_costly = env->keeps_state = true; /* For all that rollq knows. */
+    /* A run may resume while the server is away, so no host can be asked for this. */
     env->url_arg = strcmp(h->name, "openenv") == 0 ? "url" : NULL;
     h->episodes.metric_names = mem_check(json_object());
     if (!env_is_valid_name(h->name))
@@ -140,13 +144,14 @@ static void list_code(const struct env *env, json_t *allowances)
 
 const struct env_type HOSTED_TYPE = {
     .name = "python",
+    .extension = ".py",
     .state_size = sizeof(struct hosted),
     .takes_any_args = true,
     .open = open_env,
     .load = load,
     .close = close_env,
     .check_scorers = connect_host,
-    .list_tools = connect_host,
+    .list_tools = connect_host, /* So env_refreeze keeps the fingerprint if the check fails. */
     .freeze = freeze,
     .thaw = thaw,
     .warm = warm,

@@ -63,13 +63,8 @@ static json_t *fetch_page(struct mcp_client *client, struct session *session, js
                           struct error *err)
 {
     struct listing l = {.client = client, .session = session, .params = params, .err = err};
-    const struct http_request *next = &l.exchange.request;
-    for (advance(&l, NULL); l.status == ENV_CALL;) {
-        if (next->process)
-            rpc_send_and_wait(next->process, next, advance, &l);
-        else
-            http_send_and_wait(NULL, next, advance, &l);
-    }
+    for (advance(&l, NULL); l.status == ENV_CALL;)
+        service_send_and_wait(&l.exchange.request, advance, &l);
     env_exchange_reset(&l.exchange);
     return l.response;
 }
@@ -232,9 +227,8 @@ static const char *find_failure(const struct mcp_client *client, const json_t *r
 {
     const json_t *error = json_object_get(response, "error");
     if (json_is_object(error))
-        return json_number_value(json_object_get(error, "code")) == JSONRPC_INVALID_PARAMS
-                   ? NULL
-                   : "could not run a tool";
+        return json_number_at(error, "code") == JSONRPC_INVALID_PARAMS ? NULL
+                                                                       : "could not run a tool";
     const json_t *result = json_object_get(response, "result");
     const char *type = json_text_at(result, "resultType");
     if (type && strcmp(type, "complete") != 0)
