@@ -173,7 +173,7 @@ int command_score(int argc, char **argv)
     };
     const struct usage usage = {
         .command = "score",
-        .summary = "Scores saved transcripts without loading data. Each line has `completion` and\n"
+        .summary = "Scores saved transcripts again, with no model. Each line has `completion` and\n"
                    "`answer`, and may have `prompt` and `info`. What `rollq eval -s` and\n"
                    "`rollq export` write works too, and so does vf-eval's traces.jsonl.\n"
                    "Prints a line of JSON for each rollout: parsed, reward and metrics.",

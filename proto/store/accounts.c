@@ -182,17 +182,12 @@ void accounts_take_pending(struct accounts *a, uint64_t seq, const struct task_i
 /* The numbers that are stored as they are, but for the outcomes. */
 #define NUMBERS(X) X(rewinds) X(discarded) X(max_staleness) X(fault_count) X(cut_groups)
 
-static int64_t number_at(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static bool sums_are_sound(json_t *sums)
 {
     const char *name;
     size_t index;
     json_t *value, *faults = json_object_get(sums, "faults");
-    bool ok = number_at(sums, "fault_count") >= (int64_t)json_array_size(faults);
+    bool ok = json_integer_at(sums, "fault_count") >= (int64_t)json_array_size(faults);
     json_object_foreach (sums, name, value)
         ok &= json_integer_value(value) >= 0 && json_integer_value(value) <= ACCOUNTS_MAX_COUNT;
     json_array_foreach (faults, index, value)
@@ -202,22 +197,22 @@ static bool sums_are_sound(json_t *sums)
         ok &= json_integer_value(value) > previous;
         previous = json_integer_value(value);
     }
-    return ok && previous <= number_at(sums, "highest_seq");
+    return ok && previous <= json_integer_at(sums, "highest_seq");
 }
 
 static void read_sums(struct accounts *a, json_t *sums)
 {
-#define READ(field) a->field = number_at(sums, #field);
+#define READ(field) a->field = json_integer_at(sums, #field);
     NUMBERS(READ)
     for (int outcome = 0; outcome < OUTCOMES; outcome++)
-        a->outcomes[outcome] = number_at(sums, OUTCOME_NAMES[outcome]);
-    a->highest_seq = a->cut_seq = (uint64_t)number_at(sums, "highest_seq");
+        a->outcomes[outcome] = json_integer_at(sums, OUTCOME_NAMES[outcome]);
+    a->highest_seq = a->cut_seq = (uint64_t)json_integer_at(sums, "highest_seq");
     const json_t *gaps = json_object_get(sums, "gaps");
     for (size_t i = 0; i < json_array_size(gaps); i++)
         add_gap(a, (uint64_t)json_integer_value(json_array_get(gaps, i)));
     json_array_extend(a->faults, json_object_get(sums, "faults"));
     json_array_extend(a->amendments, json_object_get(sums, "amendments"));
-    a->reader.at.count = number_at(sums, "entries");
+    a->reader.at.count = json_integer_at(sums, "entries");
     text_copy_printable(a->reader.at.id, sizeof a->reader.at.id,
                         json_span(json_object_get(sums, "last_id")));
 }
