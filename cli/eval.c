@@ -105,11 +105,14 @@ static bool make_plan(struct plan *plan, struct arguments *a, struct error *err)
     if (!plan->env || !target_resolve(&a->target, err))
         return false;
     plan->env_args = json_parse(span_of(a->env_args), err);
+    plan->names_service = env_url(plan->env);
     plan->rollouts_per_example = (size_t)a->rollouts;
     plan->base_url = target_url(&a->target);
     plan->sampling = read_sampling(a, err);
     if (!plan->sampling || !target_reach(&a->target, err) || !env_check_services(plan->env, err))
         return false;
+    if (env_url(plan->env))
+        json_object_set(plan->env_args, env_url_arg(plan->env), env_url(plan->env));
     plan->model = a->target.model;
     plan->shuffle_seed = a->shuffle && a->shuffle_seed < 0 ? 0 : a->shuffle_seed;
     return plan_load(plan, a->examples, err);

@@ -127,6 +127,11 @@ bool env_warm(struct env *env, env_ready_fn on_ready, void *arg)
     return env->type->warm && env->type->warm(env, on_ready, arg);
 }
 
+json_t *env_url(const struct env *env)
+{
+    return env->url_arg ? json_object_get(env->args, env->url_arg) : NULL;
+}
+
 const char *env_url_arg(const struct env *env)
 {
     return env->url_arg;

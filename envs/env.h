@@ -49,6 +49,9 @@ bool env_scores_groups(const struct env *env);
 /* The argument that says where a service is, and so may change on resume, or NULL. */
 const char *env_url_arg(const struct env *env);
 
+/* That argument's value, as it was given or as env_check_services chose it; or NULL. */
+json_t *env_url(const struct env *env);
+
 /* Whether env_load may download. */
 bool env_downloads(const struct env *env);
 

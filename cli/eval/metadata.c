@@ -87,12 +87,20 @@ bool metadata_write(const char *folder, const struct tally *t, double seconds, s
     return ok;
 }
 
-/* Where a service is reached is no part of what is measured. */
-static bool same_env_args(const struct env *env, json_t *a, json_t *b)
+static bool is_address_or_unset(const json_t *value)
+{
+    return !value || text_count(json_span(value), "://");
+}
+
+/* Where a service is reached is no part of what is measured. But one that rollq hosts may score
+ * otherwise than one at an address, so only the user swaps those. */
+static bool same_env_args(const struct plan *plan, json_t *a, json_t *b)
 {
     json_t *copies[] = {json_copy(a), json_copy(b)};
-    for (size_t i = 0; i < COUNT_OF(copies) && env_url_arg(env); i++)
-        json_object_del(copies[i], env_url_arg(env));
+    const char *key = env_url_arg(plan->env);
+    for (size_t i = 0; i < COUNT_OF(copies) && key; i++)
+        if (plan->names_service || is_address_or_unset(json_object_get(copies[i], key)))
+            json_object_del(copies[i], key);
     bool same = json_equal(copies[0], copies[1]);
     json_decref(copies[0]);
     json_decref(copies[1]);
@@ -100,7 +108,8 @@ static bool same_env_args(const struct env *env, json_t *a, json_t *b)
 }
 
 /* The key of the first setting that stands in the way, or NULL. The server may change. */
-static const char *find_difference(const struct env *env, const json_t *saved, const json_t *wanted)
+static const char *find_difference(const struct plan *plan, const json_t *saved,
+                                   const json_t *wanted)
 {
     static const char *const FIXED[] = {"env_id", "model", "rollouts_per_example"};
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
@@ -111,7 +120,7 @@ static const char *find_difference(const struct env *env, const json_t *saved, c
                              : NULL;
     if (!json_same(seed, json_object_get(wanted, "shuffle_seed")))
         return "shuffle_seed";
-    if (!same_env_args(env, json_object_get(saved, "env_args"),
+    if (!same_env_args(plan, json_object_get(saved, "env_args"),
                        json_object_get(wanted, "env_args")))
         return "env_args";
     /* vf-eval saves them with nulls and `extra_body`. */
@@ -138,7 +147,7 @@ static bool compare(const json_t *saved, const struct plan *plan, struct error *
         return error_invalid(err,
                              "the environment's code has changed; restore it, or leave out -R");
     json_t *wanted = describe_plan(plan);
-    const char *key = find_difference(plan->env, saved, wanted);
+    const char *key = find_difference(plan, saved, wanted);
     if (key) {
         const json_t *before = json_object_get(saved, key);
         struct buf values = {0};

@@ -6,6 +6,7 @@
 struct plan {
     struct env *env;
     json_t *env_args;
+    bool names_service;   /* The user gave the env_url_arg. */
     json_t *examples;     /* A list. An example's id is its index in the split. */
     int64_t shuffle_seed; /* Negative if they are the first. */
     size_t *ids, *places; /* Each the inverse of the other, for the whole split; or NULL. */

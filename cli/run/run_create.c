@@ -99,6 +99,7 @@ struct settings *run_create_or_resume(struct run_file *file, bool may_amend, str
     bool is_loaded = stored != NULL;
     if (found.settings)
         is_loaded =
+            run_data_recall(file, stored, redis, err) &&
             (may_amend ? load(&data, file, err) : reload(&data, file, stored, redis, err)) &&
             store_renew_scripts(redis, stored, err);
     struct settings *s = is_loaded ? run_resume(&data, file, may_amend, redis, err) : NULL;

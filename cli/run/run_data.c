@@ -166,14 +166,24 @@ static bool do_without(const struct source *source, const char *consequence, str
     return true;
 }
 
-static bool recall(struct env *env, const char *run, const struct source *source,
-                   struct redis *redis, struct error *err)
+bool run_data_recall(const struct run_file *file, const struct settings *stored,
+                     struct redis *redis, struct error *err)
 {
-    struct buf earlier = {0};
-    bool ok = store_download_env(redis, run, source, &earlier, err);
-    if (ok)
-        env_recall(env, buf_span(&earlier));
-    buf_free(&earlier);
+    bool ok = true;
+    for (size_t i = 0; i < file->source_count; i++) {
+        const struct planned_source *planned = &file->sources[i];
+        const char *name = json_text_at(planned->settings, "name");
+        for (size_t k = 0; ok && env_url_arg(planned->env) && k < stored->source_count; k++) {
+            const struct source *source = &stored->sources[k];
+            if (source->retired || strcmp(source->name, name) != 0)
+                continue;
+            struct buf earlier = {0};
+            ok = store_download_env(redis, stored->name, source, &earlier, err);
+            if (ok)
+                env_recall(planned->env, buf_span(&earlier));
+            buf_free(&earlier);
+        }
+    }
     return ok;
 }
 
@@ -188,8 +198,6 @@ bool run_data_reload(struct run_data *data, struct run_file *file,
         size_t owner = 0;
         while (file->sources[owner].env != planned->env)
             owner++;
-        if (env_url_arg(planned->env) && !recall(planned->env, stored->name, source, redis, err))
-            return false;
         if (owner == i && !(has_tools[i] = env_check_services(planned->env, err)) &&
             !do_without(source, "has a service that its rollouts will wait for", err))
             return false;

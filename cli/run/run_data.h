@@ -19,8 +19,13 @@ struct run_data {
 bool run_data_load(struct run_data *data, struct run_file *file, bool local_only,
                    struct error *err);
 
-/* The same for resuming the run that `resumed` pairs the file with, and checks the services too.
- * Data or a service that is away gets a warning, and what it would have given comes from Redis. */
+/* Before a stored run's services are checked: each environment keeps its choice of service. */
+bool run_data_recall(const struct run_file *file, const struct settings *stored,
+                     struct redis *redis, struct error *err);
+
+/* As run_data_load, for resuming the run that `resumed` pairs the file with, and checks the
+ * services too. Data or a service that is away gets a warning, and what it would have given comes
+ * from Redis. */
 bool run_data_reload(struct run_data *data, struct run_file *file,
                      const struct settings_change *resumed, struct redis *redis, struct error *err);
 

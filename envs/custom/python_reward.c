@@ -147,9 +147,10 @@ static void close_reward(void *state)
 static void make_host(struct python_reward *r, json_t *code)
 {
     char *name = code ? code_name(code) : mem_strdup("the math reward");
-    r->host = host_new_take(name, json_pack("{ss sO* sO sO*}", "kind", code ? "reward" : MATH,
-                                            "code", code, "functions", r->functions, "fingerprint",
-                                            json_object_get(r->learned, "fingerprint")));
+    r->host = host_new_take(name, 0,
+                            json_pack("{ss sO* sO sO*}", "kind", code ? "reward" : MATH, "code",
+                                      code, "functions", r->functions, "fingerprint",
+                                      json_object_get(r->learned, "fingerprint")));
     free(name);
 }
 

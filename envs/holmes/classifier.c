@@ -14,7 +14,7 @@
 enum {
     MAX_REPLY_BYTES = 1 << 20,
     TIMEOUT_MS = 120000,
-    MAX_CONCURRENT = 4, /* The server works on one at a time, and waiting counts as time. */
+    MAX_CONCURRENT = 4, /* It works on one at a time, and waiting counts as time. */
 };
 
 const char *classifier_default_url(void)
@@ -34,7 +34,8 @@ struct classifier classifier_at(const char *url)
                                .probe = BEFORE_TEXT "\"Pray take a seat.\"" AFTER_TEXT,
                            }};
     if (strcmp(url, CLASSIFIER_HOSTED) == 0)
-        c.host = host_new_take("the style classifier", json_pack("{ss}", "kind", "classifier"));
+        c.host = host_new_take("the style classifier", MAX_CONCURRENT,
+                               json_pack("{ss}", "kind", "classifier"));
     return c;
 }
 
@@ -63,7 +64,9 @@ enum env_status classifier_ask(struct classifier *c, struct span text,
     if (!exchange->memory)
         exchange->memory = mem_new(1, sizeof(struct host_ticket));
     json_t *params = json_pack("{so}", "body", json_of_span(buf_span(&exchange->body)));
-    return host_ask_take(c->host, exchange->memory, "classify", params, exchange);
+    enum env_status status = host_ask_take(c->host, exchange->memory, "classify", params, exchange);
+    exchange->request.timeout_ms = TIMEOUT_MS;
+    return status;
 }
 
 /* Hugging Face has two forms: {"labels": [...], "scores": [...]} and [{"label", "score"}]. */

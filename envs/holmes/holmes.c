@@ -39,6 +39,8 @@ static void holmes_open(struct env *env, struct fields *args)
     struct error why = {0};
     if (url && strcmp(url, CLASSIFIER_HOSTED) != 0 && !url_check(url, &why))
         fields_refuse(args, URL_ARG, "cannot be used: %s", why.text);
+    if (!url && holmes->style && !url_check(classifier_default_url(), &why))
+        error_set(args->err, ERROR_INVALID, "ROLLQ_CLASSIFIER_URL cannot be used: %s", why.text);
     if (holmes->style)
         holmes->classifier = classifier_at(url ? url : classifier_default_url());
     holmes->may_choose = holmes->style && !url;
@@ -88,6 +90,7 @@ static bool holmes_check_scorers(struct env *env, struct error *err)
     if (!holmes->may_choose || !is_vacant)
         return false;
     *err = (struct error){0};
+    log_info("no classifier is at %s", holmes->classifier.server.url);
     choose_host(env);
     return classifier_check(&holmes->classifier, &is_vacant, err);
 }

@@ -31,6 +31,7 @@ struct host {
     json_t *request, *command;
     struct host_process processes[MAX_PROCESSES], quarantine;
     size_t count, max_count;
+    unsigned max_calls;
     struct timer *sweep;
     bool is_working; /* A broker's is not, and needs no process once it has the examples. */
     struct service_warming warming;
@@ -49,7 +50,7 @@ static int64_t limit_from(const char *variable, int64_t usual, int64_t most)
     return usual;
 }
 
-static struct host_process *prepare(struct host *host, struct host_process *p, unsigned max_calls)
+static struct host_process *prepare(struct host *host, struct host_process *p)
 {
     p->was_used = true;
     if (p->host)
@@ -59,7 +60,7 @@ static struct host_process *prepare(struct host *host, struct host_process *p, u
                                   .url = host->name,
                                   .timeout_ms = CALL_TIMEOUT_MS,
                                   .max_reply_bytes = MAX_REPLY_BYTES,
-                                  .max_concurrent = max_calls,
+                                  .max_concurrent = p == &host->quarantine ? 1 : host->max_calls,
                                   .probe = "{\"method\":\"check\"}",
                                   .keeps_state = true};
     p->service.process = rpc_new(&(struct rpc_options){
@@ -133,8 +134,7 @@ enum env_status host_ask_take(struct host *host, struct host_ticket *ticket, con
     if (!ticket->process)
         ticket->process = is_suspect ? &host->quarantine : pick(host);
     host->is_working = true;
-    write_call_take(prepare(host, ticket->process, ticket->process == &host->quarantine), method,
-                    params, exchange);
+    write_call_take(prepare(host, ticket->process), method, params, exchange);
     double seconds = json_number_value(json_object_get(description_of(host), "timeout_seconds"));
     exchange->is_untimed = seconds > 0 && seconds < 1e9;
     if (exchange->is_untimed)
@@ -206,7 +206,7 @@ json_t *host_call_take(struct host *host, const char *method, json_t *params, st
 {
     struct env_exchange exchange = {0};
     struct waiting w = {.host = host, .err = err};
-    write_call_take(prepare(host, host->processes, 0), method, params, &exchange);
+    write_call_take(prepare(host, host->processes), method, params, &exchange);
     rpc_send_and_wait(exchange.request.process, &exchange.request, on_answer, &w);
     env_exchange_reset(&exchange);
     return w.result;
@@ -234,7 +234,7 @@ void host_warm(struct host *host, env_ready_fn on_loaded, void *arg)
     service_warm(&host->processes->service, &host->warming);
 }
 
-struct host *host_new_take(const char *name, json_t *request)
+struct host *host_new_take(const char *name, unsigned max_calls, json_t *request)
 {
     const char *python = getenv("ROLLQ_PYTHON");
     unsigned cores = uv_available_parallelism();
@@ -245,12 +245,13 @@ struct host *host_new_take(const char *name, json_t *request)
     host->command = json_pack("[o ss]", json_string_nocheck(python && *python ? python : "python3"),
                               "-m", "rollq.host");
     host->count = 1;
+    host->max_calls = max_calls;
     host->max_count = (size_t)limit_from("ROLLQ_HOST_PROCESSES",
                                          cores < USUAL_MAX_PROCESSES ? cores : USUAL_MAX_PROCESSES,
                                          MAX_PROCESSES);
     host->sweep = timer_new(sweep, host);
     timer_start(host->sweep, IDLE_MS, IDLE_MS);
-    prepare(host, host->processes, 0);
+    prepare(host, host->processes);
     return host;
 }
 

@@ -11,8 +11,9 @@
 struct host;
 struct host_process;
 
-/* `request` holds the parameters of `initialize`, such as `code`. Starts nothing. */
-struct host *host_new_take(const char *name, json_t *request);
+/* `request` holds the parameters of `initialize`, such as `code`. `max_calls` is for one process
+ * at once, or 0 for any number. Starts nothing. */
+struct host *host_new_take(const char *name, unsigned max_calls, json_t *request);
 void host_free(struct host *host);
 
 /* Starts a process, and returns what it says of the code, or NULL. Blocks. Later processes must

@@ -45,8 +45,9 @@ static void make_host(struct env *env, json_t *code)
 {
     struct hosted *h = env->state;
     h->episodes.host =
-        host_new_take(env->name, json_pack("{ss sO sO sO*}", "kind", "environment", "code", code,
-                                           "args", env->args, "fingerprint", h->fingerprint));
+        host_new_take(env->name, 0,
+                      json_pack("{ss sO sO sO*}", "kind", "environment", "code", code, "args",
+                                env->args, "fingerprint", h->fingerprint));
 }
 
 static bool connect_host(struct env *env, struct error *err)

@@ -10,6 +10,7 @@ from pipeline import Run
 
 TRANSFORMERS = """
 import os
+import time
 from pathlib import Path
 
 def pipeline(task, model, device):
@@ -19,6 +20,8 @@ def pipeline(task, model, device):
         if text == "crash" and not Path("crashed").exists():
             Path("crashed").touch()
             os._exit(1)
+        if text == "slow":
+            time.sleep(0.05)
         if text == "raise":
             raise RuntimeError("out of memory")
         confidence = {"nan": float("nan"), "high": 1.5}.get(text, 0.25)
@@ -107,6 +110,48 @@ def test_one_on_the_default_address_needs_no_python_and_its_run_keeps_to_it(roll
     run.configure(env=[{"id": HOLMES, "args": {"data": "sample", "classifier_url": "hosted"}}])
     run.complete("--workers", 1)
     assert styles_in(run) == [SERVED] * 2 + [HOSTED] * 2
+
+
+def test_an_amendment_keeps_to_it(rollq, run):
+    run.complete("--workers", 1)
+    run.configure(max_steps=2, sampling={"max_tokens": 99})
+    with stand_in_classifier(served) as rollq.env["ROLLQ_CLASSIFIER_URL"]:
+        run.complete("--workers", 1, "--amend")
+    assert styles_in(run) == [HOSTED] * 4
+
+
+def test_a_resumed_evaluation_swaps_it_only_when_told(rollq, start_model):
+    model = start_model(lambda body, headers: reply("Hm."))
+
+    def evaluate(*flags, args=None, **options):
+        args = json.dumps({"data": "sample"} | (args or {}))
+        return rollq("eval", HOLMES, "-a", args, "-b", model.url, "-m", "m", *flags, **options)
+
+    with stand_in_classifier(served) as url:
+        evaluate("-n", 1, "-s", env={"ROLLQ_CLASSIFIER_URL": url})
+        (folder,) = rollq.cwd.glob("outputs/evals/*/*")
+        assert '"hosted"' in evaluate("-n", 2, "-R", folder, status=2).stderr
+        evaluate("-n", 2, "-R", folder, args={"classifier_url": "hosted"})
+        refused = evaluate("-n", 3, "-R", folder, env={"ROLLQ_CLASSIFIER_URL": url}, status=2)
+    assert '"hosted"' in refused.stderr
+
+
+def test_waiting_for_it_does_not_count_against_the_time_for_scoring(
+    rollq, redis_server, start_model
+):
+    model = start_model(lambda body, headers: reply("slow"))
+    env = [{"id": HOLMES, "args": {"data": "sample"}, "timeout": {"scoring": 2}, "max_retries": 0}]
+    run = Run(rollq, redis_server.url, model.url, env=env, max_steps=1, batch_size=64)
+    run.complete("--workers", 1)
+    assert {entry["outcome"] for entry in run.ledger()} == {"delivered"}
+
+
+def test_a_default_address_with_a_password_is_refused(rollq):
+    rollq.env["ROLLQ_CLASSIFIER_URL"] = rollq.env["ROLLQ_CLASSIFIER_URL"].replace(
+        "//", "//u:sekret@"
+    )
+    message = rollq("score", HOLMES, "-", status=2).stderr
+    assert "ROLLQ_CLASSIFIER_URL" in message and "sekret" not in message
 
 
 def test_a_broken_one_on_the_default_address_is_not_replaced(rollq):
