@@ -116,6 +116,7 @@ static struct http_transfer *send_request(__attribute__((unused)) struct transpo
                            .status = 200};
     list_append(&world.transfers, &t->link);
     if (!request->body.data) {
+        t->left_ms += s->listing_ms;
         t->body = mem_printf("{\"data\":[{\"max_model_len\":%" PRIu64 "}]}",
                              s->lists_context ? s->context : 0);
         return &t->handle;

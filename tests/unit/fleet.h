@@ -9,7 +9,7 @@ enum { FLEET_MAX_REPLICAS = 8, FLEET_GROUP_SIZE = 4, FLEET_PROMPT_TOKENS = 10 };
 
 /* A test may change any of this at any time. */
 struct server {
-    uint64_t token_ms;
+    uint64_t token_ms, listing_ms;
     unsigned slots; /* Further requests queue. 0 for any number. */
     bool is_down, is_frozen;
     long status;      /* If set, chat requests get it at once, with `body`. */

@@ -43,6 +43,18 @@ TEST(a_long_generation_is_cut_on_time)
     assert_int_equal(fleet.truncated, FLEET_GROUP_SIZE);
 }
 
+TEST(a_gateway_that_lists_slowly_is_not_taken_for_frozen)
+{
+    fleet_start(1, &PLAIN);
+    fleet.replicas[0] = (struct server){.token_ms = 10, .listing_ms = 1300};
+    fleet_pass(LIMIT_MS);
+    fleet.job.limits.stage_ms[STAGE_ROLLOUT] = LIMIT_MS;
+    fleet.min_tokens = fleet.max_tokens = MINUTE / 10;
+    fleet_start_group();
+    fleet_pass(LIMIT_MS + 3 * SECOND);
+    assert_contains(fleet.reason.text, "the first reply took over");
+}
+
 TEST(a_frozen_replica_changes_no_reward)
 {
     static const uint64_t SPELLS_MS[] = {3 * SECOND, 4500, 8 * SECOND, 9500, MINUTE};
@@ -68,6 +80,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_long_generation_is_cut_on_time, NULL, fleet_stop),
+        cmocka_unit_test_setup_teardown(a_gateway_that_lists_slowly_is_not_taken_for_frozen, NULL,
+                                        fleet_stop),
         cmocka_unit_test(a_frozen_replica_changes_no_reward),
         cmocka_unit_test_setup_teardown(the_limit_goes_on_once_it_has_thawed, NULL, fleet_stop),
     };

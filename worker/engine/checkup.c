@@ -7,7 +7,8 @@ enum {
     QUIET_MS = 5000,
     SILENT_MS = 8000,
     UNANSWERED_MS = 1000,
-    BUSY_MS = 250, /* A server has surely taken up a request by then. */
+    STALL_FACTOR = 3, /* Times its quickest listing, which a gateway may make slow. */
+    BUSY_MS = 250,    /* A server has surely taken up a request by then. */
     MIN_OVERDUE_MS = 500,
     OVERDUE_FACTOR = 3,
     ENOUGH_PACES = 3,
@@ -34,7 +35,8 @@ struct checkup {
     uint64_t deadline_ms; /* Of a race or a replay; 0 until it is known. */
     uint64_t held_ms;     /* How long the overdue request had been under way. */
     uint64_t next_race_ms, next_listing_ms, stalled_until_ms;
-    uint64_t pardons; /* As the stage began. What it finds is void once they differ. */
+    uint64_t quickest_listing_ms; /* 0 until one is answered. */
+    uint64_t pardons;             /* As the stage began. What it finds is void once they differ. */
     bool was_out, has_asked_peers;
 };
 
@@ -192,6 +194,8 @@ static void on_listing(void *arg, const struct http_reply *reply)
     struct checkup *c = arg;
     struct upstream *u = c->upstream;
     uint64_t ms = end_inquiry(&c->listing, reply);
+    if (reply->status && (!c->quickest_listing_ms || ms < c->quickest_listing_ms))
+        c->quickest_listing_ms = ms + 1;
     c->all->lists_while_busy |= reply->status && oldest_age_ms(u) >= BUSY_MS + ms;
     if (reply->status == 200)
         u->pool->type->take_listing(u, reply->body);
@@ -230,7 +234,7 @@ static void watch_for_stall(struct checkup *c, uint64_t now_ms)
     if (u->heard_ms < u->awaited_ms && c->listing.sent_ms < u->awaited_ms)
         list_models(c);
     if (!c->listing.transfer || u->heard_ms > c->listing.sent_ms ||
-        now_ms - c->listing.sent_ms < UNANSWERED_MS)
+        now_ms - c->listing.sent_ms < UNANSWERED_MS + STALL_FACTOR * c->quickest_listing_ms)
         return;
     uint64_t known_ms = u->heard_ms > c->stalled_until_ms ? u->heard_ms : c->stalled_until_ms;
     u->stalled_ms += now_ms - known_ms < oldest_age_ms(u) ? now_ms - known_ms : oldest_age_ms(u);
