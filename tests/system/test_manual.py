@@ -63,7 +63,7 @@ class Reader:
         if command.startswith(ONLY_CHECKED):
             command = re.sub(r"\s*(#.*|&)?$", " --check", command, count=1)
         line = self.localize(command).removesuffix("&")
-        process = self.rollq.start_program("bash", "-c", f"exec {line}")
+        process = self.rollq.start_program("bash", "-eo", "pipefail", "-c", line)
         if command.startswith("rollq sim "):
             process.wait_for(lambda: process.out, "base URL")
         elif command.endswith("&"):

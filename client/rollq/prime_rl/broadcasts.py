@@ -70,7 +70,7 @@ class Broadcasts:
 
     def release_all_but(self, folder: Path, count: int) -> None:
         """`folder` stays, and so do the newest `count`."""
-        by_age = sorted(self._kept.glob("step_*"), key=lambda path: int(path.name.split("_")[-1]))
+        by_age = sorted(self._kept.glob("step_*"), key=lambda path: path.stat().st_mtime_ns)
         for path in by_age[:-count]:
             if path != folder:
                 shutil.rmtree(path, ignore_errors=True)
