@@ -21,6 +21,11 @@ add_project_arguments(
 if get_option('b_sanitize') != 'none'
   # Stop at the first report. This also spares gcc's false warnings about the code that follows one.
   add_project_arguments('-fno-sanitize-recover=all', language: ['c', 'cpp'])
+  # The tests start thousands of processes, and this saves a fifth of each start.
+  if cc.get_id() == 'gcc'
+    quick_start = cc.get_supported_link_arguments('-static-libasan', '-static-libubsan', '-no-pie')
+    add_project_link_arguments(quick_start, language: ['c', 'cpp'])
+  endif
 endif
 
 root = include_directories('.')
