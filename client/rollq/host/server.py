@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import signal
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from .errors import describe
@@ -14,6 +16,7 @@ from .loading import Methods, load
 from .values import plain
 
 MAX_LINE_BYTES = 256 << 20
+OBJECTS_PER_COLLECTION_WHILE_LOADING = 50_000
 
 _encoder = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=plain
@@ -73,6 +76,18 @@ async def _serve(methods: Methods, requests: BinaryIO, replies: BinaryIO) -> Non
     await methods.shut_down()
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Large libraries make little garbage as they are imported, and looking for it is slow."""
+    usual = gc.get_threshold()[0]
+    gc.set_threshold(OBJECTS_PER_COLLECTION_WHILE_LOADING)
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[0] == OBJECTS_PER_COLLECTION_WHILE_LOADING:
+            gc.set_threshold(usual)
+
+
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     """Returns once `requests` has ended and everything is closed."""
     line = requests.readline()
@@ -81,7 +96,8 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     greeting = _read_request(line)
     methods = None
     try:
-        methods, description = load(greeting["params"])
+        with _collecting_seldom():
+            methods, description = load(greeting["params"])
         line = _line(greeting, result=description)
     except BaseException as error:
         line = _line(greeting, error=describe(error))
