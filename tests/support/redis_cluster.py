@@ -91,6 +91,12 @@ class RedisCluster:
         except redis.ConnectionError:
             return False
 
+    def wait_until_a_replica_is_listed(self, node):
+        """Clients are told of a replica only once gossip says that it has received something."""
+        wait_until(
+            lambda: any(row[3:] for row in command(node, "CLUSTER", "SLOTS")), "a listed replica"
+        )
+
     def _online_replicas(self, primary):
         fields = primary.client.info("replication").values()
         return sum(isinstance(field, dict) and field.get("state") == "online" for field in fields)

@@ -309,8 +309,10 @@ def test_a_failover_loses_nothing_that_was_confirmed(rollq, start_cluster, start
 def test_a_frozen_node_is_passed_over(rollq, start_cluster, start_model):
     cluster = start_cluster("--cluster-node-timeout", 120_000, replicas=True)
     run = one_step(rollq, cluster.url, start_model(answer_right).url, groups=40, size=1)
-    frozen = others(cluster, run)[0]
-    run.redis_url = others(cluster, run)[1].url
+    frozen, guide = others(cluster, run)
+    run.redis_url = guide.url
+    for node in (guide, cluster.owner(run.key("run"))):
+        cluster.wait_until_a_replica_is_listed(node)
     frozen.process.signal(signal.SIGSTOP)
     process = run.start("-w", 1)
     process.wait_for(lambda: run.field("delivered") == "40", "the step")

@@ -178,6 +178,8 @@ def assert_both_show_the_same(released, rollq, name, *flags):
 
 def test_a_stored_run_opens_and_resumes_as_it_was_made(stopped, released, rollq):
     run = stopped.run
+    # Or else the killed broker's lease could end between one program's status and the other's.
+    wait_until(lambda: not run.redis.exists(run.key("lock")), "the lease to end")
     assert_both_show_the_same(released, rollq, run.name, "--redis", run.redis_url)
     stopped.finish(version=4)
     assert run.groups()[: len(stopped.groups)] == stopped.groups
