@@ -1,5 +1,6 @@
 """Fixtures for system tests. What they are built from is in tests/support/."""
 
+import gc
 import os
 import re
 import signal
@@ -15,6 +16,10 @@ from trouble import HeldModel
 from weights_model import WeightsModel
 
 RELEASES = re.sub("#.*", "", (ROOT / "tests/releases.txt").read_text()).split()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or else every full collection would walk through all the tests.
 
 
 @pytest.fixture

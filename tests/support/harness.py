@@ -9,12 +9,16 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("ROLLQ_BINARY", ROOT / "build/rollq")).resolve()
 TIMEOUT = 60
+
+# Waiting tests share the CPU with working ones, so a costly condition is asked less often.
+MIN_PAUSE_S, MAX_PAUSE_S, PAUSE_FOR_EACH_CPU_S = 0.01, 0.2, 30
 
 # Below the ephemeral range, so that no outgoing connection takes a port before its server does.
 PORT_BLOCKS = range(12000, 32000, 200)
@@ -26,11 +30,14 @@ PRIVATE_VARIABLES = re.compile(r"REDIS_|OPENAI_|HF_|ROLLQ_HTTP_TOKEN$")
 def wait_until(condition, what, timeout=TIMEOUT):
     """Returns the first true result of `condition()`. `what` is text or a function giving it."""
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
+    while True:
+        cpu_before = time.thread_time()
+        if result := condition():
+            return result
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
-        time.sleep(0.01)
-    return result
+        pause = PAUSE_FOR_EACH_CPU_S * (time.thread_time() - cpu_before)
+        time.sleep(min(max(pause, MIN_PAUSE_S), MAX_PAUSE_S))
 
 
 def _bind(port):
@@ -80,8 +87,9 @@ class Process:
         stdin, self._stdout, self._stderr = (Path(f"{files}.{e}") for e in ("in", "out", "log"))
         stdin.write_bytes(input if isinstance(input, bytes) else (input or "").encode())
         with stdin.open() as i, self._stdout.open("w") as o, self._stderr.open("w") as e:
+            # Linux shares the CPU out by session first, so new sessions would starve the mocks.
             self._child = subprocess.Popen(
-                self.command, stdin=i, stdout=o, stderr=e, env=env, cwd=cwd, start_new_session=True
+                self.command, stdin=i, stdout=o, stderr=e, env=env, cwd=cwd, process_group=0
             )
         self.pid = self._child.pid
         self._killed = False
@@ -117,8 +125,12 @@ class Process:
 
     def wait(self, status=0, timeout=TIMEOUT):
         """Returns the exit status, which must be `status` unless that is None."""
-        wait_until(lambda: not self.running, lambda: f"the end of {self}", timeout)
+        # With a timeout, Popen.wait polls.
+        waiter = threading.Thread(target=self._child.wait, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
         actual = self._child.returncode
+        assert actual is not None, f"waited {timeout} s for the end of {self}"
         assert status in (None, actual), f"status {actual}, not {status}, from {self}"
         return actual
 

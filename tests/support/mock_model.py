@@ -214,12 +214,13 @@ class MockModel:
         server.model, server.connections = self, set()
         if self._tls:
             server.socket = self._tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(None,), daemon=True).start()
 
     def stop(self):
         """Cuts every connection and refuses new ones."""
         server, self._server = self._server, None
         if server:
+            server.socket.shutdown(socket.SHUT_RDWR)  # Wakes its thread, which does not poll.
             server.shutdown()
             server.server_close()
             for connection in list(server.connections):

@@ -3,6 +3,7 @@
 verifiers takes seconds to import, so that is done once and each request gets a forked copy."""
 
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -57,6 +58,7 @@ def answer(request):
 
 if __name__ == "__main__":
     outcomes, sys.stdout = sys.stdout, sys.stderr
+    gc.freeze()  # Or else a collection in each copy would touch every page.
     for line in sys.stdin:
         if not os.fork():
             signal.alarm(PATIENCE_SECONDS)

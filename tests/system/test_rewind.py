@@ -17,6 +17,9 @@ def any_redis(any_server, start_redis):
     return start_redis(program=any_server)
 
 
+one_kind_of_server = pytest.mark.parametrize("any_server", ["default"], indirect=True)
+
+
 def examples(groups):
     return Counter(group["example"] for group in groups)
 
@@ -148,10 +151,9 @@ def test_a_long_rewind_goes_in_slices_and_copies_no_kept_group(large_run, any_re
     assert_sound_after_refilling(run, 1)
 
 
+@one_kind_of_server
 @pytest.mark.parametrize("finisher", ["a standing broker", "a new broker", "another rewind"])
-def test_a_rewind_whose_caller_is_gone_is_finished_by_the_next(large_run, any_server, finisher):
-    if any_server:
-        pytest.skip("one kind of server is enough")
+def test_a_rewind_whose_caller_is_gone_is_finished_by_the_next(large_run, finisher):
     run = large_run
     if finisher == "a standing broker":
         broker = run.start_broker("--no-trainer", "--stay")
@@ -169,9 +171,8 @@ def test_a_rewind_whose_caller_is_gone_is_finished_by_the_next(large_run, any_se
     assert_sound_after_refilling(run, 2 if finisher == "another rewind" else 1)
 
 
-def test_a_rewind_whose_beginning_is_lost_begins_again(large_run, any_server, any_redis):
-    if any_server:
-        pytest.skip("one kind of server is enough")
+@one_kind_of_server
+def test_a_rewind_whose_beginning_is_lost_begins_again(large_run, any_redis):
     any_redis.client.save()
     with Feed(large_run.redis_url, large_run.name) as feed:
         call_script = feed._store.call_script
