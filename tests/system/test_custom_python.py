@@ -1,5 +1,6 @@
 """The `python` and `math` rewards, which run in hosts."""
 
+import gc
 import json
 import re
 import textwrap
@@ -45,6 +46,20 @@ def test_functions_share_a_host_and_run_on_its_main_thread(rollq):
     (line,) = score_rows(rollq, python_env(rollq, source, "first", "second"), [ROW])
     assert (line["reward"], line["metrics"]) == (1.25, {"level": 3, "first": 1, "second": 0.25})
     assert line["notes"] == {"why": "prompt completion", "second.why": "é" * 2048}
+
+
+@pytest.mark.parametrize("own", [None, 123])
+def test_a_loaded_host_collects_garbage_as_usual_or_as_its_code_says(rollq, own):
+    source = f"""
+        import gc
+        if {own}:
+            gc.set_threshold({own})
+
+        def reward():
+            return gc.get_threshold()[0]
+    """
+    (line,) = score_rows(rollq, python_env(rollq, source, "reward"), [ROW])
+    assert line["reward"] == (own or gc.get_threshold()[0])
 
 
 def test_a_fault_costs_only_its_own_row(rollq):
