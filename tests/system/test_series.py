@@ -228,7 +228,7 @@ def test_a_slow_round_is_awaited_and_a_stop_leaves_every_full_step(
     printer.wait_for(lambda: printer.out.count("eval/ai2-arc/reward") == 7, "every round")
     run.train(first=13, last=18)
     run.take(20)
-    broker.wait_for_log("version 19")
+    broker.wait_for_log("weights of step 19")
     run.announce(19)
     run.take(21)
     broker.stop()
