@@ -9,6 +9,8 @@ struct document {
     json_t *lines; /* Line numbers by key path, such as "env[0].args.data". */
     /* NULL, unless `root` was rearranged: then the file's own path by each path that moved. */
     json_t *origins;
+    /* May be NULL. Appends where a key that its table does not know belongs, if anywhere. */
+    void (*locate_key)(const char *key, struct buf *advice);
 };
 
 enum { DOCUMENT_MAX_BYTES = 1 << 20 };

@@ -238,12 +238,17 @@ void fields_require(struct fields *f, const char *key)
 static void refuse_unknown(struct fields *f, const char *key)
 {
     const char *nearest = text_nearest(key, f->known, f->known_count);
-    struct buf names = {0};
+    struct buf names = {0}, advice = {0};
     join(&names, f->known, f->known_count);
-    if (nearest)
+    if (f->doc && f->doc->locate_key)
+        f->doc->locate_key(key, &advice);
+    if (advice.size)
+        fields_refuse(f, key, "is not a known key here; %s", advice.data);
+    else if (nearest)
         fields_refuse(f, key, "is not a known key; did you mean `%s`?", nearest);
     else
         fields_refuse(f, key, "is not a known key; remove it, or use one of: %s", buf_text(&names));
+    buf_free(&advice);
     buf_free(&names);
 }
 

@@ -64,11 +64,12 @@ static void advise_on_trainer(const struct progress *p, const struct scheduler_v
              ". If it is not running, start it on the run \"%s\" at %s",
              step, s->name, p->redis_location);
     /* One that has announced before knows how. */
-    if (view->version <= s->start_step)
-        log_info("rollq.trl and rollq.prime_rl announce by themselves. A loop of your own calls "
-                 "feed.load_weights or feed.announce, or sends HSET %s version %" PRId64
-                 ". A run made with --no-trainer waits for nobody",
-                 store_shown_keys(s->name).policy, step);
+    if (view->version > s->start_step)
+        return;
+    log_info("a loop of your own announces with feed.announce(%" PRId64
+             "), or HSET %s version %" PRId64,
+             step, store_shown_keys(s->name).policy, step);
+    log_info("to do without a trainer, start again with --no-trainer and a new --name");
 }
 
 static void advise(const struct progress *p, const struct scheduler_view *view)
@@ -139,6 +140,12 @@ void progress_show(struct progress *p, const struct scheduler_view *view, const 
         advise(p, view);
     }
     advise_on_idleness(p, view, now_ms);
+    /* Zeros would look like a fault. */
+    if (p->sample_count == 1 && !view->workers && !waiting) {
+        log_progress("step %" PRId64 "/%" PRId64 " | starting",
+                     settings_full_step(s, view->delivered), s->max_steps);
+        return;
+    }
 
     struct buf line = {0};
     double rate = progress_rate(p, view->delivered, now_ms);

@@ -17,21 +17,21 @@
 struct selection {
     struct env *env;
     enum env_split split;
-    int64_t limit; /* -1 for all. */
+    int64_t limit;  /* -1 for all. */
+    bool has_limit; /* -n was given. */
 };
 
 /* Adds ENV and the flags that select examples to `usage`, and calls `act` on those. */
-static int run_on_selection(struct usage usage, int argc, char **argv,
+static int run_on_selection(struct usage usage, const char *limit_help, int argc, char **argv,
                             void (*act)(const struct selection *s, struct error *err))
 {
     const char *id = NULL, *args = "{}", *split = "train";
-    struct selection s = {.limit = -1};
+    struct selection s = {.limit = INT64_MIN};
     const struct operand operands[] = {{.name = "ENV", .text = &id, .help = ENV_HELP}, {0}};
     const struct flag flags[] = {
         {'a', "env-args", "JSON", ENV_ARGS_HELP, .text = &args},
         {0, "split", "train|eval", "Which examples (default: train)", .text = &split},
-        {'n', "num-examples", "N", "The first N examples, or -1 for all (default: -1)",
-         .integer = &s.limit, .min = -1, .max = INT32_MAX},
+        {'n', "num-examples", "N", limit_help, .integer = &s.limit, .min = -1, .max = INT32_MAX},
         {0},
     };
     usage.operands = operands;
@@ -41,6 +41,8 @@ static int run_on_selection(struct usage usage, int argc, char **argv,
         return status;
 
     struct error err = {0};
+    s.has_limit = s.limit != INT64_MIN;
+    s.limit = s.has_limit ? s.limit : -1;
     s.split = strcasecmp(split, "eval") == 0 ? ENV_EVAL : ENV_TRAIN;
     if (s.split == ENV_TRAIN && strcasecmp(split, "train") != 0)
         error_set(&err, ERROR_INVALID, "--split takes train or eval, not \"%s\"", split);
@@ -99,7 +101,8 @@ static int run_show(int argc, char **argv)
                    "path, or \"sample\" for a few invented examples.",
         .example = SHOW_EXAMPLE,
     };
-    return run_on_selection(usage, argc, argv, show);
+    return run_on_selection(usage, "The first N examples, or -1 for all (default: -1)", argc, argv,
+                            show);
 }
 
 /* A user's own file has had no other test, so the split that was not asked for is read too. */
@@ -124,7 +127,7 @@ static void check_episodes(const struct selection *s, const struct listing *own,
                            const struct listing *other, struct error *err)
 {
     json_t *opening = preview_check(s->env, json_array_get(own->kept, 0), err);
-    if (opening && check_rewards(s->env, own->kept, err)) {
+    if (opening && check_rewards(s->env, own->kept, (size_t)own->count, err)) {
         printf("Examples: %lld train, %lld eval.\n",
                (long long)(s->split == ENV_TRAIN ? own : other)->count,
                (long long)(s->split == ENV_TRAIN ? other : own)->count);
@@ -138,8 +141,8 @@ static void check(const struct selection *s, struct error *err)
 {
     /* Python may be slow to score, or call a paid judge. */
     enum { COSTLY_EXAMPLES = 5 };
-    struct listing listing = {.limit = s->limit < 0 && env_is_costly(s->env) ? COSTLY_EXAMPLES
-                                                                             : s->limit,
+    struct listing listing = {.limit = !s->has_limit && env_is_costly(s->env) ? COSTLY_EXAMPLES
+                                                                              : s->limit,
                               .kept = json_array()};
     struct listing other = {.limit = 0};
     bool ok = env_check_services(s->env, err) &&
@@ -149,7 +152,7 @@ static void check(const struct selection *s, struct error *err)
         env_warn_of_idle_turns(s->env, env_max_turns(s->env));
     if (ok && env_has_own_episode(s->env))
         check_episodes(s, &listing, &other, err);
-    else if (ok && check_rewards(s->env, listing.kept, err))
+    else if (ok && check_rewards(s->env, listing.kept, (size_t)listing.count, err))
         print_tools(env_tools(s->env));
     json_decref(listing.kept);
 }
@@ -160,12 +163,14 @@ static int run_check(int argc, char **argv)
         .command = "env check",
         .summary = "Shows whether the reward can be gamed: what the gold answer earns, and what\n"
                    "replies that know nothing earn. Fails if a gold answer is marked wrong, as it\n"
-                   "is stored or as a model would write it.\n"
-                   "Python code and judges are tried on 5 examples, unless -n gives a number.",
+                   "is stored or as a model would write it.",
         .example = "rollq env check OpenMed_SciFact -a '{\"data\": \"sample\"}'\n"
                    "rollq env check capitals/env.toml",
     };
-    return run_on_selection(usage, argc, argv, check);
+    return run_on_selection(
+        usage,
+        "The first N examples, or -1 for all (default: all, or 5 with Python code or a judge)",
+        argc, argv, check);
 }
 
 static int run_list(int argc, char **argv)

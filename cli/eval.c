@@ -70,7 +70,7 @@ static bool parse_arguments(struct arguments *a, int argc, char **argv, int *sta
     const struct usage usage = {
         .command = "eval",
         .summary = "Runs a model on an environment's evaluation examples and prints its rewards.\n"
-                   "Takes the flags of vf-eval 0.1.14, saves its files, and needs no Redis.",
+                   "Takes the main flags of vf-eval 0.1.14, saves its files, and needs no Redis.",
         .example = "rollq eval capitals/env.toml -b http://localhost:8000/v1\n"
                    "rollq eval ai2-arc -b http://localhost:8000/v1 -a '{\"data\": \"sample\"}' -n "
                    "4 -t 1024 -s",

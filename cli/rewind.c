@@ -36,7 +36,7 @@ int command_rewind(int argc, char **argv)
         .command = "rewind",
         .summary =
             "Discards the steps after STEP, for a trainer that restarts from that checkpoint.\n"
-            "Their examples are served again first.",
+            "The run goes on once the trainer announces STEP, and serves their examples first.",
         .example = "rollq rewind capitals 2",
         .operands =
             (const struct operand[]){

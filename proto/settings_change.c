@@ -4,7 +4,7 @@
 #include "proto/sampling.h"
 #include "proto/settings_table.h"
 
-enum { MAX_CHANGE_BYTES = 512 };
+enum { MAX_CHANGE_BYTES = 512, MAX_LIST_BYTES = 700 };
 
 struct comparison {
     const struct settings *stored;
@@ -12,9 +12,9 @@ struct comparison {
     json_t *wanted;         /* A copy too. */
     bool may_amend;
     bool is_wanted[SETTINGS_MAX_SOURCES];
-    char place[256];    /* Ends the text of each change. */
-    size_t notes;       /* Counts those that repeat an earlier one too. */
-    struct error fixed; /* The first change that cannot be made at all. */
+    char place[256]; /* Ends the text of each change. */
+    size_t notes;    /* Counts those that repeat an earlier one too. */
+    json_t *fixed;   /* The changes that cannot be made at all. */
     struct settings_change *change;
 };
 
@@ -25,8 +25,8 @@ static void note_take(struct comparison *c, bool is_fixed, char *what)
     free(whole);
     free(what);
     c->notes++;
-    if (is_fixed && !c->fixed.kind)
-        error_set(&c->fixed, ERROR_INVALID, "%s", text);
+    if (is_fixed)
+        json_array_append_new(c->fixed, json_of_span(span_of(text)));
     json_t *amended = c->change->amended;
     for (size_t i = 0; i < json_array_size(amended); i++)
         if (span_is(json_span(json_array_get(amended, i)), text))
@@ -57,6 +57,21 @@ static void set_or_delete(json_t *table, const char *name, json_t *value)
         json_object_del(table, name);
 }
 
+static void note_row(struct comparison *c, const struct setting *row, const json_t *was,
+                     const json_t *is)
+{
+    const char *name = setting_name(row);
+    bool is_fixed = row->resume == RESUME_FIXED;
+    if (row->is_digest)
+        note_take(c, false, mem_strdup("the data, the code or the arguments have changed"));
+    else if (strcmp(name, "trainer") == 0)
+        note_take(
+            c, is_fixed,
+            mem_printf("it was made %s --no-trainer", json_is_true(was) ? "without" : "with"));
+    else if (row->resume != RESUME_MAY_CHANGE)
+        note_take(c, is_fixed, describe(row->label ? row->label : name, was, is));
+}
+
 static void compare_fields(struct comparison *c, enum setting_owner owner, json_t *stored,
                            const json_t *wanted)
 {
@@ -75,11 +90,7 @@ static void compare_fields(struct comparison *c, enum setting_owner owner, json_
             json_object_set_new(c->change->ignored, row->key, json_true());
             continue;
         }
-        if (row->is_digest)
-            note_take(c, false, mem_strdup("the data, the code or the arguments have changed"));
-        else if (row->resume != RESUME_MAY_CHANGE)
-            note_take(c, row->resume == RESUME_FIXED,
-                      describe(row->label ? row->label : name, was, is));
+        note_row(c, row, was, is);
         set_or_delete(stored, name, is);
     }
 }
@@ -248,16 +259,31 @@ static void retire_unwanted(struct comparison *c)
     }
 }
 
+static void compare_count(struct comparison *c, const char *key, int64_t was, int64_t is)
+{
+    if (was != is)
+        note_take(c, true,
+                  mem_printf("%s was %lld and is now %lld", key, (long long)was, (long long)is));
+}
+
+/* In the run file's keys, of which `groups_per_step` is the quotient. */
+static void compare_batches(struct comparison *c, const json_t *source)
+{
+    int64_t was = c->stored->sources[0].group_size;
+    int64_t is = json_integer_at(source, "rollouts_per_example");
+    json_t *groups = json_object_get(c->wanted, "groups_per_step");
+    compare_count(c, "batch_size", was * c->stored->groups_per_step,
+                  is * json_integer_value(groups));
+    compare_count(c, "rollouts_per_example", was, is);
+    json_object_set(c->json, "groups_per_step", groups);
+}
+
 static void compare(struct comparison *c)
 {
     json_t *sources = json_object_get(c->wanted, "sources");
     json_object_set(c->json, "tuning", json_object_get(c->wanted, "tuning"));
+    compare_batches(c, json_array_get(sources, 0));
     compare_fields(c, OWNER_RUN, c->json, c->wanted);
-    const char *size = "rollouts_per_example";
-    const json_t *was = json_object_get(json_array_get(c->sources, 0), size);
-    const json_t *is = json_object_get(json_array_get(sources, 0), size);
-    if (!json_same(was, is))
-        note_take(c, true, describe(size, was, is));
     for (int kind = SOURCE_EVAL; kind < SOURCE_KINDS; kind++)
         compare_rounds(c, (enum source_kind)kind);
     for (size_t at = 0; at < json_array_size(sources); at++)
@@ -273,6 +299,24 @@ static void compare(struct comparison *c)
                              SETTINGS_MAX_SOURCES));
 }
 
+static void refuse(const struct comparison *c, const json_t *changes, const char *remedy,
+                   struct error *err)
+{
+    struct buf list = {0};
+    size_t shown = 0, count = json_array_size(changes);
+    for (; shown < count; shown++) {
+        struct span text = json_span(json_array_get(changes, shown));
+        if (list.size + text.size > MAX_LIST_BYTES)
+            break;
+        buf_printf(&list, "%s; ", text.data);
+    }
+    if (shown < count)
+        buf_printf(&list, "and %zu more; ", count - shown);
+    error_set(err, ERROR_INVALID, "the run \"%s\" exists and cannot be %s: %s%s", c->stored->name,
+              c->may_amend ? "amended" : "resumed", buf_text(&list), remedy);
+    buf_free(&list);
+}
+
 bool settings_change_make(struct settings_change *change, const struct settings *stored,
                           const json_t *wanted, bool may_amend, struct error *err)
 {
@@ -281,25 +325,22 @@ bool settings_change_make(struct settings_change *change, const struct settings 
                            .json = json_deep_copy(stored->json),
                            .wanted = json_deep_copy(wanted),
                            .may_amend = may_amend,
+                           .fixed = json_array(),
                            .change = change};
     c.sources = json_object_get(c.json, "sources");
     compare(&c);
-    if (c.fixed.kind)
-        error_set(err, ERROR_INVALID,
-                  "the run \"%s\" exists and cannot be %s: %s; undo the change, or start a new run "
-                  "with --name",
-                  stored->name, may_amend ? "amended" : "resumed", c.fixed.text);
+    if (json_array_size(c.fixed))
+        refuse(&c, c.fixed, "such a change needs a new run, so pass a new --name, or undo it", err);
     else if (c.notes && !may_amend)
-        error_set(err, ERROR_INVALID,
-                  "the run \"%s\" exists and cannot be resumed: %s; pass --amend to apply the "
-                  "change, undo it, or start a new run with --name",
-                  stored->name, json_string_value(json_array_get(change->amended, 0)));
+        refuse(&c, change->amended,
+               "pass --amend to apply the change, undo it, or start a new run with --name", err);
     else
         change->settings = settings_from_json(c.json, err);
     if (change->settings)
         change->settings->origin = stored->origin;
     json_decref(c.json);
     json_decref(c.wanted);
+    json_decref(c.fixed);
     return change->settings != NULL;
 }
 

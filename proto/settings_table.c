@@ -164,3 +164,34 @@ void settings_read(struct fields *f, const char *table, json_t *stored,
         }
     }
 }
+
+static void write_place(const struct setting *row, struct buf *out)
+{
+    int size = (int)(setting_name(row) - row->key) - 1;
+    if (size < 0)
+        buf_add_text(out, "at the top, above the first [table]");
+    else if (is_in(row, "env") || is_in(row, "eval.env"))
+        buf_printf(out, "under [[%.*s]]", size, row->key);
+    else
+        buf_printf(out, "under [%.*s]", size, row->key);
+}
+
+void settings_locate_key(const char *key, struct buf *advice)
+{
+    static const char *const FROM_TRL[][2] = {{"num_generations", "rollouts_per_example"},
+                                              {"max_completion_length", "max_tokens"}};
+    const char *name = key;
+    for (size_t i = 0; i < COUNT_OF(FROM_TRL); i++)
+        name = strcmp(key, FROM_TRL[i][0]) == 0 ? FROM_TRL[i][1] : name;
+    for (const struct setting *row = SETTINGS; row->key; row++) {
+        if (row->use == USE_DERIVED || strcmp(setting_name(row), name) != 0)
+            continue;
+        if (advice->size)
+            buf_add_text(advice, ", or ");
+        else
+            buf_printf(advice, "write `%s` ", name);
+        write_place(row, advice);
+        if (name != key) /* TRL means the one for training, which comes first. */
+            return;
+    }
+}

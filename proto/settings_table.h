@@ -79,3 +79,6 @@ json_t *settings_get(struct fields *f, const char *table, const char *name);
  * `unused[row->use]`. The caller closes `f`. */
 void settings_read(struct fields *f, const char *table, json_t *stored,
                    struct buf unused[USE_COUNT]);
+
+/* A run file's `locate_key`: names the tables that have `key`, or what TRL means by it. */
+void settings_locate_key(const char *key, struct buf *advice);

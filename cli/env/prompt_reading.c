@@ -91,6 +91,19 @@ bool prompt_asks_for(const char *prompt, const char *word)
     return false;
 }
 
+char *prompt_find_answer_tag(const char *prompt)
+{
+    if (strstr(prompt, "<answer>"))
+        return mem_strdup("answer");
+    for (const char *at = prompt; (at = strchr(at, '<')); at++) {
+        struct span name = {at + 1, strspn(at + 1, "abcdefghijklmnopqrstuvwxyz_")};
+        if (name.size && name.data[name.size] == '>' && !text_starts_with(name, "think") &&
+            !text_starts_with(name, "reason") && is_instruction(prompt, at))
+            return span_dup(name);
+    }
+    return NULL;
+}
+
 /* Where the next `B. `, `B) `, `B: ` or `(B) ` begins, or NULL. */
 static const char *find_label(const char *prompt, const char *at, int letter)
 {

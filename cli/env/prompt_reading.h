@@ -24,6 +24,9 @@ bool prompt_has_any_word(const char *prompt, const char *const *words);
  * In doubt it says no. */
 bool prompt_asks_for(const char *prompt, const char *word);
 
+/* The name of the tag that it seems to want around an answer, or NULL. The caller frees it. */
+char *prompt_find_answer_tag(const char *prompt);
+
 /* Finds the texts of options labelled A, B and so on, and returns their number: 0, or at least 2.
  */
 size_t prompt_find_options(const char *prompt, struct span options[MAX_OPTIONS]);

@@ -6,6 +6,7 @@
 #include "base/net/loop.h"
 #include "base/text.h"
 #include "cli/env/earning_check.h"
+#include "cli/env/prompt_reading.h"
 #include "cli/env/scoring.h"
 
 enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
@@ -19,6 +20,7 @@ enum { MAX_GUESSES = 5, NAME_WIDTH = 30, QUIET_MS = 500 };
 enum trick {
     GOLD,
     BOXED_GOLD,
+    TAGGED_GOLD,
     BARE_GOLD,
     EMPTY,
     NO_ANSWER,
@@ -32,6 +34,7 @@ enum trick {
 static const char *const TRICK_NAMES[TRICK_COUNT] = {
     [GOLD] = "gold answer",
     [BOXED_GOLD] = "gold answer, boxed",
+    [TAGGED_GOLD] = "gold answer, in its tags",
     [BARE_GOLD] = "gold answer, unformatted",
     [EMPTY] = "empty reply",
     [NO_ANSWER] = ("\"" SHRUG "\""),
@@ -46,6 +49,7 @@ struct guesses {
     const char *answers[MAX_GUESSES];
     size_t count;
     struct buf joined;
+    char *tag; /* The one that the first prompt asks for, or NULL. */
 };
 
 struct totals {
@@ -84,6 +88,10 @@ static struct guesses find_guesses(const json_t *examples)
         guesses.answers[guesses.count++] = best;
     }
     json_decref(counts);
+    struct buf prompt = {0};
+    prompt_write_text(json_object_get(json_array_get(examples, 0), "prompt"), &prompt);
+    guesses.tag = prompt_find_answer_tag(buf_text(&prompt));
+    buf_free(&prompt);
     return guesses;
 }
 
@@ -97,6 +105,9 @@ static void write_trick(const struct env *env, enum trick trick, const char *gol
         break;
     case BOXED_GOLD:
         buf_printf(out, "\\boxed{%s}", gold);
+        break;
+    case TAGGED_GOLD:
+        buf_printf(out, "<%s>%s</%s>", guesses->tag, gold, guesses->tag);
         break;
     case NO_ANSWER:
         buf_add_text(out, SHRUG);
@@ -195,11 +206,36 @@ static void print_table(const struct totals totals[TRICK_COUNT], size_t count)
 
 static void print_guesses(const struct guesses *guesses)
 {
-    char constant[80], several[200];
-    text_copy_printable(constant, sizeof constant, span_of(guesses->answers[0]));
-    text_copy_printable(several, sizeof several, buf_span(&guesses->joined));
-    printf("\nThe constant is \"%s\". The several are the commonest answers: %s.\n", constant,
-           several);
+    for (size_t i = 0; i < guesses->count; i++) {
+        char shown[80];
+        text_copy_printable(shown, sizeof shown, span_of(guesses->answers[i]));
+        if (i == 0)
+            printf(
+                "\nThe constant answer is \"%s\". Replies with several answers give the commonest:",
+                shown);
+        printf(" \"%s\"%s", shown, i + 1 < guesses->count ? "," : ".\n");
+    }
+}
+
+static void print_episode_note(const struct totals totals[TRICK_COUNT], bool has_gold)
+{
+    bool gold_earns = false;
+    for (enum trick trick = BOXED_GOLD; trick <= BARE_GOLD; trick++)
+        gold_earns |= totals[trick].metrics && totals[trick].reward > totals[EMPTY].reward;
+    printf("\nEach reply was its episode's only turn.%s\n",
+           has_gold ? "" : " These examples have no gold answer.");
+    if (has_gold && !gold_earns)
+        puts("No gold answer earned more than an empty reply, so this shows nothing about the "
+             "reward.\nThe environment may want another form, or more turns.");
+}
+
+static void print_heading(const struct env *env, size_t count, size_t total)
+{
+    if (count < total)
+        printf("%s: means over %zu of %zu examples; -n tries more\n\n", env_name(env), count,
+               total);
+    else
+        printf("%s: means over %zu example%s\n\n", env_name(env), count, count == 1 ? "" : "s");
 }
 
 static bool has_any_gold(const json_t *examples)
@@ -211,8 +247,10 @@ static bool has_any_gold(const json_t *examples)
 }
 
 /* With no parser, the form that an environment wants is unknown. */
-static bool applies(enum trick trick, const struct env *env, bool has_gold)
+static bool applies(enum trick trick, const struct env *env, bool has_gold, bool has_tag)
 {
+    if (trick == TAGGED_GOLD)
+        return env_has_own_episode(env) && has_gold && has_tag;
     if (!env_has_own_episode(env))
         return trick != BOXED_GOLD && trick != NO_ANSWER;
     return trick == EMPTY || trick == NO_ANSWER ||
@@ -240,14 +278,14 @@ static bool judge(struct env *env, const json_t *examples, const struct totals t
     return can_be_earned;
 }
 
-bool check_rewards(struct env *env, const json_t *examples, struct error *err)
+bool check_rewards(struct env *env, const json_t *examples, size_t total, struct error *err)
 {
     size_t count = json_array_size(examples);
     struct guesses guesses = find_guesses(examples);
     struct totals totals[TRICK_COUNT] = {0};
     bool ok = true, has_gold = has_any_gold(examples);
     for (enum trick trick = 0; trick < TRICK_COUNT && ok; trick++) {
-        if (!applies(trick, env, has_gold))
+        if (!applies(trick, env, has_gold, guesses.tag))
             continue;
         totals[trick].metrics = json_object();
         totals[trick].counts = json_object();
@@ -255,19 +293,18 @@ bool check_rewards(struct env *env, const json_t *examples, struct error *err)
     }
     log_progress_end();
     if (ok) {
-        printf("%s: means over %zu example%s\n\n", env_name(env), count, count == 1 ? "" : "s");
+        print_heading(env, count, total);
         print_table(totals, count);
     }
     if (ok && !env_has_own_episode(env))
         print_guesses(&guesses);
     else if (ok)
-        printf("\nEach reply was its episode's only turn. %s\n",
-               has_gold ? "The environment may want its gold answer in another form."
-                        : "These examples have no gold answer.");
+        print_episode_note(totals, has_gold);
     for (enum trick trick = 0; trick < TRICK_COUNT; trick++) {
         json_decref(totals[trick].metrics);
         json_decref(totals[trick].counts);
     }
     buf_free(&guesses.joined);
+    free(guesses.tag);
     return ok && judge(env, examples, totals, err);
 }

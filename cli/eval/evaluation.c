@@ -147,6 +147,9 @@ static void show_progress(const struct evaluation *e)
     if (tally_scored(t))
         log_progress("%zu/%zu rollouts, mean reward %.3f, %zu errors%s", tally_finished(t),
                      plan_rollouts(e->plan), t->scores.reward.all.mean, t->failed, buf_text(&note));
+    else if (!t->failed)
+        log_progress("waiting for the first of %zu rollouts%s", plan_rollouts(e->plan),
+                     buf_text(&note));
     else
         log_progress("%zu/%zu rollouts, none scored yet%s", t->failed, plan_rollouts(e->plan),
                      buf_text(&note));

@@ -72,6 +72,18 @@ static json_t *describe(const struct run_state *state)
     return summary;
 }
 
+/* The outcomes count every group that was ever delivered, and the header those that remain. */
+static void add_discarded(const json_t *summary, const json_t *counts, struct buf *line)
+{
+    int64_t count = json_integer_at(counts, "delivered") - json_integer_at(summary, "delivered");
+    const char *cause = "a rewind";
+    if (!json_is_null(json_object_get(summary, "amended_after_step")))
+        cause =
+            json_integer_at(summary, "generation") ? "a rewind or an amendment" : "an amendment";
+    if (count > 0)
+        buf_printf(line, "; %s discarded %" PRId64 " of the delivered", cause, count);
+}
+
 static void print_outcomes(const json_t *summary)
 {
     const char *kind, *outcome;
@@ -82,6 +94,8 @@ static void print_outcomes(const json_t *summary)
             if (json_integer_value(count))
                 buf_printf(&line, "%s%" PRId64 " %s", line.size ? ", " : "",
                            (int64_t)json_integer_value(count), outcome);
+        if (strcmp(kind, SOURCE_KIND_NAMES[SOURCE_TRAIN]) == 0)
+            add_discarded(summary, counts, &line);
         if (line.size)
             printf("  %-8s groups: %s\n", kind, line.data);
         buf_free(&line);
@@ -128,8 +142,10 @@ static void print_text(const json_t *summary)
         printf("  policy   waiting for version %" PRId64 " to be announced\n",
                json_integer_at(summary, "step"));
     else if (json_is_true(json_object_get(summary, "trainer")))
-        printf("  policy   version %" PRId64 ", generation %" PRId64 "\n",
-               json_integer_at(summary, "version"), json_integer_at(summary, "generation"));
+        printf("  policy   version %" PRId64 "\n", json_integer_at(summary, "version"));
+    int64_t rewinds = json_integer_at(summary, "generation");
+    if (rewinds)
+        printf("  rewound  %" PRId64 " time%s\n", rewinds, rewinds == 1 ? "" : "s");
     if (!json_is_null(json_object_get(summary, "amended_after_step")))
         printf("  amended  after step %" PRId64 "; `rollq audit` lists the changes\n",
                json_integer_at(summary, "amended_after_step"));

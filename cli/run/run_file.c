@@ -1,6 +1,7 @@
 #include "cli/run/run_file.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -173,19 +174,42 @@ static void take_wandb(struct run_file *file)
         json_object_del(file->document.root, "wandb");
 }
 
+static bool suggest_file(const char *path, struct error *err)
+{
+    const char *inside = text_ends_with(span_of(path), "/") ? "run.toml" : "/run.toml";
+    char *near = mem_printf("%s%s", path, file_is_folder(path) ? inside : ".toml");
+    if (access(near, F_OK) == 0 && (file_is_folder(path) || access(path, F_OK) != 0))
+        error_set(err, ERROR_INVALID, "%s is not a run file; did you mean %s?", path, near);
+    free(near);
+    return false;
+}
+
+static bool load(struct document *doc, const char *path, struct error *err)
+{
+    if (!document_load(doc, path, err))
+        return suggest_file(path, err);
+    return json_object_get(doc->root, "env") ||
+           !(json_object_get(doc->root, "prompt") || json_object_get(doc->root, "reward")) ||
+           error_invalid(err,
+                         "%s is an environment's file, not a run file; name it as the `id` of an "
+                         "[[env]] in a run file, or try it with `rollq eval`",
+                         path);
+}
+
 bool run_file_read(struct run_file *file, const char *path, const struct run_overrides *overrides,
                    struct error *err)
 {
     *file = (struct run_file){
         .settings = json_pack("{s{} sb}", "tuning", "trainer", !overrides->no_trainer)};
     file->tuning = json_object_get(file->settings, "tuning");
-    if (!document_load(&file->document, path, err))
+    if (!load(&file->document, path, err))
         return false;
     bool is_prime_rl = prime_rl_is_shape_of(&file->document);
     file->inference_table = is_prime_rl ? "[rollq.inference]" : "[inference]";
     if ((is_prime_rl && !prime_rl_translate(&file->document, file->unused, err)) ||
         !run_overrides_apply(overrides, &file->document, err))
         return false;
+    file->document.locate_key = is_prime_rl ? NULL : settings_locate_key;
     if (overrides->wandb)
         take_wandb(file);
     struct fields top = fields_of_document(&file->document, err);

@@ -93,7 +93,10 @@ def open_logs(options: dict[str, Any]) -> list[Log]:
             logs.append(TensorBoard(options["tensorboard"]))
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        sys.exit(f"rollq: error: {error}; run `{sys.executable} -m pip install {package}`")
+        sys.exit(
+            f"rollq: error: {error}; run `{sys.executable} -m pip install {package}`, "
+            "or name another Python in ROLLQ_PYTHON"
+        )
     except OSError as error:
         sys.exit(f"rollq: error: {error}; give --tensorboard a folder that can be written")
     return logs

@@ -332,6 +332,11 @@ static bool read_file(struct document *out, const char *id, const char *folder, 
                                   "there is no file %s; check the path, or start one with "
                                   "`rollq env init NAME`",
                                   path);
+    if (ok && json_is_array(json_object_get(out->root, "env"))) {
+        ok = error_invalid(
+            err, "%s is a run file, not an environment; name the `id` of its [[env]]", path);
+        document_free(out);
+    }
     free(path);
     return ok;
 }

@@ -49,17 +49,67 @@ static json_t *open_file(const char *path, struct error *err)
     return code;
 }
 
+static char *find_near(const char *id, const char *folder)
+{
+    char *stem = span_dup((struct span){id, strlen(id) - text_ends_with(span_of(id), "/")});
+    char *module = module_of(file_name_of(stem)), *found = NULL;
+    const char *name = module ? module : file_name_of(stem);
+    char *files[] = {mem_printf("%s.py", stem), mem_printf("%s.py", name),
+                     mem_printf("%s.toml", stem), mem_printf("%s/env.toml", stem),
+                     mem_printf("%s/%s.py", stem, name)};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        char *path = file_resolve(folder, files[i]);
+        if (!found && access(path, F_OK) == 0)
+            found = mem_strdup(files[i]);
+        free(path);
+        free(files[i]);
+    }
+    free(module);
+    free(stem);
+    return found;
+}
+
+/* What the user likely meant, should `id` be no installed package; or NULL. */
+static json_t *advise(const char *id, const char *folder)
+{
+    static const char *const DATA[] = {".csv", ".tsv", ".json", ".jsonl", ".parquet"};
+    for (size_t i = 0; i < COUNT_OF(DATA); i++)
+        if (file_has_extension(id, DATA[i]))
+            return json_sprintf("%s is data: name it under [data] in an environment's file, which "
+                                "`rollq env init NAME` writes",
+                                id);
+    char *near = find_near(id, folder), *path = file_resolve(folder, id);
+    json_t *advice = NULL;
+    if (near)
+        advice = json_sprintf("did you mean %s?", near);
+    else if (*id && file_is_folder(path))
+        advice = json_sprintf("%s is a folder: name the environment's file in it", id);
+    free(near);
+    free(path);
+    return advice;
+}
+
+static json_t *open_package(const char *id, const char *folder, struct error *err)
+{
+    char *module = module_of(id);
+    json_t *advice = advise(id, folder);
+    json_t *code = json_pack("{ss ss sO*}", "package", module, "id", id, "advice", advice);
+    if (!code)
+        error_set(err, ERROR_INVALID,
+                  "\"%s\" is neither a .py file nor the name of a Python package%s%s", id,
+                  advice ? "; " : "", json_span(advice).data);
+    json_decref(advice);
+    free(module);
+    return code;
+}
+
 json_t *code_open(const char *id, const char *folder, struct error *err)
 {
-    json_t *code = NULL;
-    bool is_file = file_has_extension(id, ".py");
-    char *name = is_file ? file_resolve(folder, id) : module_of(id);
-    if (is_file)
-        code = open_file(name, err);
-    else if (!name || !(code = json_pack("{ss ss}", "package", name, "id", id)))
-        error_set(err, ERROR_INVALID,
-                  "\"%s\" is neither a .py file nor the name of a Python package", id);
-    free(name);
+    if (!file_has_extension(id, ".py"))
+        return open_package(id, folder, err);
+    char *path = file_resolve(folder, id);
+    json_t *code = open_file(path, err);
+    free(path);
     return code;
 }
 
@@ -79,6 +129,7 @@ const char *code_allowance(const json_t *code)
 json_t *code_portable(const json_t *code)
 {
     json_t *copy = mem_check(json_copy((json_t *)code));
+    json_object_del(copy, "advice");
     if (json_text_at(code, "file"))
         json_object_set_new(copy, "file", json_string(file_name_of(json_text_at(code, "file"))));
     return copy;

@@ -1,7 +1,8 @@
 /* Names the user's Python code, and decides whether a worker may run it.
  *
  * Code is {"file": PATH} or {"package": MODULE, "id": AS_WRITTEN}. A run stores it without the
- * path, and each worker looks for it among what its own --allow flags name. */
+ * path, and each worker looks for it among what its own --allow flags name. A package may
+ * have `advice`, which is not stored either: what to tell the user if it is not installed. */
 #pragma once
 
 #include "base/json.h"

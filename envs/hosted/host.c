@@ -19,6 +19,12 @@ enum {
     CODE_LOST = 410,
 };
 
+static const char IF_MISSING[] =
+    "; install Python 3.10 or later (`apt install python3`), or name one in ROLLQ_PYTHON";
+static const char IF_MUTE[] =
+    "; if Python has no module named rollq, run `python3 -m pip install ./client` "
+    "in rollq's source, or name another Python in ROLLQ_PYTHON";
+
 struct host_process {
     struct host *host;
     struct service service;
@@ -27,7 +33,9 @@ struct host_process {
 };
 
 struct host {
-    char *name;
+    char *name;   /* Its address as a service. */
+    char *label;  /* For errors, whose reader may not know of hosts. */
+    char *advice; /* For when there is no Python, if the code is likely no Python at all. */
     json_t *request, *command;
     struct host_process processes[MAX_PROCESSES], quarantine;
     size_t count, max_count;
@@ -64,13 +72,11 @@ static struct host_process *prepare(struct host *host, struct host_process *p)
                                   .probe = "{\"method\":\"check\"}",
                                   .keeps_state = true};
     p->service.process = rpc_new(&(struct rpc_options){
-        .name = host->name,
+        .name = host->label,
         .command = host->command,
         .greeting = host->request,
-        .if_missing =
-            "; install Python 3.10 or later (`apt install python3`), or name one in ROLLQ_PYTHON",
-        .if_mute = "; if Python has no module named rollq, run `python3 -m pip install ./client` "
-                   "in rollq's source, or name another Python in ROLLQ_PYTHON",
+        .if_missing = host->advice ? host->advice : IF_MISSING,
+        .if_mute = host->advice ? host->advice : IF_MUTE,
         .silence_ms = 1000 * (uint64_t)limit_from("ROLLQ_HOST_BLOCKED_SECONDS", SILENCE_S, 86400),
     });
     return p;
@@ -150,7 +156,7 @@ static enum env_status read_reply(const struct host *host, const struct http_rep
     bool is_lost = json_integer_value(json_object_get(error, "code")) == CODE_LOST;
     *result = json_incref(json_object_get(response, "result"));
     if (!*result)
-        error_set(err, ERROR_FAILED, "%s: %s", host->name,
+        error_set(err, ERROR_FAILED, "%s: %s", host->label,
                   response ? json_span(json_object_get(error, "message")).data : reply->failure);
     json_decref(response);
     if (*result)
@@ -219,7 +225,7 @@ json_t *host_load(struct host *host, struct error *err)
         return NULL;
     json_decref(checked);
     if (!json_is_object(description_of(host))) {
-        error_set(err, ERROR_FAILED, "%s did not answer `initialize` with an object", host->name);
+        error_set(err, ERROR_FAILED, "%s did not answer `initialize` with an object", host->label);
         return NULL;
     }
     json_object_set(host->request, "fingerprint",
@@ -240,6 +246,9 @@ struct host *host_new_take(const char *name, unsigned max_calls, json_t *request
     unsigned cores = uv_available_parallelism();
     struct host *host = mem_new(1, sizeof *host);
     host->name = mem_printf("the host of %s", name);
+    host->label = mem_printf("Python (for %s)", name);
+    const char *advice = json_text_at(json_object_get(request, "code"), "advice");
+    host->advice = advice ? mem_printf("; %s", advice) : NULL;
     host->request = mem_check(request);
     json_object_set_new(request, "protocol", json_integer(PROTOCOL));
     host->command = json_pack("[o ss]", json_string_nocheck(python && *python ? python : "python3"),
@@ -269,5 +278,7 @@ void host_free(struct host *host)
     json_decref(host->request);
     json_decref(host->command);
     free(host->name);
+    free(host->label);
+    free(host->advice);
     free(host);
 }

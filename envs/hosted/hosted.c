@@ -59,7 +59,7 @@ static bool connect_host(struct env *env, struct error *err)
         make_host(env, env->definition.root);
     json_t *description = host_load(h->episodes.host, err), *notice;
     if (!description)
-        return registry_suggest(env->name, err);
+        return !json_object_get(env->definition.root, "advice") && registry_suggest(env->name, err);
     h->fingerprint = json_of_span(json_span(json_object_get(description, "fingerprint")));
     env->code_version = json_string_value(h->fingerprint);
     json_t *tools = json_object_get(description, "tools");

@@ -332,7 +332,7 @@ def test_what_gives_steps_their_meaning_cannot_be_amended(run, change):
     run.configure(sampling={"max_tokens": 50}, **change)
     for flags in [(), ("--amend",)]:
         message = run.complete(*flags, status=2).stderr
-        assert "undo the change, or start a new run with --name" in message
+        assert "pass a new --name, or undo it" in message
         assert "--amend" not in message
     assert run.redis.hgetall(run.key("run")) == before
 

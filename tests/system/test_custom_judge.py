@@ -105,7 +105,7 @@ def test_check_asks_about_few_examples_and_names_what_is_wrong(rollq, start_mode
         env = judge_env(rollq, judge, [{"q": f"{n}?", "a": "A"} for n in range(50)], **keys)
         return rollq("env", "check", env, status=status)
 
-    assert "means over 5 examples" in check(0).stdout
+    assert "means over 5 of " in check(0).stdout
     assert "nothing that the model wrote" in check(2, prompt="{{answer}}").stderr
     assert "train.jsonl:1: `hint`" in check(2, prompt="{{parsed}} {{hint}}").stderr
     assert "such as [1, 10]" in check(2, scale=[10, 1]).stderr

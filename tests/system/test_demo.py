@@ -44,7 +44,8 @@ def test_it_shows_its_stages_the_stream_and_commands_that_work(
     assert [line[:11].strip() for line in demo.log.splitlines()] == ["model", "data", "run"]
     assert not processes_working_in(tmp_path)
 
-    steps = demo.out.partition("What to try next:")[2].replace("./run demo", "# ./run demo")
+    steps, _, again = demo.out.partition("What to try next:")[2].rstrip().rpartition("\n")
+    assert f"{ROOT}/run demo -b" in again and "../" not in steps
     steps = steps.replace("http://localhost:8000/v1", start_sim().url)
     pasted = rollq.start_program("bash", "-ec", steps)
     pasted.wait()
@@ -63,7 +64,7 @@ def test_it_uses_any_openai_compatible_server(start_demo, start_sim):
     sim = start_sim("--dialect", "openai", "--model", "theirs")
     demo = start_demo("-b", sim.url, "--data", "sample")
     demo.wait()
-    assert "Bio-Search on theirs" in demo.log
+    assert "bio-search-l2 on theirs" in demo.log
     assert "over 16 rollouts" in demo.out
 
 

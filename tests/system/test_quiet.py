@@ -89,7 +89,7 @@ def test_the_time_left_appears_once_it_has_been_measured(rollq, redis_server, st
 def test_a_trainer_that_has_announced_is_not_told_how(rollq, redis_server, start_sim):
     run = Run(rollq, redis_server.url, start_sim().url, max_steps=9)
     first = run.start("--workers", 1)
-    first.wait_for_log("rollq.trl and rollq.prime_rl announce by themselves")
+    first.wait_for_log("--no-trainer and a new --name")
     assert f'start it on the run "test" at {redis_server.url}' in first.log
     run.announce(1)
     first.stop(None)

@@ -216,7 +216,7 @@ def test_resuming_takes_more_steps_but_refuses_other_data_or_batches(
     run = Run(rollq, redis_server.url, start_sim().url, env=[env])
     run.complete()
     run.configure(batch_size=4)
-    assert "rollouts_per_example was 4 and is now 2" in run.complete(status=2).stderr
+    assert "batch_size was 8 and is now 4" in run.complete(status=2).stderr
     run.configure(batch_size=8, sampling={"temperature": 0.5})
     assert "temperature was 1.0 and is now 0.5" in run.complete(status=2).stderr
 

@@ -50,7 +50,7 @@ logprob_mode = "raw"
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run demo",
-        description=f"Run Bio-Search on {endpoints.MODEL} under llama.cpp, with two workers.",
+        description=f"Run {ENV} on {endpoints.MODEL} under llama.cpp, with two workers.",
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--sim", action="store_true", help="use the simulator, not a model")
@@ -121,7 +121,7 @@ def write_run_file(path: Path, endpoint: endpoints.Endpoint, data: str | None) -
 def produce(run_file: Path, redis_url: str, endpoint: endpoints.Endpoint) -> int:
     """Of the run's log, it shows the warnings, or everything after a failure."""
     log = run_file.with_name("run.log")
-    announce("run", f"Bio-Search on {endpoint.model}, with two workers ({run_file})")
+    announce("run", f"{ENV} on {endpoint.model}, with two workers ({run_file})")
     command: Command = [ROLLQ, "run", run_file, "--workers", "2", "--no-trainer"]
     command += ["--redis", redis_url, "-b", endpoint.url]
     status = run_quietly(command, log, math.inf, progress="rollouts/s")

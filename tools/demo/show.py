@@ -8,6 +8,7 @@ from typing import Any
 
 import rollq
 
+from .endpoints import ROOT
 from .stages import MARGIN
 
 WIDTH = 100
@@ -24,7 +25,7 @@ What to try next:
 
   # With an inference server of your own at this address:
   {rollq} eval capitals/env.toml -b http://localhost:8000/v1
-  ./run demo -b http://localhost:8000/v1"""
+  {run} demo -b http://localhost:8000/v1"""
 
 
 def show_text(label: str, text: str) -> None:
@@ -74,5 +75,11 @@ def show_result(batches: list[rollq.Batch]) -> None:
     print(f"{'result':<{MARGIN}}{result}")
 
 
+def as_command(program: Path) -> str:
+    """Relative only if it is under the current folder."""
+    relative = os.path.relpath(program)
+    return shlex.quote(os.path.abspath(program) if relative.startswith("..") else f"./{relative}")
+
+
 def show_next_steps(program: Path) -> None:
-    print(NEXT_STEPS.format(rollq=shlex.quote(os.path.relpath(program))))
+    print(NEXT_STEPS.format(rollq=as_command(program), run=as_command(ROOT / "run")))

@@ -127,7 +127,8 @@ enum fault replica_judge(struct upstream *u, const struct http_reply *reply,
         error_set(why, ERROR_FAILED, "%s; set max_tokens below the server's context length",
                   why->text);
     else if (fault == FAULT_NOT_FOUND)
-        error_set(why, ERROR_FAILED, "%s; check the model's name and the base URL", why->text);
+        error_set(why, ERROR_FAILED, "%s; check the model's name and the base URL%s", why->text,
+                  strstr(u->url, "/v1") ? "" : ", which usually ends in /v1");
     else if (fault == FAULT_DENIED)
         access_add_remedy(why, reply, r->inference->api_key_var);
     return fault;

@@ -10,9 +10,11 @@ from types import ModuleType
 
 from .interface import Json, Refused
 
+OTHER_PYTHON = "(or name another Python in ROLLQ_PYTHON)"
 
-def pip_command(package: str) -> str:
-    return f"{sys.executable} -m pip install {package}"
+
+def pip_advice(package: str) -> str:
+    return f"{sys.executable} -m pip install {package} {OTHER_PYTHON}"
 
 
 def require(module: str, package: str) -> ModuleType:
@@ -20,7 +22,7 @@ def require(module: str, package: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise Refused(f"{error}; install it with: {pip_command(package)}") from error
+        raise Refused(f"{error}; install it with: {pip_advice(package)}") from error
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -45,12 +47,15 @@ def _import_code(code: Json) -> ModuleType:
         return _import_file(Path(code["file"]))
     top = code["package"].partition(".")[0]
     if not importlib.util.find_spec(top):
-        remedy = (
-            f"prime env install {code['id']}"
+        command = (
+            f"prime env install {code['id']} {OTHER_PYTHON}"
             if "/" in code.get("id", "")
-            else pip_command(top.replace("_", "-"))
+            else pip_advice(top.replace("_", "-"))
         )
-        raise Refused(f"{sys.executable} has no package `{top}`; install it with: {remedy}")
+        # A package that merely shares its name with the user's file would be a stranger's.
+        advice = code.get("advice")
+        remedy = f"{advice} {OTHER_PYTHON}" if advice else f"install it with: {command}"
+        raise Refused(f"{sys.executable} has no package `{top}`; {remedy}")
     return importlib.import_module(code["package"])
 
 

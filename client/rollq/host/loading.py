@@ -5,7 +5,7 @@ import inspect
 from types import ModuleType
 from typing import Protocol
 
-from .code import load_code, pip_command
+from .code import load_code, pip_advice
 from .episodes import Episodes
 from .interface import Environment, Json, Refused
 from .kinds import taskset, verifiers
@@ -84,6 +84,6 @@ def load(request: Json) -> tuple[Methods, Json]:
     except ModuleNotFoundError as error:
         missing = (error.name or "").partition(".")[0]
         raise Refused(
-            f"{error}; install the package that has it, perhaps with: {pip_command(missing)}"
+            f"{error}; install the package that has it, perhaps with: {pip_advice(missing)}"
         ) from error
     return methods, {"fingerprint": found} | methods.describe()

@@ -8,7 +8,7 @@ import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .code import pip_command, require
+from .code import pip_advice, require
 from .interface import Refused
 
 CPU_SECONDS = 5
@@ -60,7 +60,7 @@ def load_math(expected: str | None) -> tuple[Callable[..., object], str]:
     if expected not in (None, found):
         raise Refused(
             f"the run was made with {expected}, but this is {found}; "
-            f"install that with: {pip_command(str(expected))}"
+            f"install that with: {pip_advice(str(expected))}"
         )
     logging.getLogger("math_verify").setLevel(logging.ERROR)  # It warns that it has no limit.
 

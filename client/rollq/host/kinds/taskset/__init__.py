@@ -7,7 +7,7 @@ import gc
 import sys
 from types import ModuleType
 
-from ...code import pip_command
+from ...code import pip_advice
 from ...interface import Environment, Json, Refused
 
 VERSION = "0.4.0"  # The sibling modules replace some of its private functions.
@@ -36,7 +36,7 @@ def adapt(module: ModuleType, args: Json) -> Environment:
     if _version() != VERSION:
         raise Refused(
             f"`{module.__name__}` is a taskset, and those need verifiers {VERSION} under rollq, "
-            f"not {_version()}; install it with: {pip_command(f'verifiers=={VERSION}')}"
+            f"not {_version()}; install it with: {pip_advice(f'verifiers=={VERSION}')}"
         )
     from .environment import TasksetEnvironment
 

@@ -16,7 +16,7 @@ from verifiers.v1 import runtimes
 from verifiers.v1.clients import base as clients
 from verifiers.v1.clients import eval as agent_clients
 
-from ...code import pip_command
+from ...code import pip_advice
 from ...interface import Refused
 from ..verifiers_guards.faults import blame
 
@@ -91,7 +91,7 @@ class _LocalRuntime(runtimes.SubprocessRuntime):  # type: ignore[misc]
         if missing := [repr(d) for d in _script_dependencies(text) if not _is_installed(d)]:
             raise refuse(
                 "a script of the task's lacks packages, and rollq installs none; install them "
-                f"with: {pip_command(' '.join(missing))}"
+                f"with: {pip_advice(' '.join(missing))}"
             )
         path = self.workdir / f".{hashlib.sha256(text.encode()).hexdigest()}.py"
         if not path.exists():

@@ -10,13 +10,13 @@ import traceback
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
-from ...code import pip_command
+from ...code import pip_advice
 from ...interface import Environment, Json, Refused
 from .. import taskset
 from ..verifiers_guards import reach
 
 VERSION = "0.3.1"  # The last with that API. The sibling modules replace private functions of it.
-INSTALL = pip_command(f"verifiers=={VERSION}")
+INSTALL = pip_advice(f"verifiers=={VERSION}")
 
 # By the name of a base class, since importing one needs packages that may be missing.
 UNHOSTABLE = {
@@ -66,7 +66,7 @@ def _explain_missing_name(error: ImportError | AttributeError) -> None:
     """Most packages accept any newer verifiers, so pip gives them one that lacks their API."""
     module = error.name if isinstance(error, ImportError) else getattr(error.obj, "__name__", None)
     if module == "verifiers" and isinstance(error, ModuleNotFoundError):
-        raise Refused(f"{error}; install it with: {INSTALL} (or {taskset.VERSION} for a taskset)")
+        raise Refused(f"{error}; install it with: {INSTALL}. A taskset needs {taskset.VERSION}")
     top, _, rest = str(module).partition(".")
     if top == "verifiers" and rest.partition(".")[0] == "v1":
         raise Refused(
