@@ -53,9 +53,9 @@ def _import_code(code: Json) -> ModuleType:
             else pip_advice(top.replace("_", "-"))
         )
         # A package that merely shares its name with the user's file would be a stranger's.
-        advice = code.get("advice")
-        remedy = f"{advice} {OTHER_PYTHON}" if advice else f"install it with: {command}"
-        raise Refused(f"{sys.executable} has no package `{top}`; {remedy}")
+        remedy = code.get("advice") or f"install it with: {command}"
+        aside = " (ROLLQ_PYTHON can name another Python)" if "advice" in code else ""
+        raise Refused(f"{sys.executable} has no package `{top}`{aside}; {remedy}")
     return importlib.import_module(code["package"])
 
 
