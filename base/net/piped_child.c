@@ -86,7 +86,8 @@ bool piped_child_start(struct piped_child *c, const char *const *argv, const cha
         close(input[1]);
         return error_fail(err, "cannot start it: %s", strerror(errno));
     }
-    pid_t pid = child_start(argv[0], argv, &(struct child_setting){input[0], output[1], folder}, err);
+    pid_t pid =
+        child_start(argv[0], argv, &(struct child_setting){input[0], output[1], folder}, err);
     close(input[0]);
     close(output[1]);
     c->pid = pid > 0 ? pid : 0;

@@ -168,7 +168,8 @@ def test_only_records_that_can_never_be_published_are_swept(rollq, cluster, held
 def test_a_lost_record_stops_the_trainer_with_a_remedy_that_works(rollq, cluster, start_model):
     run = one_step(rollq, cluster.url, start_model(answer_right).url, max_steps=2)
     process = run.start("-w", 1)
-    lost = run.take(2)[1]
+    step = run.take(2)
+    lost = step[1]
     run.redis.hdel(lost["record_key"], lost["record_field"])
     assert "lost the record of entry 2-1" in run.command("audit", status=1).stdout
     export = run.command("export", status=1)
@@ -179,9 +180,8 @@ def test_a_lost_record_stops_the_trainer_with_a_remedy_that_works(rollq, cluster
             feed.take(2)
         feed.rewind(1)
         feed.announce(1)
-        assert sorted(group.example for group in feed.take(2, timeout=TIMEOUT).groups) == [
-            *range(4)
-        ]
+        again = feed.take(2, timeout=TIMEOUT).groups
+        assert sorted(g.example for g in again) == sorted(entry["example"] for entry in step)
         feed.announce(2)
     process.wait()
     run.command("audit")
