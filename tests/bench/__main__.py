@@ -14,16 +14,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import chart
 import parts
 import real_vllm
 import replicas
 import rollouts
-from harness import ROOT
 from stage import Stage, print_table
 
 OTHER_PARTS = ["crowd", "search", "broker", "scaling", "pools", "long", "startup", "client"]
-CHART = ROOT / "outputs/cpu-per-rollout.png"
 
 
 def read_options():
@@ -84,10 +81,6 @@ def main():
                 ["Measure", "Target", "Result", "Verdict"],
                 [[v.measure, v.target, v.result, words[v.met]] for v in verdicts],
             )
-    if all((name, 1024, who) in figures for name in chart.TITLES for who in chart.LABELS):
-        CHART.parent.mkdir(exist_ok=True)
-        chart.draw(figures, CHART)
-        print(f"The chart is {CHART}", file=sys.stderr)
 
 
 main()

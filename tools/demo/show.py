@@ -20,7 +20,7 @@ What to try next:
   {rollq} env list
   {rollq} env check ai2-arc -a '{{"data": "sample"}}'
 
-  # Start an environment of your own, in the folder capitals.
+  # Start an environment of your own, in the folder capitals, as docs/tutorial.md does.
   {rollq} env init capitals
 
   # With an inference server of your own at this address:
