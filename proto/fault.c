@@ -71,7 +71,7 @@ long fault_hidden_status(struct span body)
     if (body.size > MAX_PARSED_ERROR_BYTES || text_find(body, "\"error\":", 0) == TEXT_NOT_FOUND)
         return 0;
     json_t *root = json_parse(body, &(struct error){0}), *error = error_in(root);
-    json_int_t code = json_integer_value(json_object_get(error, "code"));
+    json_int_t code = json_integer_at(error, "code");
     const char *finish =
         json_text_at(json_array_get(json_object_get(root, "choices"), 0), "finish_reason");
     bool has_error = (json_object_size(error) || json_string_length(error)) &&

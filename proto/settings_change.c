@@ -195,10 +195,8 @@ static bool can_hold(const struct comparison *c, size_t index, const json_t *sou
     const json_t *rounds = json_object_get(c->json, SOURCE_KIND_NAMES[stored->kind]);
     return !c->is_wanted[index] && is_named_as(stored, source) &&
            strcmp(stored->examples_print, json_text_at(source, "examples_fingerprint")) == 0 &&
-           stored->group_size ==
-               json_integer_value(json_object_get(source, "rollouts_per_example")) &&
-           (!rounds || settings_interval(c->stored, index) ==
-                           json_integer_value(json_object_get(rounds, "interval")));
+           stored->group_size == json_integer_at(source, "rollouts_per_example") &&
+           (!rounds || settings_interval(c->stored, index) == json_integer_at(rounds, "interval"));
 }
 
 static void take_source(struct comparison *c, size_t at, json_t *wanted)

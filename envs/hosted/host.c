@@ -141,7 +141,7 @@ enum env_status host_ask_take(struct host *host, struct host_ticket *ticket, con
         ticket->process = is_suspect ? &host->quarantine : pick(host);
     host->is_working = true;
     write_call_take(prepare(host, ticket->process), method, params, exchange);
-    double seconds = json_number_value(json_object_get(description_of(host), "timeout_seconds"));
+    double seconds = json_number_at(description_of(host), "timeout_seconds");
     exchange->is_untimed = seconds > 0 && seconds < 1e9;
     if (exchange->is_untimed)
         exchange->request.timeout_ms = (uint64_t)(1000 * seconds);
@@ -153,7 +153,7 @@ static enum env_status read_reply(const struct host *host, const struct http_rep
 {
     json_t *response = reply->status ? json_parse_rounding(reply->body, err) : NULL;
     const json_t *error = json_object_get(response, "error");
-    bool is_lost = json_integer_value(json_object_get(error, "code")) == CODE_LOST;
+    bool is_lost = json_integer_at(error, "code") == CODE_LOST;
     *result = json_incref(json_object_get(response, "result"));
     if (!*result)
         error_set(err, ERROR_FAILED, "%s: %s", host->label,

@@ -86,7 +86,7 @@ double run_total(const json_t *totals, const char *format, ...)
 {
     char name[64];
     FORMAT_INTO(name, format);
-    return json_number_value(json_object_get(totals, name));
+    return json_number_at(totals, name);
 }
 
 struct run_state run_state_parse(const redisReply *parts, const struct settings *s)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import tomllib
 
-from harness import BINARY, ROOT, free_port, wait_until
+from harness import BINARY, ROOT, free_port, made_python, wait_until
 from help_pages import commands_in, flags_in, pages, section
 from manual import DOCS, PAGES, anchors, blocks, code_spans, prose, table
 from pipeline import Run
@@ -98,7 +98,7 @@ def test_the_commands_of_a_page_work(rollq, redis_server, page):
         reader.type("rollq run run.toml -b http://localhost:8000/v1 --redis redis://localhost &")
         wait_until(lambda: redis_server.client.xlen("rollq:{run}:groups"), "step 1")
     if "--tensorboard" in text:
-        rollq.env["ROLLQ_PYTHON"] = ROOT / ".tools/pythons/track/bin/python"
+        rollq.env["ROLLQ_PYTHON"] = made_python("track")
     reader.follow(page)
 
 

@@ -65,7 +65,7 @@ uint64_t dialects_listed_context(struct span listing)
     json_int_t longest = 0;
     size_t index;
     json_array_foreach (json_object_get(root, "data"), index, model) {
-        json_int_t length = json_integer_value(json_object_get(model, "max_model_len"));
+        json_int_t length = json_integer_at(model, "max_model_len");
         longest = length > longest ? length : longest;
     }
     json_decref(root);
